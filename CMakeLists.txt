@@ -1,0 +1,39 @@
+cmake_minimum_required(VERSION 3.22)
+project(quantwire VERSION 0.1.0 LANGUAGES C CXX)
+
+option(QUANTWIRE_SERVICE "Build the server, the client and the command, which need gRPC" ON)
+option(QUANTWIRE_TESTS "Build the tests and benchmarks" OFF)
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+
+# A fused multiply-add rounds once where the profiles round twice.
+add_compile_options(-ffp-contract=off -Wall -Wextra)
+include_directories(${PROJECT_SOURCE_DIR})
+
+find_package(absl REQUIRED)
+find_package(TBB REQUIRED)
+add_subdirectory(kernels)
+
+if(QUANTWIRE_SERVICE)
+  # Protobuf's own CMake package where it has one; Debian's has only CMake's module.
+  find_package(Protobuf CONFIG QUIET)
+  if(NOT Protobuf_FOUND)
+    find_package(Protobuf REQUIRED)
+  endif()
+  find_package(gRPC CONFIG REQUIRED)
+  add_subdirectory(proto)
+endif()
+
+if(QUANTWIRE_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()
