@@ -1,0 +1,167 @@
+"""Times our code beside its peers, and prints each ratio beside its target.
+
+A section is a file `bench_NAME.py` in this folder with a function `run(bench)`:
+
+    def run(bench):
+        if bench.wants(work := "float32 -> int8, 256 MiB"):
+            bench.compare(
+                work,
+                Side("quantwire", lambda: client.quantize(x, "int8", scale=0.1)),
+                Side("ONNX Runtime", run_session, target=1.1),
+                Side("numpy", one_liner),
+                size=x.nbytes,
+            )
+        bench.record("server's peak memory", peak / MIB, "MiB", at_most=200)
+
+The sides take turns within each round, and a ratio is the median of the rounds' own ratios, so a
+machine that speeds up or slows down during the run treats them alike.
+"""
+
+import math
+import os
+import re
+import statistics
+import time
+from collections.abc import Callable
+from dataclasses import astuple, dataclass
+from pathlib import Path
+
+MIB = 1 << 20
+ROOT = Path(__file__).resolve().parents[2]
+BIN_DIR = Path(os.environ.get("QUANTWIRE_BIN_DIR", ROOT / "build" / "bin"))
+
+# Quicker calls are repeated until a sample lasts this long.
+MIN_SAMPLE_SECONDS = 0.01
+# Lets the last side's thread pool stop spinning before the next side starts.
+PAUSE_SECONDS = 0.01
+
+
+@dataclass
+class Side:
+    """One contender.
+
+    `target` is the least that our speed may be, as a multiple of this peer's. The time of `empty`,
+    the same call on one element, is subtracted. A `self_timed` call returns the seconds that its
+    work took, as one that runs another program must.
+    """
+
+    name: str
+    call: Callable[[], object]
+    target: float | None = None
+    empty: Callable[[], object] | None = None
+    self_timed: bool = False
+
+
+@dataclass
+class Row:
+    work: str
+    ours: str
+    peer: str = ""
+    theirs: str = ""
+    ratio: str = ""
+    target: str = ""
+    verdict: str = ""
+
+
+def _sampler(call, self_timed):
+    """Warms `call` up, and returns a function that gives its time in seconds."""
+    if self_timed:
+        return call
+
+    def sample(repeats):
+        start = time.perf_counter()
+        for _ in range(repeats):
+            call()
+        return (time.perf_counter() - start) / repeats
+
+    first = sample(1)
+    warm = sample(1) if first < 10 * MIN_SAMPLE_SECONDS else first
+    repeats = math.ceil(MIN_SAMPLE_SECONDS / warm)
+    return lambda: sample(repeats)
+
+
+def spread(samples):
+    """Half the interquartile range, as a fraction of the median."""
+    if len(samples) < 2:
+        return 0.0
+    low, median, high = statistics.quantiles(samples, method="inclusive")
+    return (high - low) / 2 / abs(median)
+
+
+def _describe(samples, size):
+    seconds = statistics.median(samples)
+    if size is not None:
+        figure = f"{size / seconds / 1e9:.2f} GB/s"
+    elif seconds < 1e-3:
+        figure = f"{seconds * 1e6:.1f} us"
+    else:
+        figure = f"{seconds * 1e3:.1f} ms"
+    return f"{figure} ±{spread(samples):.0%}"
+
+
+class Bench:
+    """Collects the rows of one run, and prints them as a Markdown table as they come."""
+
+    def __init__(self, rows="", rounds=None):
+        self.rows = []
+        self._pattern = re.compile(rows)
+        self._rounds = rounds
+
+    def wants(self, work):
+        """Whether `--rows` selects this work. Ask before preparing its data."""
+        return self._pattern.search(work) is not None
+
+    def measure(self, *sides, rounds=9):
+        """Each side's seconds per call, one sample for each round."""
+        samplers = [
+            (_sampler(s.call, s.self_timed), s.empty and _sampler(s.empty, s.self_timed))
+            for s in sides
+        ]
+        samples = [[] for _ in sides]
+        for turn in range(self._rounds or rounds):
+            for place in range(len(sides)):
+                index = (turn + place) % len(sides)
+                whole, empty = samplers[index]
+                time.sleep(PAUSE_SECONDS)
+                samples[index].append(whole() - (empty() if empty else 0))
+        return samples
+
+    def compare(self, work, ours, *peers, size=None, rounds=9):
+        """Adds a row for each peer. With `size` in bytes it shows throughput, otherwise time."""
+        if not self.wants(work):
+            return
+        our_times, *peer_times = self.measure(ours, *peers, rounds=rounds)
+        for peer, times in zip(peers, peer_times, strict=True):
+            ratios = [theirs / mine for theirs, mine in zip(times, our_times, strict=True)]
+            ratio = statistics.median(ratios)
+            row = Row(work, _describe(our_times, size), peer.name, _describe(times, size))
+            row.ratio = f"{ratio:.2f} ±{spread(ratios):.0%}"
+            if peer.target is not None:
+                row.target = f"≥ {peer.target:.3g}"
+                row.verdict = "met" if ratio >= peer.target else "MISSED"
+            self._add(row)
+
+    def record(self, work, value, unit="", *, at_least=None, at_most=None):
+        """Adds a figure that the section measured itself, such as memory or a latency ratio."""
+        if not self.wants(work):
+            return
+        row = Row(work, f"{value:.4g} {unit}".strip())
+        if at_least is not None:
+            row.target, row.verdict = f"≥ {at_least:g}", "met" if value >= at_least else "MISSED"
+        elif at_most is not None:
+            row.target, row.verdict = f"≤ {at_most:g}", "met" if value <= at_most else "MISSED"
+        self._add(row)
+
+    def begin(self, section):
+        print(f"\n## {section}\n")
+        self._print(Row("work", "ours", "peer", "theirs", "ratio", "target", "verdict"))
+        print("|---" * 7 + "|", flush=True)
+
+    def _add(self, row):
+        self.rows.append(row)
+        self._print(row)
+
+    @staticmethod
+    def _print(row):
+        cells = map(str.ljust, astuple(row), (56, 16, 14, 16, 11, 6, 7))
+        print("| " + " | ".join(cells) + " |", flush=True)
