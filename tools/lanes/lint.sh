@@ -1,0 +1,75 @@
+#!/usr/bin/env bash
+# Run the linters and check the formatting
+#
+# Usage: ./dev lint [FILE_OR_FOLDER...]
+# Every linter runs even after one has failed. clang-tidy reads a header through the .cc files
+# that include it.
+source "$(dirname "$0")/../lib.sh"
+source tools/lib/lint.sh
+
+# Release 22 skips system headers, where the older ones spend most of their time.
+newest_clang_tidy() {
+  if have clang-tidy-22; then
+    echo clang-tidy-22
+  elif have apt-get; then
+    refresh_apt >&2
+    apt-cache pkgnames clang-tidy- | grep -E -- '-(1[89]|2[0-2])$' | sort -V | tail -n 1
+  else
+    echo clang-tidy
+  fi
+}
+
+clang_tidy() {
+  local tidy file built=()
+  tidy=$(newest_clang_tidy)
+  have "$tidy" || need_packages "$tidy"
+  configure_tests
+  cmake --build build --target proto/quantwire/v1/quantizer.grpc.pb.cc >/dev/null
+  # Files for another processor have no compile command here.
+  for file; do
+    if grep -qF "\"file\": \"$ROOT/$file\"" build/compile_commands.json; then built+=("$file"); fi
+  done
+  printf '%s\n' "${built[@]}" | xargs -r -n 1 -P "$CMAKE_BUILD_PARALLEL_LEVEL" "$tidy" -p build --quiet
+}
+
+go_lint() {
+  need_go
+  go_format -d "$@" | diff /dev/null -
+  go -C client/go vet ./...
+}
+
+shell_lint() {
+  need_packages shellcheck
+  shellcheck "$@"
+}
+
+mypy_lint() { mypy; }
+buf_lint() { buf lint proto; }
+
+failed=()
+# check NAME REGEX COMMAND...
+check() {
+  # As part of an `if` or `||`, the subshell would carry on past a failure.
+  set +e
+  (set -e && on_files "$2" announce "$1" "${@:3}")
+  local status=$?
+  set -e
+  ((status == 0)) || failed+=("$1")
+}
+
+announce() {
+  say "$1"
+  "${@:2}"
+}
+
+choose_files "$@"
+need_test_venv
+check clang-format '\.(cc|h)$' clang_format --dry-run --Werror
+check ruff '\.py$' ruff check --quiet
+check 'ruff format' '\.py$' ruff format --quiet --diff
+check mypy '^client/python/.*\.py$' mypy_lint
+check 'gofmt and go vet' '\.go$' go_lint
+check 'buf lint' '\.proto$' buf_lint
+check shellcheck '\.sh$|^dev$|^\.ci/run$' shell_lint
+check clang-tidy '\.cc$' clang_tidy
+((${#failed[@]} == 0)) || die "not clean: $(printf '[%s] ' "${failed[@]}")"

@@ -1,0 +1,42 @@
+# shellcheck shell=bash
+# Cross-compiles for AArch64. The libraries are the system's own packages for arm64, unpacked into
+# a private folder, so dpkg's list of architectures stays as it is.
+
+# configure_arm64 FOLDER NAME 'PACKAGE...' CMAKE_ARGUMENT...: sets ARM64_ROOT to the sysroot NAME.
+configure_arm64() {
+  have apt-get || die "the AArch64 libraries come from apt: run this lane on Debian or Ubuntu"
+  need_packages g++-aarch64-linux-gnu qemu-user cmake ninja-build
+  ARM64_ROOT=$TOOLS_DIR/arm64-$2
+  # shellcheck disable=SC2086 # The packages are words.
+  once "$ARM64_ROOT" "$3" fill_sysroot "$ARM64_ROOT" libc6 libstdc++6 $3
+  configure "$1" --toolchain "$ROOT/tools/aarch64.cmake" -DCMAKE_SYSROOT="$ARM64_ROOT" "${@:4}"
+}
+
+fill_sysroot() {
+  local sysroot=$1 state=$1/apt package link
+  say "Unpacking arm64 packages, into $sysroot: ${*:2}"
+  rm -rf "$sysroot"
+  mkdir -p "$state"/{lists,archives}/partial "$state/none" "$sysroot/usr/lib"
+  ln -s usr/lib "$sysroot/lib"
+  touch "$state/status"
+  refresh_apt
+  # Ubuntu keeps other architectures on a mirror of their own.
+  # shellcheck disable=SC2016 # apt fills in these fields.
+  apt-get indextargets --format '$(ORIGIN) $(REPO_URI) $(RELEASE) $(COMPONENT)' \
+    'Created-By: Packages' | sed -En 's/^(Debian|Ubuntu) /deb /p' |
+    sed -E 's#//[a-z0-9.-]*(archive|security)(\.ubuntu\.com)/ubuntu#//ports\2/ubuntu-ports#' |
+    sort -u >"$state/sources.list"
+  local apt=(apt-get -qq -o APT::Architecture=arm64 -o APT::Architectures=arm64
+    -o Dir::Etc::SourceList="$state/sources.list" -o Dir::Etc::SourceParts="$state/none"
+    -o Dir::State="$state" -o Dir::State::status="$state/status" -o Dir::Cache="$state"
+    -o APT::Sandbox::User="$(id -un)" -o Debug::NoLocking=1)
+  "${apt[@]}" update
+  "${apt[@]}" install --download-only --no-install-recommends "${@:2}"
+  for package in "$state"/archives/*.deb; do
+    dpkg-deb --fsys-tarfile "$package" | tar -xC "$sysroot" --keep-directory-symlink
+  done
+  rm -rf "$state"
+  find "$sysroot" -lname '/*' | while read -r link; do
+    ln -sfn "$sysroot$(readlink "$link")" "$link"
+  done
+}
