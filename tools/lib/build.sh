@@ -3,10 +3,12 @@
 
 export CMAKE_GENERATOR=Ninja CMAKE_BUILD_PARALLEL_LEVEL=${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}
 
+LIBRARY_PACKAGES=(libabsl-dev libcli11-dev libevent-dev libgrpc++-dev libprotobuf-dev libssl-dev
+  libtbb-dev nlohmann-json3-dev prometheus-cpp-dev)
+
 need_build_packages() {
-  need_packages g++ cmake ninja-build pkg-config libabsl-dev libtbb-dev libgrpc++-dev \
-    libprotobuf-dev protobuf-compiler protobuf-compiler-grpc libssl-dev libcli11-dev \
-    nlohmann-json3-dev libspdlog-dev prometheus-cpp-dev libcpp-httplib-dev "$@"
+  need_packages g++ cmake ninja-build pkg-config protobuf-compiler protobuf-compiler-grpc \
+    "${LIBRARY_PACKAGES[@]}" "$@"
 }
 
 # configure FOLDER CMAKE_ARGUMENT...: shows only warnings and errors.

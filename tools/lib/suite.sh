@@ -16,3 +16,11 @@ test_go() {
   # Go's cache of results cannot see that the server has changed.
   go -C client/go test -count=1 ./...
 }
+
+# test_build BUILD_FOLDER [PYTEST_ARGUMENT...]: all three, on the programs of that build.
+test_build() {
+  export QUANTWIRE_BIN_DIR=$ROOT/$1/bin
+  step "C++ tests" test_cpp "$1"
+  step "Python tests" test_python "${@:2}"
+  step "Go tests" test_go
+}
