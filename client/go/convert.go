@@ -1,0 +1,159 @@
+package quantwire
+
+import (
+	"context"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/protobuf/proto"
+
+	pb "github.com/quantwire/quantwire/client/go/quantwirev1"
+)
+
+// Quantize turns the floats of x into codes. If to has no scale, it is computed for each group. The
+// result's Encoding has every parameter.
+func (c *Client) Quantize(ctx context.Context, x Source, to Encoding, options ...Option) (*Tensor, error) {
+	return c.convert(ctx, x.open(), to, false, c.callOptions(options))
+}
+
+// Dequantize turns the codes of q into floats of type dtype, under the profile in q's encoding.
+func (c *Client) Dequantize(ctx context.Context, q Source, dtype string, options ...Option) (*Tensor, error) {
+	return c.convert(ctx, q.open(), Encoding{DType: dtype}, false, c.callOptions(options))
+}
+
+// Requantize turns the codes of q into those of another encoding, under q's profile unless to names
+// one.
+func (c *Client) Requantize(ctx context.Context, q Source, to Encoding, options ...Option) (*Tensor, error) {
+	return c.convert(ctx, q.open(), to, false, c.callOptions(options))
+}
+
+// Cast rounds the floats of x to another float type, with no scale.
+func (c *Client) Cast(ctx context.Context, x Source, to Encoding, options ...Option) (*Tensor, error) {
+	return c.convert(ctx, x.open(), to, true, c.callOptions(options))
+}
+
+func (c *Client) convert(ctx context.Context, in *input, to Encoding, cast bool, o *callOptions) (*Tensor, error) {
+	out, err := newOutput(in, o)
+	if err != nil {
+		return nil, err
+	}
+	v := &conversion{job: job{in: in, options: o, target: &to}, cast: cast, out: out}
+	attempt := func(t *transfer) error { return v.attempt(ctx, t) }
+	err = c.run(ctx, v.job, attempt)
+	if refusal := details(err); refusal.Limit == "max_group_span" {
+		if !in.rewind() {
+			refusal.Message += "; given an io.Seeker, the client reads the input twice and does that itself"
+			return nil, &refusal
+		}
+		if to, err = c.calibrateOn(ctx, in, to, o); err == nil {
+			err = c.run(ctx, v.job, attempt)
+		}
+	}
+	if err != nil {
+		return nil, err
+	}
+	v.result.Data = out.bytes()
+	return v.result, nil
+}
+
+// A conversion builds a result from the server's replies.
+type conversion struct {
+	job
+	cast bool
+	out  output
+
+	result *Tensor // Nil until the attempt's header has arrived.
+	left   int64   // The bytes of the result still to come.
+}
+
+// The reply to this many bytes, with a scale and a zero point for each element, fits in a message.
+const largestUnary = 64 << 10
+
+func (v *conversion) attempt(ctx context.Context, t *transfer) error {
+	v.result = nil
+	header := &pb.ConvertHeader{
+		Shape:        convertAll[int64](v.in.shape),
+		Source:       t.pacer.header("source", &v.in.encoding),
+		Target:       t.pacer.header("target", v.target),
+		Begin:        convertAll[int64](v.options.begin),
+		Size:         convertAll[int64](v.options.size),
+		Cast:         v.cast,
+		MeasureError: v.options.measureError,
+	}
+	header.Streamed = t.pacer.streamed()
+
+	stream, ok := t.carrier.(streamCarrier)
+	if ok && v.in.reader == nil && len(v.in.data) <= min(largestUnary, stream.chunk) && header.Streamed == nil {
+		var m pb.ConvertResponse
+		if err := t.client.invoke(ctx, pb.Quantizer_Convert_FullMethodName, &pb.ConvertRequest{Header: header, Data: v.in.data}, &m); err != nil {
+			return err
+		}
+		if m.Report == nil {
+			return errNoReport
+		}
+		return v.take(t.carrier, &m, m.Data)
+	}
+
+	message := func(p piece) proto.Message {
+		m := &pb.ConvertRequest{
+			Header:           header,
+			SourceParameters: p.source,
+			TargetParameters: p.target,
+			SharedOutput:     p.sharedOutput,
+			SharedData:       p.sharedData,
+		}
+		header = nil
+		return m
+	}
+	var r reply
+	return t.exchange(ctx, pb.Quantizer_ConvertStream_FullMethodName, message, func(next func(any) error) (bool, error) {
+		r.data = r.data[:0]
+		if err := next(&r); err != nil {
+			return false, err
+		}
+		defer r.wire.Free()
+		return r.message.Report != nil, v.take(t.carrier, &r.message, r.data...)
+	})
+}
+
+// take adds a reply, whose data field comes in parts, to the result.
+func (v *conversion) take(carrier carrier, m *pb.ConvertResponse, data ...[]byte) error {
+	if h := m.Header; h != nil {
+		v.result, v.left = &Tensor{Shape: convertAll[int](h.Shape), Encoding: encodingOf(h.Encoding)}, h.ByteCount
+		v.result.Encoding.appendParameters(v.target.parameters())
+		if err := v.out.start(max(0, h.ByteCount)); err != nil {
+			return err
+		}
+	}
+	if v.result == nil {
+		return errorf(codes.Internal, "the server's reply has no header")
+	}
+	v.result.Encoding.appendParameters(m.Parameters)
+	if m.SharedData != nil {
+		shared, err := carrier.view(m.SharedData)
+		if err != nil {
+			return err
+		}
+		data = append([][]byte{shared}, data...)
+	}
+	for _, part := range data {
+		if v.left -= int64(len(part)); v.left < 0 {
+			return errWrongLength
+		}
+		if err := v.out.write(part); err != nil {
+			return err
+		}
+	}
+	if m.Released {
+		carrier.released()
+	}
+	if m.Report != nil {
+		if v.left != 0 {
+			return errWrongLength
+		}
+		v.result.Report = reportOf(m.Report)
+		v.result.Report.Lane = carrier.lane()
+	}
+	return v.out.flush()
+}
+
+var errWrongLength = errorf(codes.Internal, "the server's result does not have the length that its header gave")

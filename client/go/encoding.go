@@ -1,0 +1,130 @@
+package quantwire
+
+import pb "github.com/quantwire/quantwire/client/go/quantwirev1"
+
+// An Encoding is everything needed to read or write a tensor's codes.
+//
+// Elements that share their parameters form a group. With none of Axis, BlockSize and BlockShape,
+// the whole tensor is one group. Parameter slices hold one value per group, in row-major order.
+type Encoding struct {
+	// DType is the element type, such as "float32", "int8" or "q4_0".
+	DType string
+	// Profile names the runtime whose arithmetic to follow. A target without one takes the
+	// source's; the default is "onnx".
+	Profile string
+
+	// Axis gives one group per index of this axis. As in ONNX it is the axis that is kept, not the
+	// one that is reduced. Negative values count from the end.
+	Axis *int
+	// BlockSize, with Axis, gives one group per run of this many elements along it.
+	BlockSize *int
+	// BlockShape gives one group per tile of this shape, where 0 means the whole axis.
+	BlockShape []int
+
+	// Scale is the size of one step of the code. A quantized target with neither Scale nor
+	// Multiplier has them computed from the data.
+	Scale []float32
+	// Multiplier stands in place of Scale under the "ncnn" profile, which stores the reciprocal.
+	Multiplier []float32
+	// ZeroPoint is the code that stands for zero. One value may stand for all groups.
+	ZeroPoint []int32
+	// Offset is subtracted before quantizing and added after dequantizing. One value may stand for
+	// all groups.
+	Offset []float32
+
+	// Clamp narrows the range of an integer target.
+	Clamp *Clamp
+	// Symmetric is whether computed scales centre on zero. The default is true, except for unsigned
+	// types.
+	Symmetric *bool
+	// Saturate is whether a float8 target turns overflow into its largest finite value. The default
+	// is true.
+	Saturate *bool
+	// ScaleDType is the type that scales are rounded to before use: "float32" (the default),
+	// "float16" or "bfloat16".
+	ScaleDType string
+}
+
+// A Clamp is an inclusive range of codes.
+type Clamp struct {
+	Low, High int32
+}
+
+// proto returns the message, which shares e's parameters.
+func (e *Encoding) proto() *pb.Encoding {
+	m := &pb.Encoding{
+		Dtype:      e.DType,
+		Profile:    e.Profile,
+		Axis:       convertOptional[int64](e.Axis),
+		BlockSize:  convertOptional[int64](e.BlockSize),
+		BlockShape: convertAll[int64](e.BlockShape),
+		Scale:      e.Scale,
+		Multiplier: e.Multiplier,
+		ZeroPoint:  e.ZeroPoint,
+		Offset:     e.Offset,
+		Symmetric:  e.Symmetric,
+		Saturate:   e.Saturate,
+		ScaleDtype: e.ScaleDType,
+	}
+	if e.Clamp != nil {
+		m.Clamp = &pb.Clamp{Low: e.Clamp.Low, High: e.Clamp.High}
+	}
+	return m
+}
+
+func encodingOf(m *pb.Encoding) Encoding {
+	if m == nil {
+		return Encoding{}
+	}
+	e := Encoding{
+		DType:      m.Dtype,
+		Profile:    m.Profile,
+		Axis:       convertOptional[int](m.Axis),
+		BlockSize:  convertOptional[int](m.BlockSize),
+		BlockShape: convertAll[int](m.BlockShape),
+		Scale:      m.Scale,
+		Multiplier: m.Multiplier,
+		ZeroPoint:  m.ZeroPoint,
+		Offset:     m.Offset,
+		Symmetric:  m.Symmetric,
+		Saturate:   m.Saturate,
+		ScaleDType: m.ScaleDtype,
+	}
+	if m.Clamp != nil {
+		e.Clamp = &Clamp{Low: m.Clamp.Low, High: m.Clamp.High}
+	}
+	return e
+}
+
+func (e *Encoding) parameters() *pb.Parameters {
+	return &pb.Parameters{Scale: e.Scale, Multiplier: e.Multiplier, ZeroPoint: e.ZeroPoint, Offset: e.Offset}
+}
+
+func (e *Encoding) appendParameters(p *pb.Parameters) {
+	e.Scale = append(e.Scale, p.GetScale()...)
+	e.Multiplier = append(e.Multiplier, p.GetMultiplier()...)
+	e.ZeroPoint = append(e.ZeroPoint, p.GetZeroPoint()...)
+	e.Offset = append(e.Offset, p.GetOffset()...)
+}
+
+func (e *Encoding) granularity() Granularity {
+	return Granularity{Axis: e.Axis, BlockSize: e.BlockSize, BlockShape: e.BlockShape}
+}
+
+func convertAll[To, From int | int64](from []From) []To {
+	if len(from) == 0 {
+		return nil
+	}
+	to := make([]To, len(from))
+	for i, v := range from {
+		to[i] = To(v)
+	}
+	return to
+}
+
+func convertOptional[To, From int | int64](from *From) *To {
+	if from == nil {
+		return nil
+	}
+	return new(To(*from))
+}
