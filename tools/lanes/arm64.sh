@@ -7,9 +7,9 @@ source "$(dirname "$0")/../lib.sh"
 source tools/lib/arm64.sh
 source tools/lib/suite.sh
 
-# protoc and its plugin run on this machine.
+# protoc and its plugin run on this machine, but gRPC's CMake package wants one in the sysroot too.
 need_build_packages
-configure_arm64 build/arm64 service "${LIBRARY_PACKAGES[*]}"
+configure_arm64 build/arm64 service "${LIBRARY_PACKAGES[*]} protobuf-compiler-grpc"
 cmake --build build/arm64 --target quantwire-server quantwire
 
 export QUANTWIRE_BIN_DIR=$ROOT/build/arm64/emulated

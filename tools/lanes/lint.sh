@@ -19,17 +19,27 @@ newest_clang_tidy() {
   fi
 }
 
+# Prints the translation unit of each file: the file itself, or the unity file that includes it.
+translation_units() {
+  local file units
+  mapfile -t units < <(sed -n 's/^ *"file": "\(.*\)",\{0,1\}$/\1/p' build/compile_commands.json)
+  for file; do
+    printf '%s\n' "${units[@]}" | grep -Fx "$ROOT/$file" ||
+      grep -slF "#include \"$ROOT/$file\"" "${units[@]}" ||
+      say "$file is not part of this machine's build"
+  done | sort -u
+}
+
 clang_tidy() {
-  local tidy file built=()
+  local tidy
   tidy=$(newest_clang_tidy)
   have "$tidy" || need_packages "$tidy"
   configure_tests
-  cmake --build build --target proto/quantwire/v1/quantizer.grpc.pb.cc >/dev/null
-  # Files for another processor have no compile command here.
-  for file; do
-    if grep -qF "\"file\": \"$ROOT/$file\"" build/compile_commands.json; then built+=("$file"); fi
-  done
-  printf '%s\n' "${built[@]}" | xargs -r -n 1 -P "$CMAKE_BUILD_PARALLEL_LEVEL" "$tidy" -p build --quiet
+  # Only the generated headers are needed, not a whole build.
+  ninja -C build -t targets all | sed -n 's/^\([^/].*\.pb\.cc\): .*/\1/p' |
+    xargs ninja -C build >/dev/null
+  translation_units "$@" |
+    xargs -d '\n' -r -n 1 -P "$CMAKE_BUILD_PARALLEL_LEVEL" "$tidy" -p build --quiet
 }
 
 go_lint() {

@@ -1,10 +1,10 @@
 # shellcheck shell=bash
 # Cross-compiles for AArch64. The libraries are the system's own packages for arm64, unpacked into
 # a private folder, so dpkg's list of architectures stays as it is.
+source tools/lib/private_apt.sh
 
 # configure_arm64 FOLDER NAME 'PACKAGE...' CMAKE_ARGUMENT...: sets ARM64_ROOT to the sysroot NAME.
 configure_arm64() {
-  have apt-get || die "the AArch64 libraries come from apt: run this lane on Debian or Ubuntu"
   need_packages g++-aarch64-linux-gnu qemu-user cmake ninja-build
   ARM64_ROOT=$TOOLS_DIR/arm64-$2
   # shellcheck disable=SC2086 # The packages are words.
@@ -16,22 +16,13 @@ fill_sysroot() {
   local sysroot=$1 state=$1/apt package link
   say "Unpacking arm64 packages, into $sysroot: ${*:2}"
   rm -rf "$sysroot"
-  mkdir -p "$state"/{lists,archives}/partial "$state/none" "$sysroot/usr/lib"
+  mkdir -p "$state" "$sysroot/usr/lib"
   ln -s usr/lib "$sysroot/lib"
-  touch "$state/status"
-  refresh_apt
   # Ubuntu keeps other architectures on a mirror of their own.
-  # shellcheck disable=SC2016 # apt fills in these fields.
-  apt-get indextargets --format '$(ORIGIN) $(REPO_URI) $(RELEASE) $(COMPONENT)' \
-    'Created-By: Packages' | sed -En 's/^(Debian|Ubuntu) /deb /p' |
-    sed -E 's#//[a-z0-9.-]*(archive|security)(\.ubuntu\.com)/ubuntu#//ports\2/ubuntu-ports#' |
-    sort -u >"$state/sources.list"
-  local apt=(apt-get -qq -o APT::Architecture=arm64 -o APT::Architectures=arm64
-    -o Dir::Etc::SourceList="$state/sources.list" -o Dir::Etc::SourceParts="$state/none"
-    -o Dir::State="$state" -o Dir::State::status="$state/status" -o Dir::Cache="$state"
-    -o APT::Sandbox::User="$(id -un)" -o Debug::NoLocking=1)
-  "${apt[@]}" update
-  "${apt[@]}" install --download-only --no-install-recommends "${@:2}"
+  write_sources deb "$state"
+  sed -i -E 's#//[a-z0-9.-]*(archive|security)(\.ubuntu\.com)/ubuntu#//ports\2/ubuntu-ports#' \
+    "$state/sources.list"
+  private_apt "$state" arm64 install --download-only --no-install-recommends "${@:2}"
   for package in "$state"/archives/*.deb; do
     dpkg-deb --fsys-tarfile "$package" | tar -xC "$sysroot" --keep-directory-symlink
   done

@@ -11,6 +11,8 @@ need_build_packages() {
     "${LIBRARY_PACKAGES[@]}" "$@"
 }
 
+need_test_packages() { need_build_packages libgtest-dev libgmock-dev libbenchmark-dev; }
+
 # configure FOLDER CMAKE_ARGUMENT...: shows only warnings and errors.
 configure() { cmake -S . -B "$1" --log-level=WARNING "${@:2}" >/dev/null; }
 
@@ -22,7 +24,7 @@ build_programs() {
 }
 
 configure_tests() {
-  need_build_packages libgtest-dev libgmock-dev libbenchmark-dev
+  need_test_packages
   configure build -DQUANTWIRE_TESTS=ON
 }
 

@@ -1,0 +1,67 @@
+#!/usr/bin/env bash
+# Run the tests under the sanitizers
+#
+# Usage: ./dev sanitize [address] [thread]
+# address: every quick test, under AddressSanitizer, LeakSanitizer and UndefinedBehaviorSanitizer.
+# thread: the kernel and stream tests, under ThreadSanitizer.
+# A report from any process fails the lane, whatever its test made of it.
+source "$(dirname "$0")/../lib.sh"
+source tools/lib/private_apt.sh
+source tools/lib/suite.sh
+
+# build_sanitized FOLDER SANITIZERS TARGET...
+build_sanitized() {
+  need_test_packages
+  configure "$1" -DQUANTWIRE_TESTS=ON -DCMAKE_BUILD_TYPE=Sanitize \
+    -DCMAKE_CXX_FLAGS_SANITIZE="-Og -g1 -DNDEBUG -fno-omit-frame-pointer -fsanitize=$2"
+  cmake --build "$1" --target "${@:3}"
+}
+
+# ThreadSanitizer sees no synchronization in code built without it, so oneTBB's scheduler and
+# Abseil's mutex, which gRPC also uses, are built again from the distribution's sources.
+build_thread_libraries() {
+  local work=$1/work flags=(-DCMAKE_BUILD_TYPE=None -DBUILD_SHARED_LIBS=ON -DCMAKE_CXX_STANDARD=17
+    '-DCMAKE_CXX_FLAGS=-O1 -g1 -w -DNDEBUG -fsanitize=thread')
+  need_packages dpkg-dev
+  say "Building oneTBB and Abseil for ThreadSanitizer, into $1"
+  rm -rf "$1"
+  mkdir -p "$work"
+  write_sources deb-src "$work"
+  (cd "$work" && private_apt "$work" "$(dpkg --print-architecture)" source libtbb-dev libabsl-dev)
+  cmake -S "$work"/onetbb-*/ -B "$work/tbb" "${flags[@]}" -DTBB_TEST=OFF -DTBB_STRICT=OFF \
+    -DTBB_ENABLE_IPO=OFF
+  cmake --build "$work/tbb" --target tbb
+  cmake -S "$work"/abseil-*/ -B "$work/absl" "${flags[@]}"
+  cmake --build "$work/absl" --target synchronization
+  find "$work" -name 'lib*.so*' -exec cp --no-dereference --target-directory "$1" {} +
+  rm -rf "$work"
+}
+
+address() {
+  build_sanitized build/address address,undefined,float-cast-overflow all
+  export ASAN_OPTIONS=log_path=$reports/address
+  export UBSAN_OPTIONS=log_path=$reports/undefined:print_stacktrace=1
+  test_build build/address
+}
+
+thread() {
+  local libraries=$TOOLS_DIR/thread-libraries
+  build_sanitized build/thread thread kernel_tests quantwire-server
+  once "$libraries" "$(dpkg-query -W libtbb-dev libabsl-dev)" build_thread_libraries "$libraries"
+  export LD_LIBRARY_PATH=$libraries QUANTWIRE_BIN_DIR=$ROOT/build/thread/bin
+  export TSAN_OPTIONS=log_path=$reports/thread:suppressions=$ROOT/tools/thread_suppressions.txt
+  "$QUANTWIRE_BIN_DIR/kernel_tests" --gtest_brief=1
+  test_python tests/server
+}
+
+reports=$ROOT/build/sanitizer-reports
+rm -rf "$reports"
+mkdir -p "$reports"
+trap 'find "$reports" -type f -exec cat {} +' EXIT
+
+(($#)) || set -- address thread
+for part; do
+  [[ $part == address || $part == thread ]] || die "\"$part\" is neither address nor thread"
+  (step "Sanitizers: $part" "$part")
+done
+[[ -z $(ls "$reports") ]] || die "the sanitizers wrote the reports below"
