@@ -22,6 +22,7 @@ include_directories(${PROJECT_SOURCE_DIR})
 find_package(absl REQUIRED)
 find_package(TBB REQUIRED)
 add_subdirectory(kernels)
+add_subdirectory(kernels/reference)
 
 if(QUANTWIRE_SERVICE)
   # Protobuf's own CMake package where it has one; Debian's has only CMake's module.

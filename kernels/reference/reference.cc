@@ -1,0 +1,247 @@
+#include "kernels/reference/reference.h"
+
+#include <algorithm>
+#include <bit>
+#include <cfloat>
+#include <cmath>
+#include <string>
+#include <string_view>
+
+#include "kernels/reference/formats.h"
+#include "kernels/reference/ggml.h"
+#include "kernels/reference/groups.h"
+#include "kernels/reference/rounding.h"
+#include "kernels/reference/scales.h"
+
+namespace quantwire::reference {
+namespace {
+
+// An encoding with its type, its profile and the parameters of each of a tensor's elements.
+class Side {
+ public:
+  Side(const Shape& shape, const kernels::Encoding& encoding, std::string_view profile)
+      : format(FindFormat(encoding.dtype)),
+        encoding(encoding),
+        profile(profile),
+        groups(FindGroups(shape, encoding)) {}
+
+  Group GroupAt(int64_t position) const {
+    const kernels::Parameters& given = encoding.parameters;
+    const auto pick = [&](const auto& array) {
+      return array[array.size() == 1 ? 0 : groups.of[position]];
+    };
+    Group group;
+    if (!given.scale.empty()) {
+      group.scale = NarrowScale(pick(given.scale), encoding);
+      group.multiplier = 1 / group.scale;
+    } else if (!given.multiplier.empty()) {
+      group.multiplier = pick(given.multiplier);
+      group.scale = 1 / group.multiplier;
+    }
+    if (!given.zero_point.empty()) group.zero_point = pick(given.zero_point);
+    if (!given.offset.empty()) group.offset = pick(given.offset);
+    return group;
+  }
+
+  bool per_tensor() const {
+    return !encoding.granularity.axis && encoding.granularity.block_shape.empty();
+  }
+  bool has_scale() const {
+    return !encoding.parameters.scale.empty() || !encoding.parameters.multiplier.empty();
+  }
+  int64_t count() const { return std::ssize(groups.of); }
+
+  const Format& format;
+  kernels::Encoding encoding;
+  std::string_view profile;
+  Groups groups;
+};
+
+int64_t CodeAt(const Side& side, kernels::Bytes bytes, int64_t position) {
+  return DecodeInteger(side.format, ReadCode(side.format, bytes, position));
+}
+
+float ValueAt(const Side& side, kernels::Bytes bytes, int64_t position) {
+  const Format& format = side.format;
+  if (format.family == Family::kGgml) return DecodeGgml(format, bytes, position);
+  const Group group = side.GroupAt(position);
+  float value = 0;
+  if (format.family != Family::kInteger) {
+    value = DecodeFloat(format, ReadCode(format, bytes, position));
+    if (side.has_scale()) value *= group.scale;
+  } else if (side.profile == "one-neon" && position < side.count() / 8 * 8) {
+    value = std::fma(static_cast<float>(CodeAt(side, bytes, position)), group.scale,
+                     static_cast<float>(-group.zero_point) * group.scale);
+  } else {
+    value = static_cast<float>(CodeAt(side, bytes, position) - group.zero_point) * group.scale;
+  }
+  return group.offset ? value + *group.offset : value;
+}
+
+std::vector<float> Values(const Side& side, kernels::Bytes bytes,
+                          const std::vector<int64_t>& positions) {
+  std::vector<float> values;
+  values.reserve(positions.size());
+  for (const int64_t position : positions) values.push_back(ValueAt(side, bytes, position));
+  return values;
+}
+
+kernels::Statistics FiniteRanges(const std::vector<float>& values, const Groups& groups) {
+  kernels::Statistics ranges{.min = std::vector<float>(groups.count, INFINITY),
+                             .max = std::vector<float>(groups.count, -INFINITY)};
+  for (size_t i = 0; i < values.size(); ++i) {
+    if (!std::isfinite(values[i])) continue;
+    const int64_t group = groups.of[i];
+    ranges.min[group] = std::min(ranges.min[group], values[i]);
+    ranges.max[group] = std::max(ranges.max[group], values[i]);
+  }
+  return ranges;
+}
+
+double ClampAndCount(double value, double low, double high, kernels::Report& report) {
+  report.clipped_low += value < low;
+  report.clipped_high += value > high;
+  return std::clamp(value, low, high);
+}
+
+Range TargetRange(const Side& target) {
+  Range range = CodeRange(target.format, target.profile);
+  if (const auto& clamp = target.encoding.clamp) {
+    range = {std::max<int64_t>(range.low, clamp->low), std::min<int64_t>(range.high, clamp->high)};
+  }
+  return range;
+}
+
+int64_t ClampCode(double code, const Side& target, kernels::Report& report) {
+  const auto [low, high] = TargetRange(target);
+  return static_cast<int64_t>(
+      ClampAndCount(code, static_cast<double>(low), static_cast<double>(high), report));
+}
+
+uint32_t EncodeNf4(float x, float amax, bool in_short_block, kernels::Report& report) {
+  if (std::isnan(x)) return NearestNf4(0);
+  if (std::isinf(x)) ClampAndCount(x, -1, 1, report);
+  amax = std::max(amax, 1e-38f);
+  return NearestNf4(in_short_block ? x / amax : x * (1 / amax));
+}
+
+uint32_t EncodeScaledFloat(float x, float scale, const Side& target, kernels::Report& report) {
+  const Minifloat& minifloat = target.format.minifloat;
+  const bool mx = target.format.family == Family::kMx;
+  float scaled = x / (mx ? std::max(scale, FLT_MIN) : scale);
+  if (!mx && minifloat.bits() == 4 && scaled == 0) scaled = 0;
+  ClampAndCount(minifloat.Round(scaled), -minifloat.largest, minifloat.largest, report);
+  return minifloat.Encode(scaled, target.encoding.saturate.value_or(true));
+}
+
+uint64_t Encode(float x, const Side& target, int64_t position, kernels::Report& report) {
+  const Format& format = target.format;
+  if (format.name == "float32") return std::bit_cast<uint32_t>(x);
+  if (format.family == Family::kFloat) return format.minifloat.Encode(x, /*saturate=*/false);
+  const Group group = target.GroupAt(position);
+  if (format.family == Family::kNf4) {
+    return EncodeNf4(x, group.scale, position >= target.count() / 64 * 64, report);
+  }
+  if (group.offset) x -= *group.offset;
+  if (format.family != Family::kInteger) return EncodeScaledFloat(x, group.scale, target, report);
+  if (std::isnan(x)) return NanCode(target.profile, group, TargetRange(target));
+  return ClampCode(Quantize(target.profile, x, group, target.per_tensor()), target, report);
+}
+
+int64_t Recode(int64_t code, const Group& from, const Side& target, int64_t position,
+               kernels::Report& report) {
+  const Group to = target.GroupAt(position);
+  const bool same = from.scale == to.scale && from.zero_point == to.zero_point;
+  if (same && target.profile == "mindspore") return code;
+  return ClampCode(Requantize(target.profile, code, from, to), target, report);
+}
+
+kernels::ErrorReport MeasureError(const std::vector<float>& values, const Side& target,
+                                  kernels::Bytes result) {
+  kernels::ErrorReport error;
+  double signal = 0;
+  double noise = 0;
+  double count = 0;
+  for (int64_t i = 0; i < target.count(); ++i) {
+    const double before = values[i];
+    const double after = ValueAt(target, result, i);
+    if (!std::isfinite(before) || !std::isfinite(after)) continue;
+    error.max_error = std::max(error.max_error, std::abs(after - before));
+    signal += before * before;
+    noise += (after - before) * (after - before);
+    ++count;
+  }
+  error.mse = count == 0 ? 0 : noise / count;
+  error.sqnr = noise == 0 ? HUGE_VAL : 10 * std::log10(signal / noise);
+  return error;
+}
+
+std::string_view Or(std::string_view name, std::string_view fallback) {
+  return name.empty() ? fallback : name;
+}
+
+kernels::Parameters Compute(const std::vector<float>& values, const Side& target) {
+  kernels::Parameters computed =
+      ComputeParameters(FiniteRanges(values, target.groups), target.encoding, target.profile);
+  if (target.format.family == Family::kNf4 && target.count() % 64 != 0) {
+    computed.scale.back() = std::max(computed.scale.back(), 1e-38f);
+  }
+  return computed;
+}
+
+}  // namespace
+
+Outcome Convert(const kernels::Conversion& conversion, kernels::Bytes input) {
+  const kernels::Input& tensor = conversion.input;
+  Outcome outcome;
+  outcome.shape = SliceShape(tensor);
+  const std::string_view source_profile = Or(tensor.source.profile, "onnx");
+  Side target(outcome.shape, conversion.target, Or(conversion.target.profile, source_profile));
+  const Family family = target.format.family;
+  const Side source(tensor.shape, tensor.source,
+                    family == Family::kFloat ? target.profile : source_profile);
+  const std::vector<int64_t> positions = SlicePositions(tensor);
+  const std::vector<float> values = Values(source, input, positions);
+
+  if (family != Family::kFloat && family != Family::kGgml && !conversion.cast &&
+      !target.has_scale()) {
+    target.encoding.parameters = outcome.computed = Compute(values, target);
+  }
+
+  kernels::Report& report = outcome.report;
+  report.count = target.count();
+  report.nan_count = std::ranges::count_if(values, [](float x) { return std::isnan(x); });
+  outcome.bytes.resize(ByteCount(target.format, report.count));
+  if (family == Family::kGgml) {
+    EncodeGgml(target.format, values, outcome.bytes, report);
+  } else {
+    const bool direct = source.format.family == Family::kInteger && family == Family::kInteger &&
+                        RequantizesDirectly(target.profile);
+    for (int64_t i = 0; i < report.count; ++i) {
+      const int64_t from = positions[i];
+      WriteCode(target.format, outcome.bytes, i,
+                direct
+                    ? Recode(CodeAt(source, input, from), source.GroupAt(from), target, i, report)
+                    : Encode(values[i], target, i, report));
+    }
+  }
+  if (family == Family::kNf4 && report.count % 2 != 0) {
+    WriteCode(target.format, outcome.bytes, report.count, NearestNf4(0));
+  }
+  if (conversion.measure_error) report.error = MeasureError(values, target, outcome.bytes);
+  return outcome;
+}
+
+Observation Observe(const kernels::Input& tensor, const kernels::Granularity& granularity,
+                    kernels::Bytes input) {
+  const Side source(tensor.shape, tensor.source, Or(tensor.source.profile, "onnx"));
+  const std::vector<float> values = Values(source, input, SlicePositions(tensor));
+  const Groups groups =
+      FindGroups(SliceShape(tensor), {.dtype = "float32", .granularity = granularity});
+  return {.statistics = FiniteRanges(values, groups),
+          .count = std::ssize(values),
+          .nan_count = std::ranges::count_if(values, [](float x) { return std::isnan(x); }),
+          .infinite_count = std::ranges::count_if(values, [](float x) { return std::isinf(x); })};
+}
+
+}  // namespace quantwire::reference

@@ -1,0 +1,85 @@
+#include "kernels/reference/scales.h"
+
+#include <algorithm>
+#include <cfloat>
+#include <cmath>
+#include <cstddef>
+#include <cstdint>
+
+#include "kernels/reference/formats.h"
+#include "kernels/reference/rounding.h"
+
+namespace quantwire::reference {
+namespace {
+
+float MxScale(float amax, const Minifloat& element) {
+  const int exponent = amax == 0 ? -127 : std::ilogb(amax) - std::ilogb(element.largest);
+  return std::ldexp(1.0f, std::max(exponent, -127));
+}
+
+// Keeps a computed scale and its reciprocal finite and not zero.
+float Usable(float scale, bool all_zero, const kernels::Encoding& target, bool pytorch) {
+  if (pytorch) scale = std::max(scale, 0x1p-23f);
+  if (all_zero && !pytorch) return 1;
+  if (target.scale_dtype == "float16") scale = std::clamp(scale, 0x1p-24f, 65504.0f);
+  if (target.scale_dtype == "bfloat16") scale = std::min(scale, 0x1.FEp127f);
+  return NarrowScale(std::max(scale, FLT_MIN), target);
+}
+
+void AddIntegerGroup(float lo, float hi, const kernels::Encoding& target, std::string_view profile,
+                     kernels::Parameters& parameters) {
+  const Format& format = FindFormat(target.dtype);
+  const Range range = CodeRange(format, profile);
+  const auto qmin = static_cast<float>(range.low);
+  const auto qmax = static_cast<float>(range.high);
+  const bool pytorch = profile.starts_with("pytorch");
+  const float amax = std::max(-lo, hi);
+
+  if (profile == "ncnn") {
+    parameters.multiplier.push_back(amax == 0 ? 1 : std::min(127 / amax, 1 / FLT_MIN));
+  } else if (target.symmetric.value_or(range.low < 0)) {
+    const int32_t half = 1 << (format.bits - 1);
+    const float steps = pytorch ? (qmax - qmin) / 2 : static_cast<float>(half - 1);
+    parameters.scale.push_back(Usable(amax / steps, amax == 0, target, pytorch));
+    parameters.zero_point.push_back(range.low < 0 ? 0 : half);
+  } else {
+    const float steps = qmax - qmin;
+    const float exact = std::isinf(hi - lo) ? hi / steps - lo / steps : (hi - lo) / steps;
+    const float scale = Usable(exact, amax == 0, target, pytorch);
+    const float zero = pytorch ? qmin - std::rint(lo / scale) : qmin - lo / scale;
+    parameters.scale.push_back(scale);
+    parameters.zero_point.push_back(static_cast<int32_t>(std::rint(std::clamp(zero, qmin, qmax))));
+  }
+}
+
+}  // namespace
+
+float NarrowScale(float scale, const kernels::Encoding& encoding) {
+  if (encoding.scale_dtype == "float16") return static_cast<float>(kFloat16.Round(scale));
+  if (encoding.scale_dtype == "bfloat16") return static_cast<float>(kBfloat16.Round(scale));
+  return scale;
+}
+
+kernels::Parameters ComputeParameters(const kernels::Statistics& statistics,
+                                      const kernels::Encoding& target, std::string_view profile) {
+  const Format& format = FindFormat(target.dtype);
+  kernels::Parameters parameters;
+  for (size_t group = 0; group < statistics.min.size(); ++group) {
+    const float lo = std::min(statistics.min[group], 0.0f);
+    const float hi = std::max(statistics.max[group], 0.0f);
+    const float amax = std::max(std::abs(lo), std::abs(hi));
+    if (format.family == Family::kInteger) {
+      AddIntegerGroup(lo, hi, target, profile, parameters);
+    } else if (format.family == Family::kNf4) {
+      parameters.scale.push_back(amax);
+    } else if (format.family == Family::kMx) {
+      parameters.scale.push_back(MxScale(amax, format.minifloat));
+    } else {
+      const auto largest = static_cast<float>(format.minifloat.largest);
+      parameters.scale.push_back(Usable(amax / largest, amax == 0, target, /*pytorch=*/false));
+    }
+  }
+  return parameters;
+}
+
+}  // namespace quantwire::reference
