@@ -2,12 +2,14 @@
 
 import argparse
 import importlib
+import sys
 from pathlib import Path
 
-from harness import Bench
+from harness import ROOT, Bench
 
 
 def main():
+    sys.path.append(str(ROOT / "tests"))  # For the drivers in peers/.
     known = sorted(p.stem.removeprefix("bench_") for p in Path(__file__).parent.glob("bench_*.py"))
     parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
     parser.add_argument("sections", nargs="*", metavar="SECTION", help=", ".join(known))

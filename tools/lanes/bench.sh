@@ -1,5 +1,12 @@
 #!/usr/bin/env bash
-# Measure speed beside the peers: [SECTION...] [--rows REGEX] [--rounds N]
-set -euo pipefail
+# Measure speed beside the peers, and print each ratio beside its target
+#
+# Usage: ./dev bench [SECTION...] [--rows REGEX] [--rounds N]
+# A section is a file tests/bench/bench_SECTION.py; with none named, all of them run. --rows keeps
+# the work whose name matches. Run it on an otherwise idle machine.
+source "$(dirname "$0")/../lib.sh"
+source tools/lib/peers.sh
 
-exec python3 tests/bench/run.py "$@"
+build_tests
+need_peers
+python tests/bench/run.py "$@"

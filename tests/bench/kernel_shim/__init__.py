@@ -1,0 +1,1 @@
+"""What the sections that time the kernel library share."""
