@@ -1,1 +1,26 @@
-"""The Python client of quantwire."""
+"""Quantizes, dequantizes, requantizes and casts tensors, exactly as a named runtime does.
+
+import quantwire as qw
+
+with qw.Client.local() as c:
+    q = c.quantize(x, "int8", axis=0)
+    y = c.dequantize(q)
+"""
+
+from ._client import Capabilities, Client
+from ._encoding import Encoding
+from ._errors import Error
+from ._report import ErrorReport, Report
+from ._statistics import Statistics
+from ._tensor import QuantizedTensor
+
+__all__ = [
+    "Capabilities",
+    "Client",
+    "Encoding",
+    "Error",
+    "ErrorReport",
+    "QuantizedTensor",
+    "Report",
+    "Statistics",
+]

@@ -1,0 +1,390 @@
+"""The calls that users make."""
+
+import dataclasses
+import math
+import threading
+from collections.abc import Sequence
+from typing import Any, TypedDict
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+from typing_extensions import Self, Unpack
+
+from . import _calibration
+from ._arguments import Array, as_bool, as_int, as_shape, as_text
+from ._cluster import Cluster, Server
+from ._convert import Conversion, as_out
+from ._deadline import Deadline
+from ._dtypes import WHOLE, type_name
+from ._encoding import Encoding, as_encoding
+from ._errors import ArgumentError, Error
+from ._lanes import LANES
+from ._local import LocalServer
+from ._report import Report
+from ._security import FilePath, Security
+from ._shared_memory import NoSharedMemoryError
+from ._source import Source
+from ._statistics import Statistics
+from ._tensor import QuantizedTensor
+
+
+class _Choices(TypedDict, total=False):
+    """The fields of `Encoding` that steer how its parameters are computed."""
+
+    profile: str | None
+    clamp: Sequence[int] | None
+    symmetric: bool | None
+    saturate: bool | None
+    scale_dtype: DTypeLike | None
+
+
+class _Fields(_Choices, total=False):
+    """The fields of `Encoding`."""
+
+    axis: int | None
+    block_size: int | None
+    block_shape: Sequence[int] | None
+    scale: ArrayLike | None
+    multiplier: ArrayLike | None
+    zero_point: ArrayLike | None
+    offset: ArrayLike | None
+
+
+@dataclasses.dataclass(frozen=True)
+class Capabilities:
+    """What a server offers.
+
+    Attributes:
+        version: Its version, such as "0.1.0".
+        isa: The instruction set in use.
+        threads: The threads that its kernels run on.
+        types: The name of every element type.
+        profiles: Every profile's name, and what it covers in words.
+        limits: The value of every limit, by name.
+    """
+
+    version: str
+    isa: str
+    threads: int
+    types: tuple[str, ...]
+    profiles: dict[str, str]
+    limits: dict[str, int]
+
+
+class Client:
+    """Converts tensors on a quantwire server.
+
+    It connects on first use. Threads may share it, and a pickled or forked copy connects anew.
+    Every call takes a `timeout` in seconds, which covers its retries, and raises `Error`.
+
+    Args:
+        address: "HOST:PORT", "unix:PATH", or several replicas with commas between.
+        lane: "auto" sends all but small tensors through shared memory where the server offers it.
+            "stream" never does, and "shared" always does or fails.
+        retries: How often to try again while servers are unavailable or busy.
+        tls: Use TLS, trusting the usual roots. Any other `tls_` option turns it on too.
+        tls_ca: A PEM file of the authorities to trust instead.
+        tls_cert: A PEM file of this client's certificate, for mutual TLS.
+        tls_key: A PEM file of that certificate's key.
+        tls_server_name: The name in the server's certificate, if it is not the address's.
+        token_file: A file that holds the bearer token.
+    """
+
+    def __init__(
+        self,
+        address: str = "127.0.0.1:50051",
+        *,
+        lane: str = "auto",
+        retries: int = 4,
+        tls: bool = False,
+        tls_ca: FilePath | None = None,
+        tls_cert: FilePath | None = None,
+        tls_key: FilePath | None = None,
+        tls_server_name: str | None = None,
+        token_file: FilePath | None = None,
+    ) -> None:
+        if lane not in LANES:
+            raise ArgumentError(f"lane is {lane!r}, but must be one of {', '.join(LANES)}")
+        if as_int(retries, "retries") < 0:
+            raise ArgumentError(f"retries is {retries}, but must be 0 or more")
+        security = Security(tls, tls_ca, tls_cert, tls_key, tls_server_name, token_file)
+        self.__setstate__((Cluster(address, security, retries), lane))
+
+    @classmethod
+    def local(cls, *, lane: str = "auto") -> Self:
+        """A client of a private server, which ends with it or with this process.
+
+        The server is the one bundled in this package, or else the one on the PATH. Pickled and
+        forked copies of the client use the same server for as long as it runs.
+        """
+        server = LocalServer()
+        try:
+            client = cls(server.address, lane=lane)
+        except BaseException:
+            server.stop()
+            raise
+        client._local = server
+        return client
+
+    def __getstate__(self) -> tuple[Cluster, str]:
+        return self._cluster, self._lane
+
+    def __setstate__(self, state: tuple[Cluster, str]) -> None:
+        self._cluster, self._lane = state
+        self._local: LocalServer | None = None
+        self._this_thread = threading.local()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"Client({self.address!r}, lane={self._lane!r})"
+
+    def close(self) -> None:
+        """Cancels running calls, and stops a private server. Results stay valid."""
+        self._cluster.close()
+        if self._local:
+            self._local.stop()
+
+    @property
+    def address(self) -> str:
+        """Where the server listens."""
+        return ",".join(self._cluster.addresses)
+
+    @property
+    def last_report(self) -> Report | None:
+        """The report of this thread's last conversion, with the lane that it used."""
+        return getattr(self._this_thread, "report", None)
+
+    def quantize(
+        self,
+        x: ArrayLike,
+        dtype: Encoding | DTypeLike,
+        *,
+        begin: Sequence[int] | None = None,
+        size: Sequence[int] | None = None,
+        measure_error: bool = False,
+        out: ArrayLike | None = None,
+        timeout: float | None = None,
+        **fields: Unpack[_Fields],
+    ) -> QuantizedTensor:
+        """Turns values into codes.
+
+        Args:
+            x: A numpy array of any layout, a CPU torch tensor or a list.
+            dtype: The type of the codes, such as "int8", or a whole `Encoding`.
+            begin: Where the slice to convert starts on each axis.
+            size: Its length on each axis.
+            measure_error: Add `report.error`.
+            out: A C-contiguous array to write the codes to.
+            timeout: The most seconds to take.
+            **fields: Any fields of `Encoding`, such as `scale`, `zero_point`, `axis` and `profile`.
+                Without a scale, one is computed for each group.
+        """
+        source, target = Source(x, begin, size), as_encoding(dtype, **fields)
+        return self._convert(source, target, out, timeout, measure_error=measure_error)
+
+    def requantize(
+        self,
+        q: QuantizedTensor,
+        dtype: Encoding | DTypeLike,
+        *,
+        begin: Sequence[int] | None = None,
+        size: Sequence[int] | None = None,
+        measure_error: bool = False,
+        out: ArrayLike | None = None,
+        timeout: float | None = None,
+        **fields: Unpack[_Fields],
+    ) -> QuantizedTensor:
+        """Turns codes into other codes, under `q`'s profile unless another is given.
+
+        The arguments are those of `quantize`. They describe the result, after the slice.
+        """
+        source, target = Source(_quantized(q), begin, size), as_encoding(dtype, **fields)
+        return self._convert(source, target, out, timeout, measure_error=measure_error)
+
+    def dequantize(
+        self,
+        q: QuantizedTensor,
+        dtype: DTypeLike = "float32",
+        *,
+        profile: str | None = None,
+        begin: Sequence[int] | None = None,
+        size: Sequence[int] | None = None,
+        out: ArrayLike | None = None,
+        timeout: float | None = None,
+    ) -> Array:
+        """Turns codes into values, under `q`'s profile unless another is given."""
+        source, target = Source(_quantized(q), begin, size), Encoding(dtype, profile=profile)
+        return self._convert(source, target, out, timeout, cast=True).data
+
+    def cast(
+        self,
+        x: ArrayLike,
+        dtype: DTypeLike,
+        *,
+        profile: str | None = None,
+        saturate: bool | None = None,
+        begin: Sequence[int] | None = None,
+        size: Sequence[int] | None = None,
+        measure_error: bool = False,
+        out: ArrayLike | None = None,
+        timeout: float | None = None,
+    ) -> Array:
+        """Rounds values to another float type, with no scale. `last_report` has the counts."""
+        source, target = Source(x, begin, size), Encoding(dtype, profile=profile, saturate=saturate)
+        return self._convert(source, target, out, timeout, True, measure_error).data
+
+    def observe(
+        self,
+        x: ArrayLike | QuantizedTensor,
+        *,
+        axis: int | None = None,
+        block_size: int | None = None,
+        block_shape: Sequence[int] | None = None,
+        begin: Sequence[int] | None = None,
+        size: Sequence[int] | None = None,
+        timeout: float | None = None,
+    ) -> Statistics:
+        """Finds the range of the values in each group, for `calibrate`."""
+        groups = Encoding("float32", axis=axis, block_size=block_size, block_shape=block_shape)
+        return self._observe(Source(x, begin, size), groups, Deadline(timeout))
+
+    def calibrate(
+        self,
+        statistics: Statistics,
+        dtype: Encoding | DTypeLike,
+        *,
+        method: str = "minmax",
+        timeout: float | None = None,
+        **fields: Unpack[_Choices],
+    ) -> Encoding:
+        """Turns statistics into an encoding with the same groups.
+
+        Args:
+            statistics: What `observe` found.
+            dtype: The type of the codes, or an `Encoding` without parameters.
+            method: "minmax" gives the parameters that `quantize` would compute.
+            timeout: The most seconds to take.
+            **fields: Fields of `Encoding`, such as `profile` and `symmetric`.
+        """
+        if not isinstance(statistics, Statistics):
+            raise ArgumentError(
+                f"statistics is a {type(statistics).__name__}, but must come from observe()"
+            )
+        target, method = as_encoding(dtype, **fields), as_text(method, "method")
+        return self._calibrate(statistics, target, method, False, Deadline(timeout))
+
+    def empty(
+        self,
+        shape: int | Sequence[int],
+        dtype: DTypeLike = "float32",
+        *,
+        timeout: float | None = None,
+    ) -> Array:
+        """An array in shared memory, which calls read and write with no copy.
+
+        It stays valid for as long as it is held. Where the lane is "auto" and there is no shared
+        memory to be had, it is an ordinary array. For packed types, ask for their bytes as uint8.
+        """
+        shape, name, deadline = as_shape(shape), type_name(dtype), Deadline(timeout)
+        if name not in WHOLE:
+            raise ArgumentError(f"dtype is {name!r}, but must be one of {', '.join(WHOLE)}")
+        nbytes = as_int(math.prod(shape) * WHOLE[name].itemsize, "the array's size in bytes")
+
+        def attempt(server: Server) -> Array:
+            try:
+                if nbytes and self._lane != "stream":
+                    region = server.memory.create(nbytes, deadline)
+                    return region.array().view(WHOLE[name]).reshape(shape)
+            except NoSharedMemoryError:
+                if self._lane == "shared":
+                    raise
+            return np.empty(shape, WHOLE[name])
+
+        return self._cluster.run(attempt, deadline)
+
+    def capabilities(self, *, timeout: float | None = None) -> Capabilities:
+        """Asks the server what it offers."""
+        deadline = Deadline(timeout)
+
+        def attempt(server: Server) -> Capabilities:
+            server.replica.forget_capabilities()
+            reply = server.replica.capabilities(deadline)
+            return Capabilities(
+                reply.version,
+                reply.isa,
+                reply.threads,
+                tuple(info.name for info in reply.types),
+                {info.name: info.covers for info in reply.profiles},
+                {f.name: getattr(reply.limits, f.name) for f in reply.limits.DESCRIPTOR.fields},
+            )
+
+        return self._cluster.run(attempt, deadline)
+
+    def _convert(
+        self,
+        source: Source,
+        target: Encoding,
+        out: ArrayLike | None,
+        timeout: float | None,
+        cast: bool = False,
+        measure_error: bool = False,
+    ) -> QuantizedTensor:
+        deadline = Deadline(timeout)
+        out, measure_error = (
+            as_out(out, source, target.dtype),
+            as_bool(measure_error, "measure_error"),
+        )
+        conversion = Conversion(source, target, out, cast, measure_error)
+
+        def attempt(server: Server) -> QuantizedTensor:
+            return conversion.attempt(server, self._lane, deadline)
+
+        try:
+            result = self._cluster.run(attempt, deadline)
+        except Error as error:
+            if error.limit != "max_group_span":
+                raise
+            result = None
+        if result is None:
+            # The groups are too long for the server to hold back, so this takes two passes.
+            target = as_encoding(target, profile=target.profile or source.encoding.profile)
+            statistics = self._observe(source, target, deadline)
+            conversion.target = self._calibrate(statistics, target, "minmax", True, deadline)
+            result = self._cluster.run(attempt, deadline)
+        self._this_thread.report = result.report
+        return result
+
+    def _observe(self, source: Source, groups: Encoding, deadline: Deadline) -> Statistics:
+        return self._cluster.run(
+            lambda server: _calibration.observe(server, source, groups, self._lane, deadline),
+            deadline,
+        )
+
+    def _calibrate(
+        self,
+        statistics: Statistics,
+        target: Encoding,
+        method: str,
+        allow_empty: bool,
+        deadline: Deadline,
+    ) -> Encoding:
+        return self._cluster.run(
+            lambda server: _calibration.calibrate(
+                server, statistics, target, method, allow_empty, deadline
+            ),
+            deadline,
+        )
+
+
+def _quantized(q: Any) -> QuantizedTensor:
+    if not isinstance(q, QuantizedTensor):
+        raise ArgumentError(
+            f"q is a {type(q).__name__}, but must be a QuantizedTensor, "
+            'such as QuantizedTensor(codes, "int8", scale=0.1)'
+        )
+    return q

@@ -1,0 +1,47 @@
+"""The exception that every failure raises."""
+
+from typing import Any
+
+import grpc
+
+
+class Error(Exception):
+    """A failure. For bad arguments it is also a `ValueError`.
+
+    Attributes:
+        code: The gRPC status code.
+        limit: The name of the server's limit that refused the call, if one did.
+    """
+
+    def __init__(
+        self,
+        message: str,
+        code: grpc.StatusCode = grpc.StatusCode.UNKNOWN,
+        limit: str | None = None,
+    ) -> None:
+        super().__init__(message)
+        self.code = code
+        self.limit = limit
+
+
+class ArgumentError(Error, ValueError):
+    """A bad argument, whether the client or the server found it."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(message, grpc.StatusCode.INVALID_ARGUMENT)
+
+
+def from_rpc(error: grpc.RpcError, address: str) -> Error:
+    """Translates the failure of a call to `address`."""
+    code, message = error.code(), error.details() or error.code().name
+    if code == grpc.StatusCode.INVALID_ARGUMENT:
+        return ArgumentError(message)
+    if code == grpc.StatusCode.UNAVAILABLE:
+        message = f"the server at {address} is unavailable: {message}"
+    metadata: Any = error.trailing_metadata() or ()
+    return Error(message, code, dict(metadata).get("quantwire-limit"))
+
+
+def broken_reply(problem: str) -> Error:
+    """The failure of a call that ended well without a whole result."""
+    return Error(f"the server's reply {problem}", grpc.StatusCode.DATA_LOSS)

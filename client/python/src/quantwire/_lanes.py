@@ -1,0 +1,151 @@
+"""The two ways that a tensor's bytes travel: inside the messages, or through shared memory."""
+
+import collections
+import queue
+import threading
+from typing import Any
+
+import grpc
+
+from . import _wire
+from ._arguments import Array
+from ._cluster import Server
+from ._deadline import Deadline
+from ._errors import Error, broken_reply
+from ._shared_memory import NoSharedMemoryError, SharedMemory
+from ._source import Source
+from .v1 import quantizer_pb2
+
+LANES = ("auto", "stream", "shared")
+
+_STREAM_PIECE = 1 << 20
+# Below this many bytes, input and result together, a message is as quick as shared memory.
+_SMALL = 64 << 10
+_SLOTS = 4
+# More than any type's unit, which a piece may complete beyond its own share of the result.
+_SLACK = 256
+
+
+class StreamLane:
+    """One attempt to send a tensor, and the base of the other lane.
+
+    gRPC calls `carry` on a thread of its own, while the caller's thread handles the replies.
+
+    Attributes:
+        piece: The most input bytes for one request.
+    """
+
+    name = "stream"
+
+    def __init__(self, source: Source, piece: int) -> None:
+        self._source = source
+        self.piece = source.whole_elements(piece)
+
+    def carry(self, request: Any, start: int, stop: int) -> bytes | None:
+        """Serializes `request` with a piece of the input; None once the lane is closed."""
+        return _wire.serialize(request, data=self._source.read(start, stop))
+
+    def collect(self, span: quantizer_pb2.SharedSpan, out: Array) -> None:
+        """Brings the bytes of the result that the server wrote to `span` into `out`."""
+        raise broken_reply("names shared memory that the request did not")
+
+    def release(self) -> None:
+        """Notes that the server is done with the oldest piece."""
+
+    def close(self, finished: bool) -> None:
+        """Ends the attempt. Afterwards neither side touches its memory."""
+
+
+class SharedLane(StreamLane):
+    """Names arrays that lie in a region, and copies the others through a ring of slots."""
+
+    name = "shared"
+
+    def __init__(
+        self,
+        source: Source,
+        result_size: int,
+        out: Array | None,
+        memory: SharedMemory,
+        deadline: Deadline,
+    ) -> None:
+        self._memory = memory
+        self._input, self._output = memory.find(source.raw), memory.find(out)
+        self._out_size = 0 if out is None else out.size
+        self._copy_out = result_size > 0 and self._output is None
+        self._ring = None
+        self._free_slots: queue.SimpleQueue[int] = queue.SimpleQueue()
+        self._busy_slots: collections.deque[int] = collections.deque()
+        piece = source.nbytes
+        if self._input is None or self._copy_out:
+            self._ring = memory.take_ring(deadline)
+            # Each slot has a half for input and a half for its result.
+            self._slots = self._ring.region.array()
+            self._half = self._slots.size // (2 * _SLOTS) // 64 * 64
+            for slot in range(_SLOTS):
+                self._free_slots.put(slot * 2 * self._half)
+            if self._input is None:
+                piece = self._half
+            if self._copy_out and result_size > self._half:
+                piece = min(piece, (self._half - _SLACK) * source.nbytes // result_size)
+        super().__init__(source, piece)
+        self._closed = False
+        self._copying = threading.Lock()
+
+    def carry(self, request: Any, start: int, stop: int) -> bytes | None:
+        if self._output and not start:
+            self._output.fill(request.shared_output, 0, self._out_size)
+        if self._input:
+            self._input.fill(request.shared_data, start, stop - start)
+        if self._ring and stop > start:
+            slot = self._free_slots.get()
+            with self._copying:
+                if self._closed:
+                    return None
+                self._busy_slots.append(slot)
+                if not self._input:
+                    self._source.read_into(start, self._slots[slot : slot + stop - start])
+                    self._ring.fill(request.shared_data, slot, stop - start)
+            if self._copy_out:
+                self._ring.fill(request.shared_output, slot + self._half, self._half)
+        return bytes(request.SerializeToString())
+
+    def collect(self, span: quantizer_pb2.SharedSpan, out: Array) -> None:
+        if self._copy_out:
+            out[:] = self._slots[span.offset : span.offset + span.size]
+
+    def release(self) -> None:
+        if self._busy_slots:
+            self._free_slots.put(self._busy_slots.popleft())
+
+    def close(self, finished: bool) -> None:
+        with self._copying:
+            self._closed = True
+        self._free_slots.put(0)  # Wakes a `carry` that waits for a slot.
+        if self._output and not finished:
+            self._output.region.reclaim()
+        if self._ring:
+            if not finished:
+                self._ring.region.reclaim()
+            self._memory.give_back(self._ring.region)
+        if finished and any(p and p.region.detached for p in (self._input, self._output)):
+            raise Error("another call's failure took back this memory", grpc.StatusCode.NOT_FOUND)
+
+
+def open_lane(
+    choice: str,
+    server: Server,
+    source: Source,
+    deadline: Deadline,
+    result_size: int = 0,
+    out: Array | None = None,
+) -> StreamLane:
+    """The lane for one attempt. `result_size` is in bytes, and `out` is where they should go."""
+    if choice == "shared" or (choice == "auto" and source.nbytes + result_size >= _SMALL):
+        try:
+            return SharedLane(source, result_size, out, server.memory, deadline)
+        except NoSharedMemoryError:
+            if choice == "shared":
+                raise
+    limits = server.replica.capabilities(deadline).limits
+    return StreamLane(source, min(_STREAM_PIECE, limits.max_message_size // 2))

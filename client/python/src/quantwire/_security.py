@@ -1,0 +1,69 @@
+"""TLS and the bearer token."""
+
+import dataclasses
+import os
+from pathlib import Path
+
+import grpc
+
+from ._errors import ArgumentError
+
+FilePath = str | os.PathLike[str]
+
+
+@dataclasses.dataclass
+class Security:
+    """The options of `Client` that have these names. It holds paths, and never a secret."""
+
+    tls: bool
+    tls_ca: FilePath | None
+    tls_cert: FilePath | None
+    tls_key: FilePath | None
+    tls_server_name: str | None
+    token_file: FilePath | None
+
+    def __post_init__(self) -> None:
+        if (self.tls_cert is None) != (self.tls_key is None):
+            raise ArgumentError("tls_cert and tls_key must be given together")
+        # The files are read again later, perhaps from another working directory.
+        for field in ("tls_ca", "tls_cert", "tls_key", "token_file"):
+            if (path := getattr(self, field)) is not None:
+                setattr(self, field, Path(path).absolute())
+        self.credentials()
+        self.metadata()
+
+    def credentials(self) -> grpc.ChannelCredentials | None:
+        """What a new channel needs for TLS, or None for plain text."""
+        if not (self.tls or self.tls_ca or self.tls_cert or self.tls_server_name):
+            return None
+        return grpc.ssl_channel_credentials(
+            self._pem("tls_ca", b"CERTIFICATE"),
+            self._pem("tls_key", b"PRIVATE KEY"),
+            self._pem("tls_cert", b"CERTIFICATE"),
+        )
+
+    def metadata(self) -> tuple[tuple[str, str], ...] | None:
+        """What a call carries. The token is read each time, so that it can be rotated."""
+        if self.token_file is None:
+            return None
+        token = self._read("token_file").decode("utf-8-sig", "replace").strip()
+        if not (token and token.isascii() and token.isprintable()):
+            raise ArgumentError(
+                f"token_file {self.token_file} must hold one line of printable ASCII"
+            )
+        return (("authorization", f"Bearer {token}"),)
+
+    def _pem(self, field: str, label: bytes) -> bytes | None:
+        if getattr(self, field) is None:
+            return None
+        if label + b"-----" not in (pem := self._read(field)):
+            raise ArgumentError(
+                f"{field} {getattr(self, field)} holds no {label.decode().lower()} in PEM form"
+            )
+        return pem
+
+    def _read(self, field: str) -> bytes:
+        try:
+            return Path(getattr(self, field)).read_bytes()
+        except OSError as error:
+            raise ArgumentError(f"{field} cannot be read: {error}") from None

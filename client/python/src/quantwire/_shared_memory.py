@@ -1,0 +1,138 @@
+"""The regions that a client holds on one server."""
+
+import socket
+import sys
+import threading
+import weakref
+from typing import NamedTuple
+
+import grpc
+
+from ._arguments import Array
+from ._deadline import Deadline
+from ._errors import Error, from_rpc
+from ._region import Region
+from ._replica import Replica
+from .v1 import quantizer_pb2
+
+_MIN_RING_SIZE, _RING_SIZE = 4 << 10, 32 << 20
+# Each call that runs at the same time has a ring. So many are kept between calls.
+_IDLE_RINGS = 4
+# The life of a ticket.
+_REDEEM_SECONDS = 10.0
+
+
+class NoSharedMemoryError(Error):
+    """The server cannot share memory, or not so much now. The stream still works."""
+
+
+class Place(NamedTuple):
+    """Where some bytes lie.
+
+    An attempt keeps the token that it began with, so that once the region is reclaimed, none of
+    its requests can reach it.
+    """
+
+    region: Region
+    token: bytes
+    offset: int = 0
+
+    def fill(self, span: quantizer_pb2.SharedSpan, start: int, size: int) -> None:
+        """Makes `span` name `size` of these bytes."""
+        span.token, span.offset, span.size = self.token, self.offset + start, size
+
+
+class SharedMemory:
+    """Creates regions, finds the one that an array lies in, and lends rings."""
+
+    def __init__(self, replica: Replica) -> None:
+        self._replica = replica
+        self._side_path: str | None = None
+        if sys.platform == "linux" and replica.address.startswith("unix:"):
+            self._side_path = replica.address.removeprefix("unix:") + ".shm"
+        self._lock = threading.Lock()
+        self._regions: weakref.WeakSet[Region] = weakref.WeakSet()
+        self._idle_rings: list[Region] = []
+
+    def create(self, size: int, deadline: Deadline) -> Region:
+        """A new region, which the server frees when it is collected."""
+        path = self._require(deadline)
+        side = socket.socket(socket.AF_UNIX)
+        try:
+            side.settimeout(min(deadline.left() or _REDEEM_SECONDS, _REDEEM_SECONDS))
+            side.connect(path)
+            request = quantizer_pb2.CreateRegionRequest(size=size).SerializeToString()
+            reply = self._replica.call("CreateRegion", request, deadline)
+            region = Region(side, quantizer_pb2.CreateRegionResponse.FromString(reply).ticket, size)
+        except BaseException as error:
+            side.close()
+            if isinstance(error, OSError):
+                deadline.left()
+                message = f"shared memory is unavailable: {path}: {error}"
+                raise NoSharedMemoryError(message, grpc.StatusCode.UNAVAILABLE) from error
+            if isinstance(error, grpc.RpcError) and error.code() in (
+                grpc.StatusCode.FAILED_PRECONDITION,
+                grpc.StatusCode.RESOURCE_EXHAUSTED,
+            ):
+                refusal = from_rpc(error, self._replica.address)
+                raise NoSharedMemoryError(str(refusal), refusal.code, refusal.limit) from None
+            raise
+        with self._lock:
+            self._regions.add(region)
+        return region
+
+    def find(self, raw: Array | None) -> Place | None:
+        """Where these contiguous bytes lie, if that is in a live region."""
+        if raw is None or not raw.size or not self._regions:
+            return None
+        address = raw.ctypes.data
+        with self._lock:
+            regions = list(self._regions)
+        for region in regions:
+            if 0 <= address - region.address <= region.size - raw.size:
+                token = region.live_token()
+                return Place(region, token, address - region.address) if token else None
+        return None
+
+    def take_ring(self, deadline: Deadline) -> Place:
+        """A region for one call to copy through, to be given back when the server has stopped."""
+        with self._lock:
+            while self._idle_rings:
+                ring = self._idle_rings.pop()
+                if token := ring.live_token():
+                    return Place(ring, token)
+        self._require(deadline)
+        largest = self._replica.capabilities(deadline).limits.max_region_size
+        if largest < _MIN_RING_SIZE:
+            raise NoSharedMemoryError(
+                f"max_region_size is {largest}, but a ring needs {_MIN_RING_SIZE} bytes",
+                grpc.StatusCode.RESOURCE_EXHAUSTED,
+                "max_region_size",
+            )
+        ring = self.create(min(_RING_SIZE, largest), deadline)
+        return Place(ring, ring.live_token())
+
+    def give_back(self, ring: Region) -> None:
+        """Keeps a ring for the next call, or frees it."""
+        with self._lock:
+            if ring.live_token() and len(self._idle_rings) < _IDLE_RINGS:
+                self._idle_rings.append(ring)
+                return
+        ring.close()
+
+    def close(self) -> None:
+        """Lets the server free every region. Arrays in them stay valid."""
+        with self._lock:
+            regions = list(self._regions)
+            self._idle_rings.clear()
+        for region in regions:
+            region.close()
+
+    def _require(self, deadline: Deadline) -> str:
+        if self._side_path is None:
+            problem = f"needs Linux and a unix:PATH address, but this is {self._replica.address}"
+        elif not self._replica.capabilities(deadline).limits.max_region_size:
+            problem = "is turned off on this server"
+        else:
+            return self._side_path
+        raise NoSharedMemoryError(f"shared memory {problem}", grpc.StatusCode.FAILED_PRECONDITION)

@@ -1,0 +1,104 @@
+"""A tensor about to be sent, read a piece at a time whatever its layout in memory."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ._arguments import Array, as_array, as_ints
+from ._dtypes import BYTE, FLOATS, WHOLE
+from ._encoding import Encoding
+from ._tensor import QuantizedTensor
+
+_PLAIN = {dtype.type: Encoding(name) for name, dtype in FLOATS.items()}
+
+
+class Source:
+    """The input of a call, and the slice of it that is wanted. Positions count wire bytes."""
+
+    def __init__(
+        self, x: Any, begin: Sequence[int] | None = None, size: Sequence[int] | None = None
+    ) -> None:
+        if isinstance(x, QuantizedTensor):
+            self.array, self.shape, self.encoding = x.data, x.shape, x.encoding
+        else:
+            self.array = as_array(x, "x")
+            self.shape = self.array.shape
+            # Numbers of any other type, such as integers, are read as float32.
+            self.encoding = _PLAIN.get(self.array.dtype.type) or _PLAIN[np.float32]
+        self.begin = () if begin is None else as_ints(begin, "begin")
+        self.size = () if size is None else as_ints(size, "size")
+        self.count = math.prod(self.shape)
+        self._dtype = WHOLE.get(self.encoding.dtype, BYTE)
+        self.nbytes = self.array.size * self._dtype.itemsize
+        # The array's own memory, where that is already what the wire wants.
+        self.raw: Array | None = None
+        if self.array.flags.c_contiguous and self.array.dtype == self._dtype:
+            self.raw = self.array.ravel().view(BYTE)
+
+    def whole_elements(self, nbytes: int) -> int:
+        """Rounds the length of a piece down, but not to nothing."""
+        return max(nbytes - nbytes % self._dtype.itemsize, self._dtype.itemsize)
+
+    def read(self, start: int, stop: int) -> Array:
+        """A piece, copied only if it must be."""
+        if self.raw is not None:
+            return self.raw[start:stop]
+        piece = np.empty(stop - start, BYTE)
+        self.read_into(start, piece)
+        return piece
+
+    def read_into(self, start: int, piece: Array) -> None:
+        """Fills `piece` with the bytes from `start` on."""
+        if self.raw is not None:
+            piece[:] = self.raw[start : start + piece.size]
+        else:
+            _copy_flat(self.array, start // self._dtype.itemsize, piece.view(self._dtype))
+
+    def result_shape(self) -> tuple[int, ...]:
+        """The shape after the slice, or the tensor's own where the server will refuse that."""
+        if not self.begin and not self.size:
+            return self.shape
+        return tuple(size for _, size in self._slice())
+
+    def kept_before(self, position: int) -> int:
+        """How many of the first `position` elements lie inside the slice."""
+        kept, inner, inner_kept = 0, self.count, math.prod(self.result_shape())
+        if position >= self.count or not inner_kept:
+            return inner_kept
+        for length, (begin, size) in zip(self.shape, self._slice(), strict=True):
+            inner, inner_kept = inner // length, inner_kept // size
+            index, position = divmod(position, inner)
+            kept += min(max(index - begin, 0), size) * inner_kept
+            if not begin <= index < begin + size:
+                break
+        return kept
+
+    def _slice(self) -> list[tuple[int, int]]:
+        begin = self.begin or (0,) * len(self.shape)
+        size = self.size or tuple(n - b for n, b in zip(self.shape, begin, strict=False))
+        if len(begin) == len(size) == len(self.shape) and all(
+            0 <= b <= b + s <= n for b, s, n in zip(begin, size, self.shape, strict=True)
+        ):
+            return list(zip(begin, size, strict=True))
+        return [(0, length) for length in self.shape]
+
+
+def _copy_flat(array: Array, start: int, out: Array) -> None:
+    """`out[:] = array.flat[start : start + out.size]`, at the speed of numpy's block copies."""
+    if not out.size:
+        return
+    if array.ndim <= 1:
+        np.copyto(out, array.reshape(-1)[start : start + out.size], casting="unsafe")
+        return
+    row_size = array.size // len(array)
+    row, within = divmod(start, row_size)
+    if within:
+        head = min(row_size - within, out.size)
+        _copy_flat(array[row], within, out[:head])
+        row, out = row + 1, out[head:]
+    rows = array[row : row + out.size // row_size]
+    np.copyto(out[: rows.size].reshape(rows.shape), rows, casting="unsafe")
+    if rows.size < out.size:
+        _copy_flat(array[row + len(rows)], 0, out[rows.size :])

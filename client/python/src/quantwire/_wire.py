@@ -1,0 +1,76 @@
+"""Reads and writes the bulky fields of Protobuf messages in place.
+
+The generated classes copy a `bytes` field twice each way, and make a Python object of every number
+in a repeated field. On the wire both are a length and then raw little-endian bytes, so those fields
+are framed here and the rest is left to the generated classes.
+"""
+
+from typing import Any, TypeVar
+
+from google.protobuf.message import DecodeError, Message
+
+M = TypeVar("M", bound=Message)
+
+_VARINT, _LENGTH = 0, 2
+_FIXED_SIZES = {1: 8, 5: 4}
+
+
+def serialize(message: Message, **bulk: Any) -> bytes:
+    """Serializes `message` with more fields, each given by name as a contiguous buffer."""
+    parts: list[Any] = [message.SerializeToString()]
+    for name, value in bulk.items():
+        if size := memoryview(value).nbytes:
+            number = message.DESCRIPTOR.fields_by_name[name].number
+            parts += (_varint(number << 3 | _LENGTH), _varint(size), value)
+    return b"".join(parts)
+
+
+def parse(kind: type[M], data: bytes | memoryview, *bulk: str) -> tuple[M, dict[str, memoryview]]:
+    """Parses a message but for the fields named in `bulk`, which come as views of `data`.
+
+    Occurrences of one field are joined, which is how repeated numbers and messages merge.
+    """
+    names = {kind.DESCRIPTOR.fields_by_name[name].number: name for name in bulk}
+    view = memoryview(data)
+    rest: list[memoryview] = []
+    found: dict[str, list[memoryview]] = {}
+    end = 0
+    while end < len(view):
+        field = end
+        tag, start = _read_varint(view, field)
+        if tag & 7 == _LENGTH:
+            size, start = _read_varint(view, start)
+            end = start + size
+        elif tag & 7 == _VARINT:
+            _, end = _read_varint(view, start)
+        elif tag & 7 in _FIXED_SIZES:
+            end = start + _FIXED_SIZES[tag & 7]
+        else:
+            raise DecodeError("a field has an unknown wire type")
+        if end > len(view):
+            raise DecodeError("a field is cut short")
+        if name := names.get(tag >> 3):
+            found.setdefault(name, []).append(view[start:end])
+        else:
+            rest.append(view[field:end])
+    joined = {k: v[0] if len(v) == 1 else memoryview(b"".join(v)) for k, v in found.items()}
+    return kind.FromString(b"".join(rest)), joined
+
+
+def _varint(number: int) -> bytearray:
+    result = bytearray()
+    while number > 0x7F:
+        result.append(number & 0x7F | 0x80)
+        number >>= 7
+    result.append(number)
+    return result
+
+
+def _read_varint(view: memoryview, position: int) -> tuple[int, int]:
+    number = shift = 0
+    for byte in view[position : position + 10]:
+        number |= (byte & 0x7F) << shift
+        shift += 7
+        if byte < 0x80:
+            return number, position + shift // 7
+    raise DecodeError("a number is cut short")

@@ -1,0 +1,153 @@
+import pickle
+
+import grpc
+import numpy as np
+import pytest
+from oracle import gaussian
+
+import quantwire as qw
+
+X = gaussian((4, 6))
+Q = qw.QuantizedTensor(np.zeros((4, 6), np.int8), "int8", scale=1)
+
+# The arguments of quantize, and what the message must name.
+QUANTIZE = [
+    ({"scale": 0}, "target.scale"),
+    ({"scale": np.nan}, "target.scale"),
+    ({"scale": 1e39}, "target.scale"),
+    ({"scale": []}, "target.scale is empty"),
+    ({"scale": "0.1"}, "scale has dtype"),
+    ({"scale": [1, 2]}, "target.scale"),
+    ({"scale": [1, 2, 3], "axis": 1}, "target.scale"),
+    ({"scale": np.ones((2, 4)), "axis": 1, "block_size": 3}, r"shape \[2, 4\].*\[4, 2\]"),
+    ({"scale": 1, "zero_point": 128}, "target.zero_point"),
+    ({"scale": 1, "zero_point": 0.5}, "zero_point holds 0.5"),
+    ({"scale": 1, "zero_point": 2**32}, "zero_point holds 4294967296"),
+    ({"axis": 2}, "axis"),
+    ({"axis": 1.0}, "axis is 1.0"),
+    ({"axis": 2**63}, "axis"),
+    ({"axis": 1, "block_size": 0}, "block_size"),
+    ({"block_shape": [2]}, "block_shape"),
+    ({"block_shape": [2, -1]}, "block_shape"),
+    ({"clamp": (1, 2, 3)}, "clamp"),
+    ({"clamp": (5, -5), "scale": 1}, "clamp"),
+    ({"symmetric": "no"}, "symmetric"),
+    ({"profile": "onxx"}, "onxx"),
+    ({"profile": "ncnn", "dtype": "uint8"}, "ncnn"),
+    ({"zeropoint": 1}, "no field 'zeropoint'"),
+    ({"dtype": "int7"}, "int7"),
+    ({"dtype": 8}, "dtype is 8"),
+    ({"dtype": "q8_0"}, "32"),
+    ({"begin": [0, 7]}, "begin"),
+    ({"begin": [2, 0], "size": [3, 6]}, "size"),
+    ({"size": [1]}, "size"),
+    ({"x": X.astype(complex)}, "complex128"),
+    ({"x": ["a"]}, "real numbers"),
+    ({"x": None}, "real numbers"),
+    ({"x": [[1], [2, 3]]}, "cannot be read as an array"),
+    ({"x": np.ma.masked_less(X, 0)}, "masked"),
+    ({"x": np.zeros((1,) * 9)}, "shape"),
+    ({"out": np.empty((4, 6), np.uint8)}, "out has dtype uint8"),
+    ({"out": np.empty((6, 4), np.int8)}, "out has shape"),
+    ({"out": np.empty((6, 4), np.int8).T}, "C-contiguous"),
+    ({"out": np.frombuffer(bytes(24), np.int8).reshape(4, 6)}, "writable"),
+    ({"out": X.ravel().view(np.int8)[:24].reshape(4, 6)}, "overlaps"),
+    ({"out": np.empty(11, np.uint8), "dtype": "int4"}, "out has 11 bytes"),
+    ({"timeout": "soon"}, "timeout"),
+]
+
+
+def refused(match):
+    return pytest.raises(ValueError, match=match, check=is_invalid_argument)
+
+
+def is_invalid_argument(error):
+    return isinstance(error, qw.Error) and error.code == grpc.StatusCode.INVALID_ARGUMENT
+
+
+@pytest.mark.parametrize(("arguments", "message"), QUANTIZE)
+def test_a_bad_argument_is_named_and_the_next_call_works(client, arguments, message):
+    with refused(message):
+        client.quantize(**{"x": X, "dtype": "int8"} | arguments)
+    assert client.quantize([2.0], "int8", scale=1).data.tolist() == [2]
+
+
+def test_each_operation_refuses_what_belongs_to_another(client):
+    with refused("must be a QuantizedTensor"):
+        client.dequantize(Q.data)
+    with refused("int8"):
+        client.dequantize(Q, "int8")
+    with refused("int8"):
+        client.cast(X, "int8")
+    with refused("source.scale"):
+        client.dequantize(qw.QuantizedTensor(Q.data, "int8"))
+
+
+@pytest.mark.parametrize("size", [0, 4095, 4097, 20_000])
+def test_packed_data_of_the_wrong_length_is_refused(client, tight_client, size):
+    q = qw.QuantizedTensor(bytes(size), "int4", shape=[8192], scale=1)
+    for c in (client, tight_client):
+        with refused("data|bytes"):
+            c.dequantize(q)
+    with refused("needs 4096"):
+        q.unpack()
+
+
+@pytest.mark.parametrize("count", [4999, 5001])
+def test_streamed_scales_must_match_the_groups(tight_client, count):
+    with refused("target.scale"):
+        tight_client.quantize(gaussian((5000, 2)), "int8", scale=np.ones(count), axis=0)
+
+
+def test_a_scale_that_turns_invalid_deep_in_a_stream_is_refused(tight_client):
+    scale = np.ones(5000)
+    scale[4321] = 0
+    with refused("target.scale"):
+        tight_client.quantize(gaussian((5000, 2)), "int8", scale=scale, axis=0)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (([200], "int8"), "data holds 200"),
+        (([0.5], "int8"), "data holds 0.5"),
+        ((b"abc", "int16"), "3 bytes"),
+        ((b"abcd", "int8", [5]), "needs 5"),
+        ((b"abcd", "int8", [-4]), "negative"),
+        ((b"abcd", "int4"), "shape is needed"),
+        ((np.zeros(4, np.int8), "int4", [4]), "packed"),
+        ((np.zeros(4, np.float32), "float8_e5m2"), "float32"),
+    ],
+)
+def test_codes_that_do_not_fit_their_type_or_shape_are_refused(arguments, message):
+    with refused(message):
+        qw.QuantizedTensor(*arguments, scale=1)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"address": ""}, "address"),
+        ({"address": "a:1,,b:1"}, "address"),
+        ({"address": "unix:"}, "address"),
+        ({"address": "http://127.0.0.1:50051"}, "HOST:PORT"),
+        ({"lane": "fast"}, "auto, stream, shared"),
+        ({"retries": -1}, "retries"),
+        ({"tls_cert": "client.pem"}, "together"),
+        ({"tls_ca": "missing.pem"}, "tls_ca cannot be read"),
+        ({"tls_ca": __file__}, "no certificate"),
+        ({"token_file": __file__}, "one line"),
+    ],
+)
+def test_a_bad_option_is_refused_before_connecting(options, message):
+    with refused(message):
+        qw.Client(**options)
+
+
+def test_errors_survive_pickling(tight_client):
+    for call in (lambda: qw.Encoding(8), lambda: tight_client.observe(np.zeros((2, 300)), axis=1)):
+        with pytest.raises(qw.Error) as caught:
+            call()
+        error, copy = caught.value, pickle.loads(pickle.dumps(caught.value))
+        assert (type(copy), str(copy), vars(copy)) == (type(error), str(error), vars(error))
+    assert copy.limit == "max_parameters"

@@ -1,0 +1,86 @@
+"""One client among threads, processes and replicas that come and go."""
+
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from oracle import assert_same, codes, eventually, gaussian, run_python
+
+import quantwire as qw
+
+
+def test_threads_share_a_client_and_each_sees_its_own_report(client):
+    def work(seed):
+        x = gaussian(1 + 150_000 * seed, seed)
+        expected = codes(x, 0.02)
+        for _ in range(3):
+            with pytest.raises(ValueError, match="scale"):
+                client.quantize(x, "int8", scale=0)
+            assert_same(client.quantize(x, "int8", scale=0.02).data, expected)
+            assert client.last_report.count == x.size
+
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(work, range(8)))
+
+
+def test_forked_children_and_their_parent_convert_at_once(server, lane):
+    code = """
+        c = qw.Client(sys.argv[1], lane=sys.argv[2])
+        def work(value):
+            x = np.full(2_000_000, value, np.float32)
+            return all((c.quantize(x, "int8", scale=1).data == value).all() for _ in range(5))
+        work(9)
+        children = []
+        for value in range(3):
+            if (child := os.fork()) == 0:
+                sys.exit(0 if work(value) else 1)
+            children.append(child)
+        print(work(9), [os.waitpid(child, 0)[1] for child in children], work(8))
+    """
+    assert run_python(code, server.unix_address, lane) == "True [0, 0, 0] True\n"
+
+
+@pytest.mark.parametrize("method", ["fork", "spawn"])
+def test_a_client_and_its_results_travel_through_a_process_pool(server, method):
+    code = """
+        import functools, multiprocessing
+        c = qw.Client(sys.argv[1])
+        c.quantize(np.ones(100_000), "int8")
+        with multiprocessing.get_context(sys.argv[2]).Pool(2) as pool:
+            work = functools.partial(c.quantize, dtype="int8", scale=1)
+            results = pool.map(work, [np.full(100_000, i) for i in range(4)])
+        print([int(c.dequantize(q).mean()) for q in results], results[0].report.lane)
+    """
+    assert run_python(code, server.unix_address, method) == "[0, 1, 2, 3] shared\n"
+
+
+@pytest.mark.parametrize("ending", ["terminate", "kill"])
+def test_no_call_fails_while_replicas_restart_in_turn(start_server, ending, lane):
+    servers = [start_server() for _ in range(2)]
+    addresses = [s.address if lane == "stream" else s.unix_address for s in servers]
+    x, stop, done = gaussian(1_500_000), threading.Event(), []
+    expected = codes(x, 0.02).astype("int8").tobytes()
+
+    def load():
+        while not stop.is_set():
+            done.append(client.quantize(x, "int8", scale=0.02).data.tobytes() == expected)
+
+    def wait_for_more_calls():
+        goal = len(done) + 6
+        eventually(lambda: len(done) >= goal or any(worker.done() for worker in workers))
+
+    with qw.Client(",".join(addresses), lane=lane) as client, ThreadPoolExecutor(2) as pool:
+        workers = [pool.submit(load) for _ in range(2)]
+        try:
+            for server, address in zip(servers, addresses, strict=True):
+                wait_for_more_calls()
+                getattr(server.process, ending)()
+                server.process.wait()
+                wait_for_more_calls()
+                start_server(f"--listen={address}")
+            wait_for_more_calls()
+        finally:
+            stop.set()
+    for worker in workers:
+        worker.result()
+    assert all(done)

@@ -1,0 +1,126 @@
+"""Runs the examples of the Python pages as they are written, but for the server's address."""
+
+import base64
+import json
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import ml_dtypes
+import numpy as np
+import pytest
+from oracle import assert_same, codes
+
+import quantwire as qw
+
+ROOT = Path(__file__).resolve().parents[2]
+DEMO = ROOT / "client" / "python" / "examples" / "demo.py"
+
+pytestmark = pytest.mark.usefixtures("server_on_path")
+
+
+@pytest.fixture
+def blocks(server, tmp_path, monkeypatch):
+    """`blocks(page, language)` gives a page's code, as pairs of heading and text."""
+    monkeypatch.chdir(tmp_path)
+
+    def read(page, language):
+        text = (ROOT / "docs" / page).read_text().replace("127.0.0.1:50051", server.address)
+        return [
+            (section.partition("\n")[0], code)
+            for section in text.split("\n## ")
+            for code in re.findall(rf"^```{language}\n(.*?)^```", section, re.M | re.S)
+        ]
+
+    return read
+
+
+def test_the_client_on_bare_stubs_is_short_and_exact(blocks):
+    [(_, code)], names = blocks("api.md", "python"), {}
+    exec(code, names)
+    assert len(code.splitlines()) <= 32
+    assert_same(names["scales"], np.abs(names["x"]).max(axis=1) / np.float32(127))
+    assert_same(names["codes"], codes(names["x"], names["scales"][:, None]))
+
+
+def test_the_grpcurl_call_gives_what_the_page_says(blocks):
+    [(_, command)] = blocks("api.md", "sh")
+    reply = json.loads(subprocess.check_output(["sh", "-c", command]))
+    assert (reply["data"], list(base64.b64decode(reply["data"]))) == ("AQJ/", [1, 2, 127])
+    assert reply["report"] == {"count": "3", "clippedHigh": "1"}
+
+
+def test_the_encoding_file_of_the_page_loads(blocks, client):
+    [(_, text)] = blocks("api.md", "json")
+    Path("e.json").write_text(text)
+    assert client.quantize([[1, 1]], qw.Encoding.load("e.json")).data.tolist() == [[178, 5]]
+
+
+def test_the_python_page_runs(blocks, capsys):
+    names = {}
+    for _, code in blocks("python.md", "python"):
+        exec(code, names)
+    assert_same(names["codes"], codes(names["x"], 0.02))
+    assert re.search(r"target\.scale.* 3 .* 384", capsys.readouterr().out)
+
+
+def check_pixels(frame, mean, std, q, **_):
+    values = frame * (1 / (255 * std)).astype("f4") + (-mean / std).astype("f4")
+    np.testing.assert_allclose(values, (frame / 255 - mean) / std, atol=1e-6)
+    assert_same(q.data, codes(values[128:352, 208:432], 0.0187, -14))
+
+
+def check_tokens(activations, q, **_):
+    assert_same(q.scale, np.abs(activations).max(axis=2, keepdims=True) / np.float32(127))
+    assert_same(q.data, codes(activations, q.scale))
+
+
+def check_tiles(weights, q, **_):
+    for i, j in np.ndindex(4, 3):
+        tile = np.s_[128 * i : 128 * (i + 1), 128 * j : 128 * (j + 1)]
+        assert q.scale[i, j] == np.abs(weights[tile]).max() / np.float32(448)
+        assert_same(q.data[tile], (weights[tile] / q.scale[i, j]).astype(ml_dtypes.float8_e4m3fn))
+
+
+def check_blocks(blocks, q, **_):
+    parsed = np.frombuffer(blocks, [("d", "<f2"), ("codes", "i1", 32)])
+    values = (parsed["d"].astype("f4")[:, None] * parsed["codes"]).reshape(64, 2, 128)
+    scale = (np.abs(values).max(axis=2) / np.float32(7)).astype("f2").astype("f4")
+    assert_same(q.scale, scale)
+    assert_same(q.unpack(), codes(values, scale[..., None], 0, "int4").reshape(64, 256))
+
+
+def check_accumulators(sums, scale, bias, y, **_):
+    assert_same(y, sums.astype("f4") * scale.astype("f4") + bias.astype("f4"))
+
+
+def test_each_recipe_gives_what_numpy_does(blocks):
+    (_, setup), *recipes = blocks("recipes.md", "python")
+    checks = (check_pixels, check_tokens, check_tiles, check_blocks, check_accumulators)
+    for (_, code), check in zip(recipes, checks, strict=True):
+        names = {}
+        exec(setup + code, names)
+        names["c"].close()
+        check(**names)
+
+
+def demo(*arguments):
+    return subprocess.run([sys.executable, DEMO, *arguments], capture_output=True, text=True)
+
+
+def test_the_demo_shows_the_sample():
+    result = demo()
+    assert result.returncode == 0, result.stderr
+    assert re.search(r"(scalar|avx2|avx512|neon), \d+ threads", result.stdout)
+    assert re.search(r"int8, one scale +36,872 +4\.0x .* dB +0 +0\n", result.stdout)
+    assert result.stdout.count("GB/s") == 3
+
+
+@pytest.mark.parametrize("content", [None, b"", b"1,2,3\n", b"\x93NUMPY\x01"])
+def test_the_demo_names_a_file_that_it_cannot_read(tmp_path, content):
+    if content is not None:
+        (tmp_path / "my data.npy").write_bytes(content)
+    result = demo(tmp_path / "my data.npy")
+    assert result.returncode == 1
+    assert re.fullmatch(r".*my data\.npy is not a readable \.npy file.*\n", result.stderr)
