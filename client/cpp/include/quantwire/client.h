@@ -1,0 +1,181 @@
+// The client of the quantwire service. One client serves any number of threads.
+//
+//   absl::StatusOr<Client> client = Client::Connect("127.0.0.1:50051");
+//   absl::StatusOr<Tensor> q = client->Quantize(View(x, {4, 768}), {.dtype = "int8", .axis = 0});
+//   absl::StatusOr<Tensor> y = client->Dequantize(*q);
+//
+// A failure has the gRPC status's code and message.
+
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <stop_token>
+#include <string>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "absl/time/time.h"
+#include "quantwire/encoding.h"
+#include "quantwire/stream.h"
+#include "quantwire/tensor.h"
+
+namespace quantwire {
+
+namespace internal {
+class Connection;
+}  // namespace internal
+
+struct ClientOptions {
+  // kAuto uses shared memory on a Unix socket for all but small tensors, where it can be had.
+  Lane lane = Lane::kAuto;
+  // How often to try again, with backoff, when a server is away or busy.
+  int retries = 4;
+  // Use TLS with the system's roots. Any of the next four turns TLS on too.
+  bool tls = false;
+  // Paths of PEM files: the roots to trust, and this client's certificate and key.
+  std::string tls_ca{};
+  std::string tls_cert{};
+  std::string tls_key{};
+  // The name to expect in the server's certificate, if not the address's.
+  std::string tls_server_name{};
+  // The path of a bearer token, which is read for each call.
+  std::string token_file{};
+};
+
+struct CallOptions {
+  // For the whole call, retries included.
+  absl::Duration timeout = absl::InfiniteDuration();
+  // Cancels the call from another thread.
+  std::stop_token stop{};
+};
+
+struct ConvertOptions {
+  // The slice to convert. Empty means from 0, and to the end.
+  Shape begin{};
+  Shape size{};
+  // Fill in `Report::error`.
+  bool measure_error = false;
+  // Where to write the result, in place of new memory or the sink's `data`. It may be longer than
+  // the result, and must not overlap the input.
+  std::optional<MutableBytes> out{};
+  absl::Duration timeout = absl::InfiniteDuration();
+  std::stop_token stop{};
+};
+
+struct ObserveOptions {
+  // The groups to keep statistics for, as in `Encoding`.
+  std::optional<int64_t> axis{};
+  std::optional<int64_t> block_size{};
+  Shape block_shape{};
+  Shape begin{};
+  Shape size{};
+  absl::Duration timeout = absl::InfiniteDuration();
+  std::stop_token stop{};
+};
+
+struct CalibrateOptions {
+  std::string method = "minmax";
+  // Accept statistics without a finite value, and give each group a scale of 1.
+  bool allow_empty = false;
+  absl::Duration timeout = absl::InfiniteDuration();
+  std::stop_token stop{};
+};
+
+// The range of each group's finite values.
+struct Statistics {
+  std::optional<int64_t> axis{};
+  std::optional<int64_t> block_size{};
+  Shape block_shape{};
+  // Of `min` and `max`.
+  Shape parameter_shape{};
+  std::vector<float> min{};
+  std::vector<float> max{};
+  int64_t count = 0;
+  int64_t nan_count = 0;
+  int64_t infinite_count = 0;
+
+  // Adds the statistics of another tensor with the same groups.
+  absl::Status Merge(const Statistics& other);
+
+  bool operator==(const Statistics&) const = default;
+};
+
+// As `GetCapabilitiesResponse` in proto/quantwire/v1/quantizer.proto.
+struct Capabilities {
+  struct Type {
+    std::string name;
+    int unit_elements = 1;
+    int unit_bytes = 1;
+  };
+  struct Profile {
+    std::string name;
+    std::string covers;
+  };
+  struct Limits {
+    int64_t max_message_size = 0;
+    int64_t max_parameters = 0;
+    int64_t max_group_span = 0;
+    int64_t max_region_size = 0;
+  };
+
+  std::string version;
+  std::string isa;
+  int threads = 0;
+  std::vector<Type> types;
+  std::vector<Profile> profiles;
+  Limits limits;
+};
+
+// Copies share their connections. A forked child cannot use its parent's client.
+class Client {
+ public:
+  // `address` is "HOST:PORT" or "unix:PATH", or several of those with commas between. Calls take
+  // turns over them, and over the addresses of a host name. No server is reached until a call.
+  static absl::StatusOr<Client> Connect(const std::string& address,
+                                        const ClientOptions& options = {});
+
+  // A target with neither scale nor multiplier has them computed.
+  absl::StatusOr<Tensor> Quantize(const Tensor& x, const Encoding& target,
+                                  const ConvertOptions& options = {}) const;
+  // Follows the profile in `q.encoding`.
+  absl::StatusOr<Tensor> Dequantize(const Tensor& q, const std::string& dtype = "float32",
+                                    const ConvertOptions& options = {}) const;
+  absl::StatusOr<Tensor> Requantize(const Tensor& q, const Encoding& target,
+                                    const ConvertOptions& options = {}) const;
+  absl::StatusOr<Tensor> Cast(const Tensor& x, const std::string& dtype,
+                              const ConvertOptions& options = {}) const;
+
+  // Any of the four, from a source to a sink in fixed memory. The result has all but the bytes and
+  // parameters that came from a source or went to a sink. Without `sink.data` it has the bytes too.
+  absl::StatusOr<Tensor> Convert(const TensorSource& input, const Target& target,
+                                 const TensorSink& sink, const ConvertOptions& options = {}) const;
+  absl::StatusOr<Tensor> Convert(const Tensor& input, const Target& target, const TensorSink& sink,
+                                 const ConvertOptions& options = {}) const;
+
+  absl::StatusOr<Statistics> Observe(const Tensor& x, const ObserveOptions& options = {}) const;
+  absl::StatusOr<Statistics> Observe(const TensorSource& input,
+                                     const ObserveOptions& options = {}) const;
+
+  // Completes `target` with parameters. One that names no groups takes those of the statistics.
+  absl::StatusOr<Encoding> Calibrate(const Statistics& statistics, const Encoding& target,
+                                     const CalibrateOptions& options = {}) const;
+
+  // `size` bytes of unspecified contents: shared memory where that lane can be had, so that an
+  // input or an `out` inside them is never copied, and ordinary memory otherwise.
+  absl::StatusOr<Buffer> Empty(int64_t size, const CallOptions& options = {}) const;
+
+  absl::StatusOr<Capabilities> GetCapabilities(const CallOptions& options = {}) const;
+
+  // OK if the standard health service says that the server is serving.
+  absl::Status Health(const CallOptions& options = {}) const;
+
+ private:
+  explicit Client(std::shared_ptr<internal::Connection> connection);
+
+  std::shared_ptr<internal::Connection> connection_;
+};
+
+}  // namespace quantwire

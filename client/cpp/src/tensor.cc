@@ -1,0 +1,151 @@
+#include "quantwire/tensor.h"
+
+#include <algorithm>
+#include <bit>
+#include <climits>
+#include <cmath>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "client/cpp/src/messages.h"
+
+namespace quantwire {
+namespace {
+
+static_assert(std::endian::native == std::endian::little, "values are sent as they lie in memory");
+
+// The types that scales are stored in. Scales arrive already rounded to them, so these only move
+// bits, and `narrow` gives something else for any other value.
+struct ScaleType {
+  const char* name;
+  size_t size;
+  uint32_t (*narrow)(float);
+  float (*widen)(uint32_t);
+};
+
+constexpr ScaleType kScaleTypes[] = {
+    {"bfloat16", 2, [](float x) { return std::bit_cast<uint32_t>(x) >> 16; },
+     [](uint32_t code) { return std::bit_cast<float>(code << 16); }},
+    // Scaling by 2^112 moves between the two exponent biases, subnormals included.
+    {"float16", 2,
+     [](float x) {
+       const auto bits = std::bit_cast<uint32_t>(x * 0x1p-112F);
+       return (bits >> 16 & 0x8000) | (bits >> 13 & 0x7fff);
+     },
+     [](uint32_t code) {
+       const uint32_t special = (code & 0x7c00) == 0x7c00 ? 0x7f800000 : 0;
+       return std::bit_cast<float>((code & 0x8000) << 16 | (code & 0x7fff) << 13 | special) *
+              0x1p112F;
+     }},
+    {"float8_e8m0fnu", 1, [](float x) { return std::bit_cast<uint32_t>(x) >> 23 & 0xff; },
+     [](uint32_t code) {
+       return code == 0xff ? NAN : std::ldexp(1.0F, static_cast<int>(code) - 127);
+     }},
+};
+
+struct PackedType {
+  const char* name;
+  int bits;
+  bool is_signed = false;
+  bool first_is_high = false;
+};
+
+constexpr PackedType kPackedTypes[] = {
+    {"int4", 4, true}, {"uint4", 4},         {"int2", 2, true},       {"uint2", 2},
+    {"mxfp4", 4},      {"float4_e2m1fn", 4}, {"nf4", 4, false, true},
+};
+
+template <class Type, size_t N>
+const Type* Find(const Type (&types)[N], const std::string& name) {
+  const Type* found = std::find_if(types, types + N, [&](const Type& t) { return name == t.name; });
+  return found == types + N ? nullptr : found;
+}
+
+// The scales as values of `type`, or nothing if that would change one.
+std::string Narrow(const std::vector<float>& scales, const ScaleType& type) {
+  std::string bytes;
+  bytes.reserve(scales.size() * type.size);
+  for (const float scale : scales) {
+    const uint32_t code = type.narrow(scale);
+    const float back = type.widen(code);
+    if (back != scale && !(std::isnan(back) && std::isnan(scale))) return {};
+    bytes.append(reinterpret_cast<const char*>(&code), type.size);
+  }
+  return bytes;
+}
+
+}  // namespace
+
+absl::StatusOr<std::vector<int8_t>> Tensor::Unpack() const {
+  const PackedType* type = Find(kPackedTypes, encoding.dtype);
+  if (type == nullptr) {
+    const auto name = [](std::string* out, const PackedType& t) { *out += t.name; };
+    return absl::InvalidArgumentError(absl::StrCat("dtype is \"", encoding.dtype,
+                                                   "\", but the types that unpack are ",
+                                                   absl::StrJoin(kPackedTypes, ", ", name)));
+  }
+  double count = 1;
+  for (const int64_t length : shape) count *= length < 0 ? NAN : static_cast<double>(length);
+  if (std::ceil(count * type->bits / 8) != static_cast<double>(data.size())) {
+    return absl::InvalidArgumentError(absl::StrCat("data has ", data.size(),
+                                                   " bytes, which do not hold ", type->name,
+                                                   " of shape [", absl::StrJoin(shape, ", "), "]"));
+  }
+  const int mask = (1 << type->bits) - 1;
+  const int sign = type->is_signed ? 1 << (type->bits - 1) : 0;
+  const size_t flip = type->first_is_high ? 8 - type->bits : 0;
+  std::vector<int8_t> codes(static_cast<size_t>(count));
+  for (size_t i = 0, bit = 0; i < codes.size(); ++i, bit += type->bits) {
+    const int code = std::to_integer<int>(data[bit / 8]) >> (bit % 8 ^ flip) & mask;
+    codes[i] = static_cast<int8_t>((code ^ sign) - sign);
+  }
+  return codes;
+}
+
+absl::StatusOr<std::string> Tensor::ToBytes() const {
+  v1::QuantizedTensor message;
+  internal::Assign(message.mutable_shape(), shape);
+  *message.mutable_encoding() = internal::ToProto(encoding);
+  if (const ScaleType* type = Find(kScaleTypes, encoding.scale_dtype)) {
+    message.set_narrow_scale(Narrow(encoding.scale, *type));
+    if (!message.narrow_scale().empty()) message.mutable_encoding()->clear_scale();
+  }
+  constexpr size_t kTagAndLength = 6;
+  if (const size_t size = message.ByteSizeLong() + kTagAndLength + data.size(); size > INT_MAX) {
+    return absl::ResourceExhaustedError(
+        absl::StrCat("the tensor takes ", size, " bytes, but a message holds less than 2 GiB"));
+  }
+  message.mutable_data()->assign(values<char>().begin(), values<char>().end());
+  return message.SerializeAsString();
+}
+
+absl::StatusOr<Tensor> Tensor::FromBytes(std::string_view bytes) {
+  auto message = std::make_shared<v1::QuantizedTensor>();
+  if (bytes.size() > INT_MAX ||
+      !message->ParseFromArray(bytes.data(), static_cast<int>(bytes.size())) ||
+      message->encoding().dtype().empty()) {
+    return absl::InvalidArgumentError("the bytes are not a whole QuantizedTensor message");
+  }
+  Encoding encoding = internal::FromProto(message->encoding());
+  if (const std::string& narrow = message->narrow_scale(); !narrow.empty()) {
+    const ScaleType* type = Find(kScaleTypes, encoding.scale_dtype);
+    if (type == nullptr || narrow.size() % type->size != 0 || !encoding.scale.empty()) {
+      return absl::InvalidArgumentError(
+          absl::StrCat("narrow_scale has ", narrow.size(),
+                       " bytes, but must hold whole values of scale_dtype \"", encoding.scale_dtype,
+                       "\" in place of encoding.scale"));
+    }
+    encoding.scale.reserve(narrow.size() / type->size);
+    for (size_t at = 0; at < narrow.size(); at += type->size) {
+      uint32_t code = 0;
+      narrow.copy(reinterpret_cast<char*>(&code), type->size, at);
+      encoding.scale.push_back(type->widen(code));
+    }
+  }
+  return Tensor{.shape = internal::ToVector(message->shape()),
+                .encoding = std::move(encoding),
+                .data = std::as_bytes(std::span(message->data())),
+                .owner = message};
+}
+
+}  // namespace quantwire
