@@ -11,7 +11,7 @@ import (
 
 const (
 	firstPause   = 100 * time.Millisecond
-	longestPause = 5 * time.Second
+	longestPause = 2 * time.Second
 )
 
 // retry runs attempt until it succeeds, fails for good or has used up the retries. Before each

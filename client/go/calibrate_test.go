@@ -1,0 +1,78 @@
+package quantwire_test
+
+import (
+	"bytes"
+	"io"
+	"math"
+	"slices"
+	"testing"
+
+	"google.golang.org/grpc/codes"
+
+	quantwire "github.com/quantwire/quantwire/client/go"
+)
+
+func TestMergedStatisticsEqualThoseOfTheWhole(t *testing.T) {
+	values, columns := noise(1, 900*70), quantwire.Granularity{Axis: new(1)}
+	values[5], values[len(values)-1] = float32(math.NaN()), float32(math.Inf(1))
+	onEachLane(t, tight, func(t *testing.T, c *quantwire.Client) {
+		x := quantwire.FromSlice(values, 900, 70)
+		whole := must(c.Observe(t.Context(), x, columns))(t)
+		equal(t, "counts", []int64{whole.Count, whole.NaNCount, whole.InfiniteCount}, []int64{900 * 70, 1, 1})
+		top := must(c.Observe(t.Context(), x, columns, quantwire.Slice(nil, []int{7, 70})))(t)
+		rest := must(c.Observe(t.Context(), quantwire.FromSlice(values[7*70:], 893, 70), columns))(t)
+		equal(t, "merged", must(top.Merge(rest))(t), whole)
+
+		to := must(c.Calibrate(t.Context(), whole, encoding{DType: "uint8"}, quantwire.Method("minmax")))(t)
+		equal(t, "encoding", to, must(c.Quantize(t.Context(), x, encoding{DType: "uint8", Axis: new(1)}))(t).Encoding)
+	})
+}
+
+func TestStatisticsOfOtherGroupsAreRefused(t *testing.T) {
+	c, x := connect(t, standard.tcp, quantwire.Options{}), quantwire.FromSlice(noise(1, 9), 3, 3)
+	rows := must(c.Observe(t.Context(), x, quantwire.Granularity{Axis: new(0)}))(t)
+	for _, groups := range []quantwire.Granularity{{}, {Axis: new(1)}} {
+		_, err := rows.Merge(must(c.Observe(t.Context(), x, groups))(t))
+		refused(t, err, codes.InvalidArgument, "cannot be merged")
+	}
+	_, err := c.Calibrate(t.Context(), rows, encoding{DType: "int8", Axis: new(1)})
+	refused(t, err, codes.InvalidArgument, "Axis")
+	_, err = c.Calibrate(t.Context(), rows, encoding{DType: "int8"}, quantwire.Method("guess"))
+	refused(t, err, codes.InvalidArgument, "guess")
+}
+
+func TestCalibratesMoreGroupsThanFitInAMessage(t *testing.T) {
+	c := connect(t, standard.unix, quantwire.Options{})
+	// The last part is one group, and the one before has no finite value.
+	values := slices.Concat(noise(1, 1<<18), slices.Repeat([]float32{float32(math.NaN())}, 1<<18), []float32{3})
+	x := quantwire.FromSlice(values)
+	statistics := must(c.Observe(t.Context(), x, quantwire.Granularity{Axis: new(0)}))(t)
+	for _, dtype := range []string{"int8", "uint8"} {
+		want := must(c.Quantize(t.Context(), x, encoding{DType: dtype, Axis: new(0)}))(t).Encoding
+		equal(t, dtype, must(c.Calibrate(t.Context(), statistics, encoding{DType: dtype}))(t), want)
+	}
+}
+
+func TestCalibratingWithoutAFiniteValueIsRefusedButQuantizingIsNot(t *testing.T) {
+	c := connect(t, tight.tcp, quantwire.Options{})
+	x := quantwire.FromSlice(slices.Repeat([]float32{float32(math.NaN())}, 1<<19))
+	_, err := c.Calibrate(t.Context(), must(c.Observe(t.Context(), x, quantwire.Granularity{}))(t), encoding{DType: "int8"})
+	refused(t, err, codes.InvalidArgument, "finite")
+	equal(t, "scale", must(c.Quantize(t.Context(), x, encoding{DType: "int8"}))(t).Encoding.Scale, []float32{1})
+}
+
+func TestAGroupPastTheSpanLimitIsCalibratedUnseenUnderTheSourcesProfile(t *testing.T) {
+	s := startServer(t, "--max-group-span=4096")
+	c, x := connect(t, s.tcp, quantwire.Options{}), quantwire.FromSlice(noise(1, 1<<19))
+	x.Encoding.Profile = "pytorch"
+	want := must(connect(t, standard.tcp, quantwire.Options{}).Quantize(t.Context(), x, encoding{DType: "int8"}))(t)
+
+	// The tensor starts where the reader stands, as it does in a file with a header.
+	file := bytes.NewReader(slices.Concat([]byte("header"), x.Data))
+	must(file.Seek(6, io.SeekStart))(t)
+	equal(t, "result", must(c.Quantize(t.Context(), streamOf(x, file), encoding{DType: "int8"}))(t), want)
+	equal(t, "calls of Calibrate", s.metric(t, "grpc_server_started_total", `"Calibrate"`), 1)
+
+	_, err := c.Quantize(t.Context(), streamOf(x, bytes.NewBuffer(x.Data)), encoding{DType: "int8"})
+	refused(t, err, codes.ResourceExhausted, "io.Seeker")
+}
