@@ -8,6 +8,7 @@ test_cpp() { ctest --test-dir "$1" --output-on-failure --no-tests=error --timeou
 test_python() {
   need_test_venv
   need_grpcurl
+  need_go
   pytest -q "$@"
 }
 
