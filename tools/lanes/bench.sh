@@ -9,4 +9,5 @@ source tools/lib/peers.sh
 
 build_tests
 need_peers
+need_go
 python tests/bench/run.py "$@"
