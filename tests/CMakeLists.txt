@@ -1,2 +1,6 @@
 find_package(GTest REQUIRED)
 add_subdirectory(bench/kernel_shim)
+
+if(QUANTWIRE_SERVICE)
+  add_subdirectory(bench/cpp_client)
+endif()

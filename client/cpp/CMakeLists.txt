@@ -16,12 +16,9 @@ add_library(
   src/shared_lane.cc
   src/tensor.cc
   src/upload.cc)
-add_library(quantwire::client ALIAS quantwire_client)
 # Reading the gRPC and Protobuf headers takes longer than compiling any of these files.
-set_target_properties(quantwire_client PROPERTIES EXPORT_NAME client UNITY_BUILD ON
-                                                  UNITY_BUILD_BATCH_SIZE 0)
+set_target_properties(quantwire_client PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 set_source_files_properties(src/encoding.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
-target_compile_features(quantwire_client PUBLIC cxx_std_20)
 target_include_directories(quantwire_client
                            PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
 target_link_libraries(
@@ -29,9 +26,3 @@ target_link_libraries(
   PUBLIC absl::status absl::statusor absl::time
   PRIVATE quantwire_proto absl::cleanup absl::cord absl::strings
           $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
-
-# Never built: it gives clang-tidy and editors the compile command of each file by itself.
-get_target_property(sources quantwire_client SOURCES)
-list(REMOVE_ITEM sources src/encoding.cc)
-add_library(quantwire_client_files OBJECT EXCLUDE_FROM_ALL ${sources})
-target_link_libraries(quantwire_client_files PRIVATE quantwire_client quantwire_proto)
