@@ -1,3 +1,34 @@
-add_library(quantwire_kernels INTERFACE)
-target_include_directories(quantwire_kernels INTERFACE include)
-target_link_libraries(quantwire_kernels INTERFACE absl::status absl::statusor)
+add_library(
+  quantwire_kernels STATIC
+  calibrate.cc catalog.cc converter.cc engine.cc error_meter.cc errors.cc grid.cc observer.cc
+  parameter_feed.cc parameter_window.cc plan.cc plan_shape.cc ranges.cc reader.cc scales.cc slice.cc
+  tile_decoder.cc transcoder.cc isa/scalar.cc)
+
+# Most of these files take longer to read their headers than to compile.
+set_target_properties(quantwire_kernels PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 9)
+set_source_files_properties(isa/scalar.cc isa/avx2.cc isa/avx512.cc isa/neon.cc
+                            PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+
+# Only these files may use a wider instruction set; the engine checks the CPU before it calls them.
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  target_sources(quantwire_kernels PRIVATE isa/avx2.cc isa/avx512.cc)
+  set(avx2 -mavx2 -mfma -mf16c)
+  set(avx512 ${avx2} -mavx512f -mavx512bw -mavx512dq -mavx512vl)
+  # GCC 12 warns of the undefined vectors inside its own intrinsics.
+  if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+    list(APPEND avx512 -Wno-uninitialized -Wno-maybe-uninitialized)
+  endif()
+  set_source_files_properties(isa/avx2.cc PROPERTIES COMPILE_OPTIONS "${avx2}")
+  set_source_files_properties(isa/avx512.cc PROPERTIES COMPILE_OPTIONS "${avx512}")
+elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
+  target_sources(quantwire_kernels PRIVATE isa/neon.cc)
+endif()
+
+# Nothing reads the floating-point exception flags, and saying so lets plain loops vectorize. It
+# changes no result.
+target_compile_options(quantwire_kernels PRIVATE $<$<CONFIG:Release>:-O3> -fno-trapping-math
+                                                 -Wno-missing-field-initializers)
+target_include_directories(quantwire_kernels
+                           PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
+target_link_libraries(quantwire_kernels PUBLIC absl::status absl::statusor
+                      PRIVATE absl::cord absl::strings TBB::tbb)

@@ -5,7 +5,6 @@
 
 #pragma once
 
-#include <functional>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -36,11 +35,7 @@ class Engine {
   std::string_view isa() const;
   int threads() const;
 
-  // Runs `task` on one of the engine's threads, for callers that must not block their own. The
-  // task may convert, but must not wait for anything else, and must end before the engine does.
-  void Enqueue(std::function<void()> task) const;
-
-  struct Impl;
+  class Impl;
   const Impl& impl() const { return *impl_; }
 
  private:

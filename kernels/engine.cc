@@ -1,0 +1,143 @@
+#include "quantwire/kernels/engine.h"
+
+#include <algorithm>
+#include <cstdint>
+#include <fstream>
+#include <optional>
+#include <utility>
+
+#include "absl/strings/str_join.h"
+#include "kernels/engine_impl.h"
+#include "kernels/errors.h"
+#include "oneapi/tbb/global_control.h"
+#include "oneapi/tbb/info.h"
+#include "oneapi/tbb/parallel_for.h"
+#include "oneapi/tbb/task_arena.h"
+
+namespace quantwire::kernels {
+namespace {
+
+constexpr int kMaxThreads = 1024;
+
+// Waking a thread takes about as long as converting half a piece.
+constexpr int64_t kMinPieceElements = int64_t{1} << 18;
+
+// More pieces than threads, so that one that starts late or is descheduled holds nothing up.
+constexpr int64_t kPiecesPerThread = 16;
+
+struct Isa {
+  std::string_view name;
+  const Loops* loops;
+};
+
+std::vector<Isa> RunnableIsas() {
+  std::vector<Isa> isas = {{"scalar", &kScalarLoops}};
+#ifdef __x86_64__
+  // These also check that the operating system saves the wider registers. Every CPU with AVX2 and
+  // FMA has F16C.
+  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) {
+    isas.push_back({"avx2", &kAvx2Loops});
+    if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
+        __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl")) {
+      isas.push_back({"avx512", &kAvx512Loops});
+    }
+  }
+#elif defined(__aarch64__)
+  isas.push_back({"neon", &kNeonLoops});
+#endif
+  return isas;
+}
+
+// oneTBB knows the affinity mask, but older versions ignore a container's CPU quota.
+int AvailableCpus() {
+  int64_t cpus = tbb::info::default_concurrency();
+  int64_t quota = 0;
+  int64_t period = 0;
+  // "max 100000" means no quota, and fails to parse.
+  if (std::ifstream("/sys/fs/cgroup/cpu.max") >> quota >> period && quota > 0 && period > 0) {
+    cpus = std::min(cpus, (quota + period - 1) / period);
+  }
+  return static_cast<int>(cpus);
+}
+
+}  // namespace
+
+struct Engine::Impl::Pool {
+  explicit Pool(int threads) : arena(threads, 0) {
+    // oneTBB starts no more workers than the machine has CPUs, unless it is told to.
+    if (threads > tbb::info::default_concurrency()) {
+      more_workers.emplace(tbb::global_control::max_allowed_parallelism, threads + 1);
+    }
+  }
+
+  std::optional<tbb::global_control> more_workers;
+  tbb::task_arena arena;
+};
+
+Engine::Impl::Impl(std::string_view isa, const Loops& loops, int threads)
+    : isa_(isa), loops_(&loops), threads_(threads), pool_(std::make_unique<Pool>(threads)) {}
+
+Engine::Impl::~Impl() = default;
+
+int64_t Engine::Impl::PiecesFor(int64_t elements) const {
+  if (threads_ == 1) return 1;
+  return std::clamp<int64_t>(elements / kMinPieceElements, 1, threads_ * kPiecesPerThread);
+}
+
+void Engine::Impl::ForEachPiece(int64_t pieces, absl::FunctionRef<void(int64_t)> work) const {
+  if (pieces == 1) {
+    work(0);
+    return;
+  }
+  pool_->arena.execute([&] {
+    // Isolated, so that a caller never picks up another call's pieces while it waits.
+    tbb::this_task_arena::isolate(
+        [&] { tbb::parallel_for(int64_t{0}, pieces, work, tbb::simple_partitioner()); });
+  });
+}
+
+void Engine::Impl::Split(int64_t first, int64_t end, int64_t multiple,
+                         absl::FunctionRef<void(int64_t, int64_t)> work) const {
+  if (first >= end) return;
+  const int64_t wanted = PiecesFor(end - first);
+  if (wanted == 1) {
+    work(first, end);
+    return;
+  }
+  const int64_t length = ((end - first - 1) / wanted / multiple + 1) * multiple;
+  ForEachPiece((end - first - 1) / length + 1, [&](int64_t i) {
+    work(first + i * length, std::min(end, first + (i + 1) * length));
+  });
+}
+
+absl::StatusOr<Engine> Engine::Create(const Options& options) {
+  if (options.threads < 0 || options.threads > kMaxThreads) {
+    return Invalid("threads is ", options.threads, ", but must be from 1 to ", kMaxThreads,
+                   ", or 0 for every available CPU");
+  }
+  const std::vector<Isa> isas = RunnableIsas();
+  const auto isa =
+      options.isa == "auto" ? isas.end() - 1 : std::ranges::find(isas, options.isa, &Isa::name);
+  if (isa == isas.end()) {
+    return Invalid("isa is ", Quote(options.isa), ", but this CPU runs: auto, ",
+                   absl::StrJoin(SupportedIsas(), ", "));
+  }
+  const int threads = options.threads == 0 ? AvailableCpus() : options.threads;
+  return Engine(std::make_unique<Impl>(isa->name, *isa->loops, threads));
+}
+
+std::vector<std::string> Engine::SupportedIsas() {
+  std::vector<std::string> names;
+  for (const Isa& isa : RunnableIsas()) names.emplace_back(isa.name);
+  return names;
+}
+
+Engine::Engine(std::unique_ptr<Impl> impl) : impl_(std::move(impl)) {}
+Engine::Engine(Engine&& other) noexcept = default;
+Engine& Engine::operator=(Engine&& other) noexcept = default;
+Engine::~Engine() = default;
+
+std::string_view Engine::isa() const { return impl_->isa(); }
+int Engine::threads() const { return impl_->threads(); }
+
+}  // namespace quantwire::kernels

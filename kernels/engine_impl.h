@@ -1,0 +1,43 @@
+// The engine from the inside: its loops, and splitting work among its threads.
+
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string_view>
+
+#include "absl/functional/function_ref.h"
+#include "kernels/loops/loops.h"
+#include "quantwire/kernels/engine.h"
+
+namespace quantwire::kernels {
+
+class Engine::Impl {
+ public:
+  Impl(std::string_view isa, const Loops& loops, int threads);
+  ~Impl();
+
+  std::string_view isa() const { return isa_; }
+  const Loops& loops() const { return *loops_; }
+  int threads() const { return threads_; }
+
+  // How many pieces this many elements are worth splitting into.
+  int64_t PiecesFor(int64_t elements) const;
+
+  // Calls work(i) for each i below `pieces`, and waits. A single piece runs on the calling thread.
+  void ForEachPiece(int64_t pieces, absl::FunctionRef<void(int64_t)> work) const;
+
+  // Calls work(from, to) for pieces of [first, end), cut at multiples of `multiple` from `first`.
+  void Split(int64_t first, int64_t end, int64_t multiple,
+             absl::FunctionRef<void(int64_t, int64_t)> work) const;
+
+ private:
+  struct Pool;
+
+  std::string_view isa_;
+  const Loops* loops_;
+  int threads_;
+  std::unique_ptr<Pool> pool_;
+};
+
+}  // namespace quantwire::kernels

@@ -1,0 +1,112 @@
+// The vector layer on AVX-512 F, BW, DQ and VL. scalar.h says what each operation means.
+
+#pragma once
+
+#include <immintrin.h>
+
+#include <cstdint>
+#include <type_traits>
+
+#define QUANTWIRE_ISA avx512
+
+namespace quantwire::kernels::avx512 {
+
+inline constexpr int kLanes = 16;
+inline constexpr bool kFastFma = true;
+
+using Floats = float __attribute__((vector_size(64)));
+using Words = uint32_t __attribute__((vector_size(64)));
+using Mask = __mmask16;
+
+inline __m512i Raw(Words x) { return __builtin_bit_cast(__m512i, x); }
+inline Words Wrap(__m512i x) { return __builtin_bit_cast(Words, x); }
+
+inline Mask Less(Floats a, Floats b) { return _mm512_cmp_ps_mask(a, b, _CMP_LT_OQ); }
+inline Mask Equal(Floats a, Floats b) { return _mm512_cmp_ps_mask(a, b, _CMP_EQ_OQ); }
+inline Mask EitherNan(Floats a, Floats b) { return _mm512_cmp_ps_mask(a, b, _CMP_UNORD_Q); }
+inline bool Any(Mask a, Mask b) { return _kortestz_mask16_u8(a, b) == 0; }
+inline Floats Select(Mask mask, Floats yes, Floats no) {
+  return _mm512_mask_blend_ps(mask, no, yes);
+}
+inline Words CountIf(Mask mask, Words counts) {
+  return Wrap(_mm512_mask_sub_epi32(Raw(counts), mask, Raw(counts), _mm512_set1_epi32(-1)));
+}
+
+inline Floats Min(Floats a, Floats b) { return _mm512_min_ps(a, b); }
+inline Floats Max(Floats a, Floats b) { return _mm512_max_ps(a, b); }
+inline Floats Fma(Floats a, Floats b, Floats c) { return _mm512_fmadd_ps(a, b, c); }
+inline Floats Truncate(Floats x) {
+  return _mm512_roundscale_ps(x, _MM_FROUND_TO_ZERO | _MM_FROUND_NO_EXC);
+}
+inline Floats ToFloats(Words x) { return _mm512_cvtepi32_ps(Raw(x)); }
+inline Words ToWords(Floats x) { return Wrap(_mm512_cvttps_epi32(x)); }
+
+inline constexpr Words kEvenLanes = {0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30};
+inline Floats Evens(Floats a, Floats b) { return _mm512_permutex2var_ps(a, Raw(kEvenLanes), b); }
+inline Floats Odds(Floats a, Floats b) { return _mm512_permutex2var_ps(a, Raw(kEvenLanes + 1), b); }
+
+template <class Code>
+Words Widen(const void* from) {
+  if constexpr (sizeof(Code) == 1) {
+    const __m128i x = _mm_loadu_si128(static_cast<const __m128i_u*>(from));
+    return Wrap(std::is_signed_v<Code> ? _mm512_cvtepi8_epi32(x) : _mm512_cvtepu8_epi32(x));
+  } else {
+    const __m256i x = _mm256_loadu_si256(static_cast<const __m256i_u*>(from));
+    return Wrap(std::is_signed_v<Code> ? _mm512_cvtepi16_epi32(x) : _mm512_cvtepu16_epi32(x));
+  }
+}
+
+inline Floats LoadDoubles(const void* from) {
+  const __m256 low = _mm512_cvtpd_ps(_mm512_loadu_pd(from));
+  const __m256 high = _mm512_cvtpd_ps(_mm512_loadu_pd(static_cast<const char*>(from) + 64));
+  return _mm512_insertf32x8(_mm512_castps256_ps512(low), high, 1);
+}
+
+inline Floats LoadHalves(const void* from) {
+  return _mm512_cvtph_ps(_mm256_loadu_si256(static_cast<const __m256i_u*>(from)));
+}
+
+// The pack instructions work within 128-bit lanes; the permutations restore the order.
+inline Words PackShorts(Words a, Words b) {
+  return Wrap(_mm512_permutexvar_epi64(_mm512_setr_epi64(0, 2, 4, 6, 1, 3, 5, 7),
+                                       _mm512_packs_epi32(Raw(a), Raw(b))));
+}
+
+inline Words PackBytes(Words a, Words b, Words c, Words d) {
+  constexpr Words kOrder = {0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15};
+  return Wrap(_mm512_permutexvar_epi32(
+      Raw(kOrder),
+      _mm512_packs_epi16(_mm512_packs_epi32(Raw(a), Raw(b)), _mm512_packs_epi32(Raw(c), Raw(d)))));
+}
+
+inline Words PackHalves(Floats a, Floats b) {
+  const __m256i low = _mm512_cvtps_ph(a, _MM_FROUND_TO_NEAREST_INT);
+  const __m256i high = _mm512_cvtps_ph(b, _MM_FROUND_TO_NEAREST_INT);
+  return Wrap(_mm512_inserti64x4(_mm512_castsi256_si512(low), high, 1));
+}
+
+inline Floats LookUp16(const float* table, Words index) {
+  return _mm512_permutexvar_ps(Raw(index), _mm512_loadu_ps(table));
+}
+
+// Byte permutes need VBMI, so this fetches the 16-bit pair that holds each entry.
+inline Words LookUpBytes(const uint8_t* table, Words x) {
+  const auto pair_at = [table](__m512i index) {
+    const __m512i first =
+        _mm512_permutex2var_epi16(_mm512_loadu_si512(table), index, _mm512_loadu_si512(table + 64));
+    const __m512i second = _mm512_permutex2var_epi16(_mm512_loadu_si512(table + 128), index,
+                                                     _mm512_loadu_si512(table + 192));
+    return _mm512_mask_blend_epi16(_mm512_movepi16_mask(_mm512_slli_epi16(index, 9)), first,
+                                   second);
+  };
+  __m512i even = pair_at(_mm512_srli_epi16(Raw(x), 1));
+  __m512i odd = pair_at(_mm512_srli_epi16(Raw(x), 9));
+  even = _mm512_srlv_epi16(even, Raw(x << 3 & 0x00080008));
+  odd = _mm512_sllv_epi16(odd, Raw(~x >> 5 & 0x00080008));
+  return (Wrap(even) & 0x00ff00ff) | (Wrap(odd) & 0xff00ff00);
+}
+
+inline void Stream(void* to, Words x) { _mm512_stream_si512(static_cast<__m512i*>(to), Raw(x)); }
+inline void Fence() { _mm_sfence(); }
+
+}  // namespace quantwire::kernels::avx512

@@ -1,0 +1,100 @@
+// The vector layer on AArch64's NEON. scalar.h says what each operation means.
+
+#pragma once
+
+#include <arm_neon.h>
+
+#include <cstdint>
+#include <type_traits>
+
+#define QUANTWIRE_ISA neon
+
+namespace quantwire::kernels::neon {
+
+inline constexpr int kLanes = 4;
+inline constexpr bool kFastFma = true;
+
+using Floats = float32x4_t;
+using Words = uint32x4_t;
+using Mask = uint32x4_t;
+
+inline Mask Less(Floats a, Floats b) { return vcltq_f32(a, b); }
+inline Mask Equal(Floats a, Floats b) { return vceqq_f32(a, b); }
+inline Mask EitherNan(Floats a, Floats b) { return ~(vceqq_f32(a, a) & vceqq_f32(b, b)); }
+inline bool Any(Mask a, Mask b) { return vmaxvq_u32(a | b) != 0; }
+inline Floats Select(Mask mask, Floats yes, Floats no) { return vbslq_f32(mask, yes, no); }
+inline Words CountIf(Mask mask, Words counts) { return counts - mask; }
+
+// NEON's own minimum and maximum treat NaN in other ways.
+inline Floats Min(Floats a, Floats b) { return Select(Less(a, b), a, b); }
+inline Floats Max(Floats a, Floats b) { return Select(Less(b, a), a, b); }
+
+inline Floats Fma(Floats a, Floats b, Floats c) { return vfmaq_f32(c, a, b); }
+inline Floats Truncate(Floats x) { return vrndq_f32(x); }
+inline Floats ToFloats(Words x) { return vcvtq_f32_s32(vreinterpretq_s32_u32(x)); }
+inline Words ToWords(Floats x) { return vreinterpretq_u32_s32(vcvtq_s32_f32(x)); }
+
+inline Floats Evens(Floats a, Floats b) { return vuzp1q_f32(a, b); }
+inline Floats Odds(Floats a, Floats b) { return vuzp2q_f32(a, b); }
+
+template <class Vector>
+Vector LoadLow(const void* from, int size = sizeof(Vector)) {
+  Vector x = {};
+  __builtin_memcpy(&x, from, size);
+  return x;
+}
+
+template <class Code>
+Words Widen(const void* from) {
+  if constexpr (std::is_same_v<Code, int8_t>) {
+    return vreinterpretq_u32_s32(vmovl_s16(vget_low_s16(vmovl_s8(LoadLow<int8x8_t>(from, 4)))));
+  } else if constexpr (std::is_same_v<Code, uint8_t>) {
+    return vmovl_u16(vget_low_u16(vmovl_u8(LoadLow<uint8x8_t>(from, 4))));
+  } else if constexpr (std::is_same_v<Code, int16_t>) {
+    return vreinterpretq_u32_s32(vmovl_s16(LoadLow<int16x4_t>(from)));
+  } else {
+    return vmovl_u16(LoadLow<uint16x4_t>(from));
+  }
+}
+
+inline Floats LoadDoubles(const void* from) {
+  return vcvt_high_f32_f64(vcvt_f32_f64(LoadLow<float64x2_t>(from)),
+                           LoadLow<float64x2_t>(static_cast<const char*>(from) + 16));
+}
+
+inline Floats LoadHalves(const void* from) { return vcvt_f32_f16(LoadLow<float16x4_t>(from)); }
+
+inline Words PackShorts(Words a, Words b) {
+  return vreinterpretq_u32_u16(vuzp1q_u16(vreinterpretq_u16_u32(a), vreinterpretq_u16_u32(b)));
+}
+
+inline Words PackBytes(Words a, Words b, Words c, Words d) {
+  return vreinterpretq_u32_u8(
+      vuzp1q_u8(vreinterpretq_u8_u32(PackShorts(a, b)), vreinterpretq_u8_u32(PackShorts(c, d))));
+}
+
+inline Words PackHalves(Floats a, Floats b) {
+  return vreinterpretq_u32_f16(vcvt_high_f16_f32(vcvt_f16_f32(a), b));
+}
+
+inline Floats LookUp16(const float* table, Words index) {
+  const Words bytes = (index & 15) * 0x04040404 + 0x03020100;
+  return vreinterpretq_f32_u8(
+      vqtbl4q_u8(LoadLow<uint8x16x4_t>(table), vreinterpretq_u8_u32(bytes)));
+}
+
+inline Words LookUpBytes(const uint8_t* table, Words x) {
+  uint8x16_t index = vreinterpretq_u8_u32(x);
+  uint8x16_t found = vdupq_n_u8(0);
+  for (int first = 0; first < 256; first += 64) {
+    found = vqtbx4q_u8(found, vld1q_u8_x4(table + first), index);
+    index -= 64;
+  }
+  return vreinterpretq_u32_u8(found);
+}
+
+// Arm cores stop allocating cache lines by themselves when they see whole lines written in a row.
+inline void Stream(void* to, Words x) { __builtin_memcpy(to, &x, sizeof x); }
+inline void Fence() {}
+
+}  // namespace quantwire::kernels::neon

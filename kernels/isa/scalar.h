@@ -1,0 +1,101 @@
+// The vector layer at one lane, for any CPU. This file also says what each operation means.
+
+#pragma once
+
+#include <cstdint>
+
+#define QUANTWIRE_ISA scalar
+
+namespace quantwire::kernels::scalar {
+
+inline constexpr int kLanes = 1;
+// Whether Fma is one instruction, and so worth using in place of a division.
+inline constexpr bool kFastFma = false;
+
+// These take C++'s arithmetic and bitwise operators.
+using Floats = float;
+using Words = uint32_t;
+using Mask = bool;
+
+inline Mask Less(Floats a, Floats b) { return a < b; }
+inline Mask Equal(Floats a, Floats b) { return a == b; }
+inline Mask EitherNan(Floats a, Floats b) { return __builtin_isunordered(a, b) != 0; }
+inline bool Any(Mask a, Mask b) { return a || b; }
+inline Floats Select(Mask mask, Floats yes, Floats no) { return mask ? yes : no; }
+inline Words CountIf(Mask mask, Words counts) { return counts + (mask ? 1 : 0); }
+
+// Both give `b` if either is NaN.
+inline Floats Min(Floats a, Floats b) { return a < b ? a : b; }
+inline Floats Max(Floats a, Floats b) { return a > b ? a : b; }
+
+inline Floats Fma(Floats a, Floats b, Floats c) { return __builtin_fmaf(a, b, c); }
+inline Floats Truncate(Floats x) { return __builtin_truncf(x); }
+
+// Between float32 and int32, toward zero. A value beyond int32 gives any result.
+inline Floats ToFloats(Words x) { return static_cast<float>(static_cast<int32_t>(x)); }
+inline Words ToWords(Floats x) {
+  return __builtin_fabsf(x) < 0x1p31f ? static_cast<Words>(static_cast<int32_t>(x)) : 0;
+}
+
+// The even and the odd lanes of `a` followed by `b`.
+inline Floats Evens(Floats a, Floats /*b*/) { return a; }
+inline Floats Odds(Floats /*a*/, Floats b) { return b; }
+
+// Loads an 8- or 16-bit integer into each lane.
+template <class Code>
+Words Widen(const void* from) {
+  Code code;
+  __builtin_memcpy(&code, from, sizeof code);
+  return static_cast<Words>(static_cast<int32_t>(code));
+}
+
+inline Floats LoadDoubles(const void* from) {
+  double x = 0;
+  __builtin_memcpy(&x, from, sizeof x);
+  return static_cast<float>(x);
+}
+
+inline Floats LoadHalves(const void* from) {
+  const Words half = Widen<uint16_t>(from);
+  const Words magnitude = half & 0x7fff;
+  Words bits = (magnitude << 13) + (112 << 23);
+  if (magnitude < 0x400) bits = __builtin_bit_cast(Words, ToFloats(magnitude) * 0x1p-24f);
+  if (magnitude >= 0x7c00) bits |= magnitude > 0x7c00 ? 0x7fc00000 : 0x7f800000;
+  return __builtin_bit_cast(float, bits | (half & 0x8000) << 16);
+}
+
+// Narrow lanes that already fit int8 or int16, and join them in order.
+inline Words PackShorts(Words a, Words b) { return (a & 0xffff) | b << 16; }
+inline Words PackBytes(Words a, Words b, Words c, Words d) {
+  return (a & 0xff) | (b & 0xff) << 8 | (c & 0xff) << 16 | d << 24;
+}
+
+inline Words ToHalf(Floats x) {
+  const auto bits = __builtin_bit_cast(Words, x);
+  const Words sign = bits >> 16 & 0x8000;
+  const Words magnitude = bits & 0x7fffffff;
+  if (magnitude > 0x7f800000) return sign | 0x7e00 | (magnitude >> 13 & 0x3ff);
+  if (magnitude >= 0x47800000) return sign | 0x7c00;
+  // Beside 0.5, a float32's last place is that of a subnormal float16.
+  if (magnitude < 0x38800000) {
+    return sign | (__builtin_bit_cast(Words, __builtin_fabsf(x) + 0.5f) & 0x7ff);
+  }
+  return sign | (magnitude - (112 << 23) + 0xfff + (magnitude >> 13 & 1)) >> 13;
+}
+
+// Rounds to float16, and joins in order.
+inline Words PackHalves(Floats a, Floats b) { return PackShorts(ToHalf(a), ToHalf(b)); }
+
+// Each lane's entry of 16, by its low four bits.
+inline Floats LookUp16(const float* table, Words index) { return table[index & 15]; }
+
+// Each byte's entry of 256.
+inline Words LookUpBytes(const uint8_t* table, Words x) {
+  return PackBytes(table[x & 255], table[x >> 8 & 255], table[x >> 16 & 255], table[x >> 24]);
+}
+
+// Stores to an aligned address, around the cache if the CPU can.
+inline void Stream(void* to, Words x) { __builtin_memcpy(to, &x, sizeof x); }
+inline void Fence() {}
+
+}  // namespace quantwire::kernels::scalar

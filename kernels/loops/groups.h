@@ -1,0 +1,146 @@
+// Between a value per group and a value per element: spreading parameters, and finding ranges.
+
+#pragma once
+
+#include <cstdint>
+
+#include "kernels/loops/loops.h"
+#include "kernels/loops/vector.h"
+
+namespace quantwire::kernels::QUANTWIRE_ISA {
+
+static_assert(kLanes <= kSpreadSlack);
+
+[[gnu::flatten]] inline void Spread(const void* values, int64_t block, int64_t phase, int64_t count,
+                                    void* out) {
+  if (block == 1) {
+    __builtin_memcpy(out, values, count * sizeof(uint32_t));
+    return;
+  }
+  // Each group's last store may overrun it. The next group's first mends that.
+  const auto fill = [&](int64_t group, int64_t from, int64_t length) {
+    const Words value = SplatWord(Load<uint32_t>(At<uint32_t>(values, group)));
+    Store(At<uint32_t>(out, from), value);
+    for (int64_t i = kLanes; i < length; i += kLanes) Store(At<uint32_t>(out, from + i), value);
+  };
+  int64_t done = block - phase < count ? block - phase : count;
+  fill(0, 0, done);
+  int64_t group = 1;
+  for (; done + block <= count; done += block) fill(group++, done, block);
+  if (done < count) fill(group, done, count - done);
+}
+
+// The smallest and largest value of each lane.
+struct Range {
+  Floats min = Splat(kInfinity);
+  Floats max = Splat(-kInfinity);
+
+  // Passes over NaN.
+  void Add(Floats x) {
+    min = Min(x, min);
+    max = Max(x, max);
+  }
+};
+
+// Lane i of the result is the range over all lanes of ranges[i]. Folding them together costs a
+// fraction of folding each by itself.
+template <int kCount = kLanes>
+Range FoldEach(const Range* ranges) {
+  if constexpr (kCount == 1) {
+    return *ranges;
+  } else {
+    const Range a = FoldEach<kCount / 2>(ranges);
+    const Range b = FoldEach<kCount / 2>(ranges + kCount / 2);
+    return {Min(Evens(a.min, b.min), Odds(a.min, b.min)),
+            Max(Evens(a.max, b.max), Odds(a.max, b.max))};
+  }
+}
+
+inline void WidenToValue(const void* in, int64_t index, float& min, float& max) {
+  const auto x = Load<float>(At<float>(in, index));
+  if (__builtin_isfinite(x) == 0) return;
+  min = x < min ? x : min;
+  max = x > max ? x : max;
+}
+
+inline void WidenToRange(const Range& range, float* min, float* max) {
+  Store(min, Min(range.min, Load<Floats>(min)));
+  Store(max, Max(range.max, Load<Floats>(max)));
+}
+
+// Calls body(index) for vectors that cover [0, count), which is at least one vector long. The last
+// may overlap the one before it.
+template <class Body>
+void CoverWithVectors(int64_t count, Body body) {
+  for (int64_t i = 0; i + kLanes < count; i += kLanes) body(i);
+  body(count - kLanes);
+}
+
+// Ranges come straight from memory, so their loops fetch ahead of themselves.
+inline Floats LoadFinite(const void* in, int64_t index) {
+  __builtin_prefetch(As<const void*>(As<uintptr_t>(At<float>(in, index)) + 4096), 0, 2);
+  return FiniteOrNan(LoadFloats(in, index));
+}
+
+[[gnu::flatten]] inline void RangeOfRows(const void* in, int64_t rows, int64_t columns, float* min,
+                                         float* max) {
+  if (columns < kLanes) {
+    for (int64_t row = 0; row < rows; ++row) {
+      for (int64_t i = 0; i < columns; ++i) WidenToValue(in, row * columns + i, min[row], max[row]);
+    }
+    return;
+  }
+  Range ranges[kLanes];
+  for (int64_t first = 0; first < rows; first += kLanes) {
+    const int64_t count = rows - first < kLanes ? rows - first : kLanes;
+    for (int64_t row = 0; row < count; ++row) {
+      Range range;
+      const int64_t start = (first + row) * columns;
+      CoverWithVectors(columns, [&](int64_t i) { range.Add(LoadFinite(in, start + i)); });
+      ranges[row] = range;
+    }
+    const Range folded = FoldEach(ranges);
+    if (count == kLanes) {
+      WidenToRange(folded, min + first, max + first);
+      continue;
+    }
+    for (int64_t row = 0; row < count; ++row) {
+      WidenToValue(&folded.min, row, min[first + row], max[first + row]);
+      WidenToValue(&folded.max, row, min[first + row], max[first + row]);
+    }
+  }
+}
+
+[[gnu::flatten]] inline void RangeOfColumns(const void* in, int64_t rows, int64_t columns,
+                                            float* min, float* max) {
+  if (columns < kLanes) {
+    for (int64_t row = 0; row < rows; ++row) {
+      for (int64_t i = 0; i < columns; ++i) WidenToValue(in, row * columns + i, min[i], max[i]);
+    }
+    return;
+  }
+  CoverWithVectors(columns, [&](int64_t i) {
+    Range range;
+    for (int64_t row = 0; row < rows; ++row) range.Add(LoadFinite(in, row * columns + i));
+    WidenToRange(range, min + i, max + i);
+  });
+}
+
+[[gnu::flatten]] inline void CountNonFinite(const Run& run, Tally& tally) {
+  Counts counts;
+  for (int64_t i = 0; i < run.count; i += kBatch) {
+    Floats x[kVectors];
+    for (int64_t k = 0; k < kVectors; ++k) x[k] = LoadFloats(run.in, i + k * kLanes);
+    // A sum is finite only if all its terms are.
+    const Mask suspect = IsNan(FiniteOrNan((x[0] + x[1]) + (x[2] + x[3])));
+    if (!Any(suspect, suspect)) continue;
+    for (const Floats vector : x) {
+      counts.low = CountIf(Equal(vector, Splat(-kInfinity)), counts.low);
+      counts.high = CountIf(Equal(vector, Splat(kInfinity)), counts.high);
+      counts.nan = CountIf(IsNan(vector), counts.nan);
+    }
+  }
+  counts.AddTo(tally);
+}
+
+}  // namespace quantwire::kernels::QUANTWIRE_ISA

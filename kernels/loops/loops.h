@@ -1,0 +1,151 @@
+// The loops of one instruction set, as the rest of the library sees them.
+//
+// This header is also compiled with each instruction set's flags. It must therefore hold only plain
+// data: the linker keeps one copy of an inline function, and it might be the AVX-512 one.
+
+#pragma once
+
+#include <cstdint>
+
+namespace quantwire::kernels {
+
+// A run's length is a multiple of this, so that no loop has a tail.
+inline constexpr int64_t kRunMultiple = 256;
+
+// How far `Loops::spread` may write past its count, in values.
+inline constexpr int64_t kSpreadSlack = 16;
+
+// How a code is held in whole bytes. Narrower codes are unpacked to one a byte for their loop.
+enum class Format : uint8_t {
+  kFloat64,
+  kFloat32,
+  kFloat16,
+  kBfloat16,
+  kInt32,
+  kInt16,
+  kUint16,
+  kInt8,
+  kUint8,
+  kE4m3fn,
+  kE4m3fnuz,
+  kE5m2,
+  kE5m2fnuz,
+  kE2m1,     // ONNX's, which drops the sign of zero
+  kE2m1Ocp,  // the OCP's, which keeps it
+  kNf4,
+  kQ80,
+  kQ40,
+  kQ41,
+  kQ50,
+  kQ51,
+};
+
+// How a value becomes an integer code. Only the kDivide rules read a scale; the others read a
+// multiplier.
+enum class Rounding : uint8_t {
+  kDivideEven,       // RNE(x / s) + z
+  kDivideAway,       // RHA(x / s) + z
+  kDivideAddHalf,    // trunc(x / s ± 0.5) + z
+  kMultiplyEven,     // RNE(x * m) + z
+  kMultiplyAway,     // RHA(x * m) + z
+  kMultiplyAddEven,  // RNE(x * m + z)
+  kFusedEven,        // RNE(fma(x, m, z))
+};
+
+// How an integer code becomes another without passing through its value.
+enum class Rescaling : uint8_t { kNone, kDoubleRatio, kFixedPoint31, kFixedPoint8 };
+
+// A run's parameters: one of each, or one for every element.
+struct RunParameters {
+  const float* scale;
+  const int32_t* zero_point;
+  const float* offset;  // null if there is none
+  bool varying;
+};
+
+// What a target does with values that it cannot hold.
+struct Bounds {
+  int32_t low;
+  int32_t high;
+  bool nan_to_lowest;  // otherwise to the zero point
+  bool saturate;
+};
+
+// Memory that a loop fetches while it computes: `step` bytes for every 16 elements.
+struct Prefetch {
+  const void* next;
+  int64_t step;
+};
+
+// Consecutive elements on their way between codes and float32. Nothing need be aligned, unless
+// `stream` is set: then `out` lies on a cache line, and is written around the cache.
+struct Run {
+  const void* in;
+  void* out;
+  int64_t count;
+  RunParameters parameters;
+  Bounds bounds;
+  Prefetch prefetch;
+  bool stream;
+};
+
+struct Tally {
+  int64_t low;
+  int64_t high;
+  int64_t nan;
+};
+
+// How codes narrower than a byte share one.
+struct Packing {
+  int bits;  // 0 for a type of whole bytes
+  bool sign_extend;
+  bool high_first;
+};
+
+// A conversion between one-byte types, by the input's byte. Since it is monotonic, an input was
+// clipped exactly when, read as int8 after an xor with `flip`, it lies outside [first, last].
+struct ByteTable {
+  uint8_t codes[256];
+  uint8_t flip;
+  int8_t first;
+  int8_t last;
+};
+
+using Decoder = void (*)(const Run& run);
+using Encoder = void (*)(const Run& run, Tally& tally);
+
+struct Loops {
+  // Codes to float32. `fused` picks ONE's NEON arithmetic.
+  Decoder (*decoder)(Format format, bool fused);
+  // float32 to codes.
+  Encoder (*encoder)(Format format, Rounding rounding);
+  // Adds `sign` times the offset to each float32.
+  void (*shift)(const Run& run, float sign);
+  // Turns codes with the source's parameters into codes with the run's, clamped, as float32. The
+  // count may be any.
+  void (*rescale)(Rescaling rule, Format format, const RunParameters& source, const Run& run,
+                  Tally& tally);
+  // Tallies inputs before the table's `first` as low, and after its `last` as high.
+  void (*look_up)(const Run& run, const ByteTable& table, Tally& tally);
+  void (*pack)(const Run& run, Packing packing);
+  void (*unpack)(const Run& run, Packing packing);
+
+  // Writes `count` 32-bit values: the first of `values` `block - phase` times, and each next one
+  // `block` times.
+  void (*spread)(const void* values, int64_t block, int64_t phase, int64_t count, void* out);
+  // Widens min[i] and max[i] to the finite float32 values of row i, or of column i, of a matrix.
+  void (*range_of_rows)(const void* in, int64_t rows, int64_t columns, float* min, float* max);
+  void (*range_of_columns)(const void* in, int64_t rows, int64_t columns, float* min, float* max);
+  // Tallies NaN, and infinities as low and high.
+  Encoder count_non_finite;
+
+  // Orders streamed writes before any later ones.
+  void (*fence)();
+};
+
+extern const Loops kScalarLoops;
+extern const Loops kAvx2Loops;
+extern const Loops kAvx512Loops;
+extern const Loops kNeonLoops;
+
+}  // namespace quantwire::kernels

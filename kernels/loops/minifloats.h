@@ -1,0 +1,184 @@
+// Between float32 and the 8- and 4-bit float types, NormalFloat among them.
+
+#pragma once
+
+#include <cstdint>
+
+#include "kernels/loops/integers.h"
+#include "kernels/loops/loops.h"
+#include "kernels/loops/vector.h"
+
+namespace quantwire::kernels::QUANTWIRE_ISA {
+
+struct Minifloat {
+  int bits;
+  int mantissa_bits;
+  int bias;
+  uint32_t largest;   // the code of the largest finite value
+  uint32_t overflow;  // the code of a larger one, without saturation
+  uint32_t nan;
+  enum : uint8_t { kSigned, kSignedIfRounded, kUnsigned } zero;
+};
+
+inline constexpr Minifloat kE4m3fn = {8, 3, 7, 0x7e, 0x7f, 0x7f, Minifloat::kSigned};
+inline constexpr Minifloat kE4m3fnuz = {8, 3, 8, 0x7f, 0x80, 0x80, Minifloat::kUnsigned};
+inline constexpr Minifloat kE5m2 = {8, 2, 15, 0x7b, 0x7c, 0x7f, Minifloat::kSigned};
+inline constexpr Minifloat kE5m2fnuz = {8, 2, 16, 0x7f, 0x80, 0x80, Minifloat::kUnsigned};
+inline constexpr Minifloat kE2m1 = {4, 1, 1, 7, 7, 7, Minifloat::kSignedIfRounded};
+inline constexpr Minifloat kE2m1Ocp = {4, 1, 1, 7, 7, 7, Minifloat::kSigned};
+
+// The code of a magnitude, as a float, counting on past the type's largest.
+template <const Minifloat& kType>
+Floats MagnitudeCode(Floats magnitude) {
+  constexpr int kShift = 23 - kType.mantissa_bits;
+  constexpr uint32_t kSmallestNormal = static_cast<uint32_t>(128 - kType.bias) << 23;
+  const Floats finite = Min(magnitude, Splat(0x1p20f));
+  const Words binade = As<Words>(Max(finite, Splat(As<float>(kSmallestNormal)))) & 0x7f800000;
+  // Beside this, a float32's last place is that of the type, so the sum rounds to it.
+  const Words rounder = binade + (kShift << 23);
+  const Words steps = As<Words>(finite + As<Floats>(rounder)) - rounder;
+  return As<Floats>(steps + (binade >> kShift) +
+                    (As<uint32_t>(kRounder) - (kSmallestNormal >> kShift)));
+}
+
+template <const Minifloat& kType>
+[[gnu::flatten]] void EncodeMinifloats(const Run& given, Tally& tally) {
+  const Run run = given;
+  const Floats largest = Splat(kRounder + kType.largest);
+  const Floats ceiling = run.bounds.saturate ? largest : Splat(kRounder + kType.overflow);
+  Counts counts;
+  const auto make = [](Floats scale, Words, auto constant) {
+    return Divisor<decltype(constant)::value>(scale);
+  };
+  // Gives the code as int8, so the sign fills all the bits above the magnitude.
+  const auto encode = [&](Floats quotient, Words sign) {
+    const Floats code = MagnitudeCode<kType>(Abs(quotient));
+    const Floats excess = Select(Less(largest, code), quotient, Floats{});
+    counts.low = CountIf(Less(excess, Floats{}), counts.low);
+    counts.high = CountIf(Less(Floats{}, excess), counts.high);
+    const Words magnitude = As<Words>(Min(code, ceiling)) & 0x7f;
+    Words negative = -(sign >> 31);
+    if constexpr (kType.zero == Minifloat::kUnsigned) {
+      negative = SelectWords(Equal(code, Splat(kRounder)), Words{}, negative);
+      negative = SelectWords(Less(largest, Min(code, ceiling)), ~Words{}, negative);
+    } else if constexpr (kType.zero == Minifloat::kSignedIfRounded) {
+      negative = SelectWords(Equal(quotient, Floats{}), Words{}, negative);
+    }
+    return magnitude | negative << (kType.bits - 1);
+  };
+  ForEachBatchWithRule(run, make, [&](int64_t i, auto rule_at) {
+    Floats quotients[kVectors];
+    Words codes[kVectors];
+    const auto x = [&](int64_t k) { return LoadFloats(run.in, i + k * kLanes); };
+    const auto rule = [&](int64_t k) { return rule_at(i + k * kLanes); };
+    for (int k = 0; k < kVectors; ++k) quotients[k] = rule(k).Quick(x(k));
+    if (AnyNan(quotients)) [[unlikely]] {
+      for (int k = 0; k < kVectors; ++k) {
+        const Floats quotient = rule(k).Exact(x(k));
+        const Mask is_nan = IsNan(quotient);
+        counts.nan = CountIf(is_nan, counts.nan);
+        Words nan = SplatWord(static_cast<uint32_t>(static_cast<int8_t>(kType.nan)));
+        if constexpr (kType.bits == 8) nan |= -(Sign(x(k)) >> 31) << 7;
+        codes[k] =
+            SelectWords(is_nan, nan, encode(Select(is_nan, Floats{}, quotient), Sign(quotient)));
+      }
+    } else {
+      for (int k = 0; k < kVectors; ++k) {
+        codes[k] = encode(quotients[k], As<Words>(x(k)) ^ As<Words>(rule(k).scale()));
+      }
+    }
+    PutCodes<int8_t>(run, i, codes);
+  });
+  counts.AddTo(tally);
+}
+
+template <const Minifloat& kType>
+[[gnu::flatten]] void DecodeMinifloats(const Run& given) {
+  const Run run = given;
+  constexpr float kSubnormalStep =
+      __builtin_bit_cast(float, (128U - kType.bias - kType.mantissa_bits) << 23);
+  DecodeScaled(run, [&](int64_t i, Floats scale, Words) {
+    const Words code = Widen<uint8_t>(At<uint8_t>(run.in, i));
+    const Words magnitude = code & ((1U << (kType.bits - 1)) - 1);
+    const Floats number = ToFloats(magnitude);
+    const Words normal = (magnitude << (23 - kType.mantissa_bits)) + ((127U - kType.bias) << 23);
+    Floats value = Select(Less(number, Splat(1 << kType.mantissa_bits)), number * kSubnormalStep,
+                          As<Floats>(normal));
+    const Floats nan = Splat(__builtin_nanf(""));
+    if constexpr (kType.zero == Minifloat::kUnsigned) {
+      value = Select(Equal(ToFloats(code), Splat(kType.nan)), nan, value);
+    } else if constexpr (kType.bits == 8) {
+      if constexpr (kType.overflow != kType.nan) {
+        value = Select(Equal(number, Splat(kType.overflow)), Splat(kInfinity), value);
+      }
+      constexpr uint32_t kLastNumber = kType.overflow == kType.nan ? kType.largest : kType.overflow;
+      value = Select(Less(Splat(kLastNumber), number), nan, value);
+    }
+    return As<Floats>(As<Words>(value) | (code << (32 - kType.bits) & kSignBit)) * scale;
+  });
+}
+
+// The 16 NormalFloat levels of Dettmers et al., "QLoRA" (2023).
+inline constexpr float kNf4Levels[16] = {
+    -1.0f,
+    -0.6961928009986877f,
+    -0.5250730514526367f,
+    -0.39491748809814453f,
+    -0.28444138169288635f,
+    -0.18477343022823334f,
+    -0.09105003625154495f,
+    0.0f,
+    0.07958029955625534f,
+    0.16093020141124725f,
+    0.24611230194568634f,
+    0.33791524171829224f,
+    0.44070982933044434f,
+    0.5626170039176941f,
+    0.7229568362236023f,
+    1.0f,
+};
+
+// Entry i is where level i begins.
+inline constexpr auto kNf4Borders = [] {
+  struct {
+    float at[16];
+  } borders{};
+  for (int i = 1; i < 16; ++i) borders.at[i] = (kNf4Levels[i - 1] + kNf4Levels[i]) / 2;
+  return borders;
+}();
+
+template <bool kDivides>
+[[gnu::flatten]] void EncodeNf4(const Run& given, Tally& tally) {
+  const Run run = given;
+  Counts counts;
+  const auto make = [](Floats scale, Words, auto) { return scale; };
+  ForEachBatchWithRule(run, make, [&](int64_t i, auto scale_at) {
+    Words codes[kVectors];
+    for (int64_t k = 0; k < kVectors; ++k) {
+      const Floats x = LoadFloats(run.in, i + k * kLanes);
+      const Floats scale = scale_at(i + k * kLanes);
+      Floats scaled = kDivides ? x / scale : x * scale;
+      scaled = Select(IsNan(scaled), Floats{}, scaled);
+      counts.nan = CountIf(IsNan(x), counts.nan);
+      // Clipped means nearer to one more level, as far beyond the last as the one before it.
+      counts.low = CountIf(Less(scaled, Splat(-2 - kNf4Borders.at[1])), counts.low);
+      counts.high = CountIf(Less(Splat(2 - kNf4Borders.at[15]), scaled), counts.high);
+      codes[k] = Words{};
+      for (uint32_t step = 8; step > 0; step /= 2) {
+        const Words next = codes[k] + step;
+        codes[k] = SelectWords(Less(LookUp16(kNf4Borders.at, next), scaled), next, codes[k]);
+      }
+    }
+    PutCodes<int8_t>(run, i, codes);
+  });
+  counts.AddTo(tally);
+}
+
+[[gnu::flatten]] inline void DecodeNf4(const Run& given) {
+  const Run run = given;
+  DecodeScaled(run, [&](int64_t i, Floats scale, Words) {
+    return LookUp16(kNf4Levels, Widen<uint8_t>(At<uint8_t>(run.in, i))) * scale;
+  });
+}
+
+}  // namespace quantwire::kernels::QUANTWIRE_ISA

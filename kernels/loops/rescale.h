@@ -1,0 +1,140 @@
+// From integer codes to other integer codes.
+
+#pragma once
+
+#include <cstdint>
+
+#include "kernels/loops/loops.h"
+#include "kernels/loops/vector.h"
+
+namespace quantwire::kernels::QUANTWIRE_ISA {
+
+// These rules need 64-bit lanes, which the vector layer lacks, so they are plain loops that the
+// compiler vectorizes. Large one-byte tensors only run them to fill a ByteTable.
+
+// Writes step(i, q - z_in) + z_out, clamped to the run's bounds unless copied(i).
+template <class Code, class Step, class Copied>
+void RescaleEach(const RunParameters& source, const Run& run, Tally& tally, Step step,
+                 Copied copied) {
+  const auto each = [&](auto source_zero_at, auto zero_at) {
+    int32_t below = 0;
+    int32_t above = 0;
+    for (int64_t i = 0; i < run.count; ++i) {
+      const int32_t low = copied(i) ? INT32_MIN : run.bounds.low - zero_at(i);
+      const int32_t high = copied(i) ? INT32_MAX : run.bounds.high - zero_at(i);
+      const auto x = step(i, int64_t{Load<Code>(At<Code>(run.in, i))} - source_zero_at(i));
+      below += x < low ? 1 : 0;
+      above += x > high ? 1 : 0;
+      const auto floored = x < low ? low : x;
+      const int32_t code = static_cast<int32_t>(floored > high ? high : floored) + zero_at(i);
+      Store(At<float>(run.out, i), static_cast<float>(code));
+    }
+    tally.low += below;
+    tally.high += above;
+  };
+  const RunParameters& target = run.parameters;
+  if (source.varying || target.varying) {
+    each([&](int64_t i) { return source.zero_point[source.varying ? i : 0]; },
+         [&](int64_t i) { return target.zero_point[target.varying ? i : 0]; });
+  } else {
+    each([zero = *source.zero_point](int64_t) { return zero; },
+         [zero = *target.zero_point](int64_t) { return zero; });
+  }
+}
+
+// MindSpore's: the ratio of the scales in double precision, and a plain copy between equal
+// parameters.
+inline void RescaleByDouble(const RunParameters& source, const Run& run, Tally& tally) {
+  const RunParameters& target = run.parameters;
+  const int64_t from = source.varying ? 1 : 0;
+  const int64_t to = target.varying ? 1 : 0;
+  RescaleEach<int8_t>(
+      source, run, tally,
+      [&](int64_t i, int64_t v) {
+        const double ratio = double{source.scale[i * from]} / double{target.scale[i * to]};
+        const double x = ratio * static_cast<int32_t>(v);
+        return __builtin_trunc(x + __builtin_copysign(0x1.fffffffffffffp-2, x));
+      },
+      [&](int64_t i) {
+        return source.scale[i * from] == target.scale[i * to] &&
+               source.zero_point[i * from] == target.zero_point[i * to];
+      });
+}
+
+// LiteRT's: a 31-bit multiplier, and a shift that rounds a second time.
+template <class Code>
+void RescaleBy31Bits(const RunParameters& source, const Run& run, Tally& tally) {
+  int exponent = 0;
+  const double fraction =
+      __builtin_frexp(double{*source.scale} / double{*run.parameters.scale}, &exponent);
+  auto multiplier = static_cast<int64_t>(__builtin_round(fraction * 0x1p31));
+  if (multiplier == int64_t{1} << 31) {
+    multiplier /= 2;
+    ++exponent;
+  }
+  if (exponent < -31) multiplier = exponent = 0;
+  // From a shift of 18 on, every result but zero is clipped.
+  const int left = exponent < 0 ? 0 : (exponent > 18 ? 18 : exponent);
+  const int right = exponent > 0 ? 0 : -exponent;
+  const int64_t half = (int64_t{1} << right) >> 1;
+  RescaleEach<Code>(
+      source, run, tally,
+      [&](int64_t, int64_t v) {
+        const int64_t high = (v * multiplier + (int64_t{1} << (30 - left))) >> (31 - left);
+        return high < 0 ? -((half - high) >> right) : (high + half) >> right;
+      },
+      [](int64_t) { return false; });
+}
+
+// XNNPACK's: a multiplier with 8 fractional bits.
+template <class Code>
+void RescaleBy8Bits(const RunParameters& source, const Run& run, Tally& tally) {
+  const auto multiplier =
+      static_cast<int32_t>(__builtin_rintf(256 * (*source.scale / *run.parameters.scale)));
+  RescaleEach<Code>(
+      source, run, tally,
+      [&](int64_t, int64_t v) { return (static_cast<int32_t>(v) * multiplier + 128) >> 8; },
+      [](int64_t) { return false; });
+}
+
+[[gnu::flatten]] inline void Rescale(Rescaling rule, Format format, const RunParameters& source,
+                                     const Run& given, Tally& tally) {
+  const Run run = given;
+  if (rule == Rescaling::kDoubleRatio) return RescaleByDouble(source, run, tally);
+  if (rule == Rescaling::kFixedPoint8) {
+    if (format == Format::kInt8) return RescaleBy8Bits<int8_t>(source, run, tally);
+    return RescaleBy8Bits<uint8_t>(source, run, tally);
+  }
+  if (format == Format::kInt8) return RescaleBy31Bits<int8_t>(source, run, tally);
+  if (format == Format::kUint8) return RescaleBy31Bits<uint8_t>(source, run, tally);
+  if (format == Format::kInt16) return RescaleBy31Bits<int16_t>(source, run, tally);
+  return RescaleBy31Bits<int32_t>(source, run, tally);
+}
+
+[[gnu::flatten]] inline void LookUp(const Run& given, const ByteTable& given_table, Tally& tally) {
+  using SignedBytes = int8_t __attribute__((vector_size(sizeof(Words))));
+  const Run run = given;
+  const ByteTable table = given_table;
+  const auto sum = [](SignedBytes counts) {
+    const Words pairs = (As<Words>(counts) & 0x00ff00ff) + (As<Words>(counts) >> 8 & 0x00ff00ff);
+    return Sum((pairs & 0xffff) + (pairs >> 16));
+  };
+  for (int64_t i = 0; i < run.count;) {
+    // The counters are bytes too, so they are emptied before they overflow.
+    const int64_t end = i + 127 * kBatch < run.count ? i + 127 * kBatch : run.count;
+    SignedBytes before{};
+    SignedBytes after{};
+    for (; i < end; i += kBatch) {
+      FetchAhead(run.prefetch, i, 1);
+      const auto x = Load<Words>(At<uint8_t>(run.in, i));
+      const auto ordered = As<SignedBytes>(x ^ (table.flip * 0x01010101U));
+      before = ordered < table.first ? before + 1 : before;
+      after = ordered > table.last ? after + 1 : after;
+      Put<uint8_t>(run, i, LookUpBytes(table.codes, x));
+    }
+    tally.low += sum(before);
+    tally.high += sum(after);
+  }
+}
+
+}  // namespace quantwire::kernels::QUANTWIRE_ISA

@@ -1,0 +1,197 @@
+// What every loop is written with, on top of the vector layer that was included before it.
+//
+// The headers in this folder are compiled once per instruction set, each time in a namespace of
+// its own. They call nothing from the standard library, for the reason that loops.h gives.
+
+#pragma once
+
+#include <cstdint>
+#include <type_traits>
+
+#include "kernels/loops/loops.h"
+
+#ifndef QUANTWIRE_ISA
+#include "kernels/isa/scalar.h"
+#endif
+
+namespace quantwire::kernels::QUANTWIRE_ISA {
+
+// Loops take four vectors at a time, which narrow to one vector of bytes.
+inline constexpr int kVectors = 4;
+inline constexpr int64_t kBatch = int64_t{kVectors} * kLanes;
+inline constexpr uint32_t kSignBit = 0x80000000;
+inline constexpr float kInfinity = __builtin_inff();
+
+template <class To, class From>
+To As(From x) {
+  return __builtin_bit_cast(To, x);
+}
+
+// The address of element `index` of an array of `Element` that need not be aligned.
+template <class Element>
+const uint8_t* At(const void* array, int64_t index) {
+  return static_cast<const uint8_t*>(array) + index * int64_t{sizeof(Element)};
+}
+
+template <class Element>
+uint8_t* At(void* array, int64_t index) {
+  return static_cast<uint8_t*>(array) + index * int64_t{sizeof(Element)};
+}
+
+template <class Value>
+Value Load(const void* from) {
+  Value x;
+  __builtin_memcpy(&x, from, sizeof x);
+  return x;
+}
+
+template <class Value>
+void Store(void* to, Value x) {
+  __builtin_memcpy(to, &x, sizeof x);
+}
+
+inline Floats LoadFloats(const void* array, int64_t index) {
+  return Load<Floats>(At<float>(array, index));
+}
+
+inline Words SplatWord(uint32_t x) { return x + Words{}; }
+inline Floats Splat(float x) { return As<Floats>(SplatWord(As<uint32_t>(x))); }
+
+inline Mask IsNan(Floats x) { return EitherNan(x, x); }
+inline Words Sign(Floats x) { return As<Words>(x) & kSignBit; }
+inline Floats Abs(Floats x) { return As<Floats>(As<Words>(x) & ~kSignBit); }
+inline Floats WithSign(float magnitude, Floats x) {
+  return As<Floats>(Sign(x) | As<uint32_t>(magnitude));
+}
+inline Words SelectWords(Mask mask, Words yes, Words no) {
+  return As<Words>(Select(mask, As<Floats>(yes), As<Floats>(no)));
+}
+
+// Turns infinities into NaN, which Min and Max pass over.
+inline Floats FiniteOrNan(Floats x) {
+  if constexpr (kFastFma) return Fma(x, Floats{}, x);
+  return x * 0.0f + x;
+}
+
+// Truncating the result rounds `x` with ties away from zero. Adding a whole half would carry
+// 0.49999997 up to 1.
+inline Floats NudgeAway(Floats x) { return x + WithSign(0x1.fffffep-2f, x); }
+
+inline int64_t Sum(Words x) {
+  uint32_t lanes[kLanes];
+  Store(lanes, x);
+  uint32_t sum = 0;
+  for (const uint32_t lane : lanes) sum += lane;
+  return sum;
+}
+
+inline bool AnyNan(const Floats (&x)[kVectors]) {
+  return Any(EitherNan(x[0], x[1]), EitherNan(x[2], x[3]));
+}
+
+// A Tally by lane.
+struct Counts {
+  Words low{};
+  Words high{};
+  Words nan{};
+
+  void AddTo(Tally& tally) const {
+    tally.low += Sum(low);
+    tally.high += Sum(high);
+    tally.nan += Sum(nan);
+  }
+};
+
+// Writes one vector of a run's output, from its element `index` of type `Element` on.
+template <class Element, class Vector>
+void Put(const Run& run, int64_t index, Vector x) {
+  if (run.stream) {
+    Stream(At<Element>(run.out, index), As<Words>(x));
+  } else {
+    Store(At<Element>(run.out, index), x);
+  }
+}
+
+// The packs take signed lanes, so a code of type `Code` goes to them less this.
+template <class Code>
+inline constexpr uint32_t kPackBias = std::is_signed_v<Code> ? 0 : 1U << (8 * sizeof(Code) - 1);
+
+// Writes a batch of codes, each given less kPackBias.
+template <class Code>
+void PutCodes(const Run& run, int64_t index, const Words (&x)[kVectors]) {
+  if constexpr (sizeof(Code) == 1) {
+    Put<Code>(run, index, PackBytes(x[0], x[1], x[2], x[3]) ^ (kPackBias<Code> * 0x01010101));
+  } else {
+    Put<Code>(run, index, PackShorts(x[0], x[1]) ^ (kPackBias<Code> * 0x00010001));
+    Put<Code>(run, index + kBatch / 2, PackShorts(x[2], x[3]) ^ (kPackBias<Code> * 0x00010001));
+  }
+}
+
+// Starts fetching what lies ahead of elements [index, index + count).
+inline void FetchAhead(const Prefetch& prefetch, int64_t index, int64_t count) {
+  for (int64_t i = 0; i < count; i += 16) {
+    // It may lie past the buffer, where a pointer may not go but a prefetch does no harm.
+    const uintptr_t address = As<uintptr_t>(prefetch.next) + ((index + i) >> 4) * prefetch.step;
+    __builtin_prefetch(As<const void*>(address), 0, 2);
+  }
+}
+
+// Calls body(index) for each batch of a run.
+template <class Body>
+void ForEachBatch(const Run& run, Body body) {
+  for (int64_t i = 0; i < run.count; i += kBatch) {
+    FetchAhead(run.prefetch, i, kBatch);
+    body(i);
+  }
+}
+
+// Calls body(index, rule_at) for each batch, where rule_at(index) is the rule of the vector at that
+// index. make(scale, zero_point, constant) builds one: once, if the run's parameters are constant.
+template <class Make, class Body>
+void ForEachBatchWithRule(const Run& run, Make make, Body body) {
+  const RunParameters& given = run.parameters;
+  if (given.varying) {
+    const auto rule_at = [&](int64_t i) {
+      return make(LoadFloats(given.scale, i), Load<Words>(given.zero_point + i), std::false_type{});
+    };
+    ForEachBatch(run, [&](int64_t i) { body(i, rule_at); });
+  } else {
+    const auto rule = make(Splat(*given.scale), SplatWord(*given.zero_point), std::true_type{});
+    ForEachBatch(run, [&](int64_t i) { body(i, [&](int64_t) { return rule; }); });
+  }
+}
+
+// Divides by a scale. Quick(x) is either NaN, which asks for Exact(x), or the same as that, but for
+// the sign of zero and the last digits of quotients below 2^-40.
+//
+// With a constant scale it takes three operations that cost less together than one division:
+// Markstein's correction of x * (1 / s) by its exact remainder.
+template <bool kConstant>
+class Divisor {
+ public:
+  explicit Divisor(Floats scale) : scale_(scale) {
+    if constexpr (kCorrects) {
+      // Outside this range the remainder could underflow.
+      const Floats tame = Min(Max(Abs(scale), Splat(0x1p-60f)), Splat(0x1p60f));
+      reciprocal_ = Select(Equal(tame, Abs(scale)), 1.0f / scale, Splat(__builtin_nanf("")));
+    }
+  }
+
+  Floats scale() const { return scale_; }
+
+  Floats Exact(Floats x) const { return x / scale_; }
+
+  Floats Quick(Floats x) const {
+    if constexpr (!kCorrects) return Exact(x);
+    const Floats estimate = x * reciprocal_;
+    return Fma(Fma(-estimate, scale_, x), reciprocal_, estimate);
+  }
+
+ private:
+  static constexpr bool kCorrects = kConstant && kFastFma;
+
+  Floats scale_;
+  Floats reciprocal_{};
+};
+
+}  // namespace quantwire::kernels::QUANTWIRE_ISA

@@ -1,0 +1,95 @@
+#include "kernels/parameter_feed.h"
+
+#include <algorithm>
+
+namespace quantwire::kernels {
+
+ParameterFeed::ParameterFeed(const Loops& loops, const Grid& grid, const Column<float>& scale,
+                             const ParameterWindow& window, int64_t first)
+    : loops_(&loops), cursor_(grid, first) {
+  // Set one by one, since an initializer would also clear the arrays.
+  scale_.column = &scale;
+  zero_point_.column = &window.zero_point();
+  offset_.column = window.offset();
+}
+
+template <class Visit>
+void ParameterFeed::ForEachLane(Visit visit) {
+  visit(scale_);
+  visit(zero_point_);
+  if (offset_.column != nullptr) visit(offset_);
+}
+
+template <class Pick>
+RunParameters ParameterFeed::Collect(bool varying, Pick pick) {
+  return {.scale = pick(scale_),
+          .zero_point = pick(zero_point_),
+          .offset = offset_.column == nullptr ? nullptr : pick(offset_),
+          .varying = varying};
+}
+
+int64_t ParameterFeed::Room() const {
+  return std::max(kTile, std::min(cursor_.row_left(), cursor_.block() - cursor_.phase()));
+}
+
+RunParameters ParameterFeed::Next(int64_t count) {
+  const int64_t group = cursor_.group();
+  const int64_t column = cursor_.column();
+  const bool within_row = count <= cursor_.row_left();
+  if (within_row && count <= cursor_.block() - cursor_.phase()) {
+    cursor_.Advance(count);
+    return Collect(false, [&](auto& lane) { return lane.column->At(group); });
+  }
+
+  FillSingles();
+  if (within_row && cursor_.block() == 1 && count % kRunMultiple == 0) {
+    cursor_.Advance(count);
+    return Collect(
+        true, [&](auto& lane) { return lane.per_group() ? lane.column->At(group) : lane.spread; });
+  }
+
+  const int64_t period = cursor_.row_length();
+  const int64_t like_elements = cursor_.like_rows() * period;
+  const bool periodic = period <= kMaxPeriod && column + count <= like_elements;
+  const auto have_pattern = [&] {
+    return pattern_group_ == cursor_.row_group() && column + count <= pattern_length_;
+  };
+  if (periodic && !within_row && !have_pattern()) {
+    Cursor start = cursor_;
+    start.Rewind();
+    pattern_group_ = cursor_.row_group();
+    pattern_length_ = std::min(like_elements, period + kTile);
+    SpreadFrom(start, pattern_length_);
+  }
+  if (periodic && have_pattern()) {
+    cursor_.Advance(count);
+    return Collect(true, [&](auto& lane) { return lane.spread + (lane.per_group() ? column : 0); });
+  }
+
+  pattern_group_ = -1;
+  SpreadFrom(cursor_, count);
+  return Collect(true, [](auto& lane) { return +lane.spread; });
+}
+
+void ParameterFeed::FillSingles() {
+  if (singles_filled_) return;
+  singles_filled_ = true;
+  ForEachLane([&](auto& lane) {
+    if (lane.column->single()) loops_->spread(lane.column->At(0), kTile, 0, kTile, lane.spread);
+  });
+}
+
+void ParameterFeed::SpreadFrom(Cursor& cursor, int64_t count) {
+  for (int64_t done = 0; done < count;) {
+    const int64_t length = std::min(count - done, cursor.row_left());
+    ForEachLane([&](auto& lane) {
+      if (!lane.per_group()) return;
+      loops_->spread(lane.column->At(cursor.group()), cursor.block(), cursor.phase(), length,
+                     lane.spread + done);
+    });
+    cursor.Advance(length);
+    done += length;
+  }
+}
+
+}  // namespace quantwire::kernels

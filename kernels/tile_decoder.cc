@@ -1,0 +1,93 @@
+#include "kernels/tile_decoder.h"
+
+#include <bit>
+#include <cstring>
+#include <limits>
+
+namespace quantwire::kernels {
+
+TileDecoder::TileDecoder(const Source& source, int64_t first)
+    : source_(&source),
+      type_(source.view.type),
+      packing_(type_->packing()),
+      position_(first),
+      // ONE's vector loop takes eight elements at a time, and leaves the rest to its scalar one.
+      fused_end_(source.side.profile->fused_dequantize ? source.side.grid.elements() & -8 : 0),
+      plain_(source.loops.decoder(type_->format, false)),
+      feed_(source.loops, source.side.grid, source.window.decoding_scale(), source.window, first) {}
+
+int64_t TileDecoder::CodesRoom() const {
+  int64_t room = std::min(feed_.Room(), packing_.bits == 0 ? kLongTile : kTile);
+  if (const Slice* slice = source_->view.slice) {
+    const int64_t together = slice->RunAt(type_->BytesOf(position_));
+    room = std::min(room, type_->ElementsIn(std::max<int64_t>(together, sizeof raw_)));
+  }
+  return position_ < fused_end_ ? std::min(room, fused_end_ - position_) : room;
+}
+
+int64_t TileDecoder::FloatsRoom() const {
+  return type_->format == Format::kFloat32 ? CodesRoom() : std::min(CodesRoom(), kTile);
+}
+
+const std::byte* TileDecoder::InPlace(int64_t size) const {
+  const View& view = source_->view;
+  const int64_t at = type_->BytesOf(position_);
+  if (view.slice == nullptr) return view.data + (at - view.origin);
+  return view.slice->RunAt(at) >= size ? view.data + (view.slice->RawAt(at) - view.origin)
+                                       : nullptr;
+}
+
+const void* TileDecoder::Codes(int64_t count, RunParameters& parameters) {
+  const View& view = source_->view;
+  const int64_t size = type_->BytesOf(count);
+  const std::byte* codes = InPlace(size);
+  if (codes == nullptr) {
+    view.slice->Gather(view.data, view.origin, type_->BytesOf(position_), size, raw_);
+    codes = raw_;
+  }
+  if (count != Padded(count)) {
+    if (codes != raw_) std::memcpy(raw_, codes, size);
+    std::memset(raw_ + size, 0, type_->BytesOf(Padded(count)) - size);
+    codes = raw_;
+  }
+  if (packing_.bits != 0) {
+    source_->loops.unpack({.in = codes, .out = unpacked_, .count = Padded(count)}, packing_);
+    codes = unpacked_;
+  }
+  parameters = feed_.Next(count);
+  position_ += count;
+  return codes;
+}
+
+Decoder TileDecoder::NextDecoder() const {
+  return position_ < fused_end_ ? source_->loops.decoder(type_->format, true) : plain_;
+}
+
+const void* TileDecoder::Floats(int64_t count) {
+  const Decoder decode = NextDecoder();
+  Run run{.out = floats_, .count = Padded(count), .prefetch = {floats_, 0}};
+  run.in = Codes(count, run.parameters);
+  if (type_->format == Format::kFloat32 && count == run.count) return run.in;
+  decode(run);
+  if (run.parameters.offset != nullptr) {
+    run.in = floats_;
+    source_->loops.shift(run, 1);
+  }
+  std::fill(floats_ + count, floats_ + run.count, std::numeric_limits<float>::quiet_NaN());
+  return floats_;
+}
+
+void TileDecoder::Into(int64_t count, void* out, bool stream, Prefetch prefetch) {
+  const Decoder decode = NextDecoder();
+  Run run{.out = out, .count = count, .prefetch = prefetch, .stream = stream};
+  run.in = Codes(count, run.parameters);
+  decode(run);
+}
+
+Prefetch TileDecoder::Ahead(int64_t distance) const {
+  // The address is only ever prefetched, so it may lie beyond the input.
+  const uintptr_t next = std::bit_cast<uintptr_t>(InPlace(1)) + distance;
+  return {std::bit_cast<const void*>(next), type_->BytesOf(kRunMultiple) / (kRunMultiple / 16)};
+}
+
+}  // namespace quantwire::kernels
