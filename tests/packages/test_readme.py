@@ -1,0 +1,26 @@
+"""The README's example runs, and no page links to a file that is not there."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+def test_the_example_of_the_readme_comes_within_half_a_step(bin_dir, monkeypatch):
+    monkeypatch.setenv("PATH", str(bin_dir))
+    [code] = re.findall(r"^```python\n(.*?)^```", (ROOT / "README.md").read_text(), re.M | re.S)
+    names = {}
+    exec(code, names)
+    x, q, y = names["x"], names["q"], names["y"]
+    assert q.data.nbytes * 4 == x.nbytes
+    assert (abs(x - y).max(axis=1) <= q.scale * 0.5001).all()
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_between_pages_lead_somewhere(page):
+    prose = re.sub(r"```.*?```|`[^`]*`", "", page.read_text(), flags=re.S)
+    targets = re.findall(r"\]\((?!https?:)([^)#]+)", prose)
+    assert [target for target in targets if not (page.parent / target).exists()] == []
