@@ -63,10 +63,10 @@ int AvailableCpus() {
 }  // namespace
 
 struct Engine::Impl::Pool {
-  explicit Pool(int threads) : arena(threads, 0) {
+  explicit Pool(int threads) : arena(threads) {
     // oneTBB starts no more workers than the machine has CPUs, unless it is told to.
     if (threads > tbb::info::default_concurrency()) {
-      more_workers.emplace(tbb::global_control::max_allowed_parallelism, threads + 1);
+      more_workers.emplace(tbb::global_control::max_allowed_parallelism, threads);
     }
   }
 
