@@ -55,8 +55,6 @@ constexpr std::array<float, 16> kNf4Levels = {
     0x1.45f5fep-4f,  0x1.4995c6p-3f,  0x1.f809bap-3f,  0x1.5a0674p-2f,
     0x1.c3497p-2f,   0x1.200f56p-1f,  0x1.722766p-1f,  1.0f};
 
-constexpr uint32_t kQuietNan = 0x7FC00000;
-
 // The power of two of the last fraction bit, for values of this magnitude.
 int Spacing(const Minifloat& format, double magnitude) {
   const int smallest_normal = 1 - format.bias;
@@ -159,9 +157,11 @@ float DecodeFloat(const Format& format, uint64_t code) {
   return format.minifloat.Decode(static_cast<uint32_t>(code));
 }
 
+float Nf4Midpoint(uint32_t code) { return (kNf4Levels[code] + kNf4Levels[code + 1]) / 2; }
+
 uint32_t NearestNf4(float value) {
   uint32_t code = 0;
-  while (code < 15 && value > (kNf4Levels[code] + kNf4Levels[code + 1]) / 2) ++code;
+  while (code < 15 && value > Nf4Midpoint(code)) ++code;
   return code;
 }
 

@@ -9,6 +9,8 @@
 
 namespace quantwire::reference {
 
+inline constexpr uint32_t kQuietNan = 0x7FC00000;
+
 // A binary floating-point format narrower than float32.
 struct Minifloat {
   int exponent_bits = 0;
@@ -54,6 +56,8 @@ int64_t DecodeInteger(const Format& format, uint64_t code);
 // For every family but kInteger and kGgml: the code's value before any scale.
 float DecodeFloat(const Format& format, uint64_t code);
 
+// Half way from the level of `code` to the next.
+float Nf4Midpoint(uint32_t code);
 uint32_t NearestNf4(float value);
 
 }  // namespace quantwire::reference

@@ -46,7 +46,7 @@ Extremes FindExtremes(std::span<const float> values) {
     if (!std::isfinite(x)) continue;
     if (!any || x < found.min) found.min = x;
     if (!any || x > found.max) found.max = x;
-    if (std::abs(x) > std::abs(found.first_largest)) found.first_largest = x;
+    if (!any || std::abs(x) > std::abs(found.first_largest)) found.first_largest = x;
     any = true;
   }
   return found;
@@ -65,14 +65,18 @@ void EncodeBlock(const Format& format, std::span<const float> values, kernels::M
   WriteCode(kHalf, block, 0, kFloat16.Encode(d, /*saturate=*/false));
   if (HasMinimum(format)) WriteCode(kHalf, block, 1, kFloat16.Encode(min, /*saturate=*/false));
 
+  const bool overflows = std::abs(kFloat16.Round(d)) > kFloat16.largest ||
+                         (HasMinimum(format) && std::abs(kFloat16.Round(min)) > kFloat16.largest);
+
   for (int i = 0; i < kBlock; ++i) {
-    const float x = std::isnan(values[i]) ? 0 : values[i];
-    float code = std::trunc(x * id + (middle + 0.5f));
-    if (format.bits == 8) code = std::round(x * id);
-    if (HasMinimum(format)) code = std::trunc((x - min) * id + 0.5f);
-    if (std::isnan(code)) code = 0;
-    report.clipped_low += code < lowest;
-    report.clipped_high += code > highest;
+    const float x = values[i];
+    float scaled = (HasMinimum(format) ? x - min : x) * id;
+    if (std::isnan(scaled)) scaled = 0;
+    if (std::isinf(x)) scaled = std::signbit(d) ? -x : x;
+    float code = std::trunc(scaled + (HasMinimum(format) ? 0.5f : middle + 0.5f));
+    if (format.bits == 8) code = std::round(scaled);
+    report.clipped_low += overflows ? x < 0 : code < lowest;
+    report.clipped_high += overflows ? x >= 0 : code > highest;
     WriteElement(format, block, i, static_cast<int>(std::clamp(code, lowest, highest)));
   }
 }

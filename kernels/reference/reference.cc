@@ -61,7 +61,7 @@ int64_t CodeAt(const Side& side, kernels::Bytes bytes, int64_t position) {
   return DecodeInteger(side.format, ReadCode(side.format, bytes, position));
 }
 
-float ValueAt(const Side& side, kernels::Bytes bytes, int64_t position) {
+float ValueAt(const Side& side, kernels::Bytes bytes, int64_t position, bool fused) {
   const Format& format = side.format;
   if (format.family == Family::kGgml) return DecodeGgml(format, bytes, position);
   const Group group = side.GroupAt(position);
@@ -69,7 +69,7 @@ float ValueAt(const Side& side, kernels::Bytes bytes, int64_t position) {
   if (format.family != Family::kInteger) {
     value = DecodeFloat(format, ReadCode(format, bytes, position));
     if (side.has_scale()) value *= group.scale;
-  } else if (side.profile == "one-neon" && position < side.count() / 8 * 8) {
+  } else if (fused) {
     value = std::fma(static_cast<float>(CodeAt(side, bytes, position)), group.scale,
                      static_cast<float>(-group.zero_point) * group.scale);
   } else {
@@ -82,7 +82,10 @@ std::vector<float> Values(const Side& side, kernels::Bytes bytes,
                           const std::vector<int64_t>& positions) {
   std::vector<float> values;
   values.reserve(positions.size());
-  for (const int64_t position : positions) values.push_back(ValueAt(side, bytes, position));
+  const size_t fused = side.profile == "one-neon" ? positions.size() / 8 * 8 : 0;
+  for (const int64_t position : positions) {
+    values.push_back(ValueAt(side, bytes, position, values.size() < fused));
+  }
   return values;
 }
 
@@ -120,9 +123,11 @@ int64_t ClampCode(double code, const Side& target, kernels::Report& report) {
 
 uint32_t EncodeNf4(float x, float amax, bool in_short_block, kernels::Report& report) {
   if (std::isnan(x)) return NearestNf4(0);
-  if (std::isinf(x)) ClampAndCount(x, -1, 1, report);
   amax = std::max(amax, 1e-38f);
-  return NearestNf4(in_short_block ? x / amax : x * (1 / amax));
+  const float scaled = in_short_block ? x / amax : x * (1 / amax);
+  // Clipped values lie further outside the end levels than their midpoints lie inside.
+  ClampAndCount(scaled, -2 - Nf4Midpoint(0), 2 - Nf4Midpoint(14), report);
+  return NearestNf4(scaled);
 }
 
 uint32_t EncodeScaledFloat(float x, float scale, const Side& target, kernels::Report& report) {
@@ -136,7 +141,7 @@ uint32_t EncodeScaledFloat(float x, float scale, const Side& target, kernels::Re
 
 uint64_t Encode(float x, const Side& target, int64_t position, kernels::Report& report) {
   const Format& format = target.format;
-  if (format.name == "float32") return std::bit_cast<uint32_t>(x);
+  if (format.name == "float32") return std::bit_cast<uint32_t>(x) | (std::isnan(x) ? kQuietNan : 0);
   if (format.family == Family::kFloat) return format.minifloat.Encode(x, /*saturate=*/false);
   const Group group = target.GroupAt(position);
   if (format.family == Family::kNf4) {
@@ -164,7 +169,7 @@ kernels::ErrorReport MeasureError(const std::vector<float>& values, const Side& 
   double count = 0;
   for (int64_t i = 0; i < target.count(); ++i) {
     const double before = values[i];
-    const double after = ValueAt(target, result, i);
+    const double after = ValueAt(target, result, i, /*fused=*/false);
     if (!std::isfinite(before) || !std::isfinite(after)) continue;
     error.max_error = std::max(error.max_error, std::abs(after - before));
     signal += before * before;

@@ -1,7 +1,6 @@
 #include "kernels/reference/scales.h"
 
 #include <algorithm>
-#include <cfloat>
 #include <cmath>
 #include <cstddef>
 #include <cstdint>
@@ -22,8 +21,7 @@ float Usable(float scale, bool all_zero, const kernels::Encoding& target, bool p
   if (pytorch) scale = std::max(scale, 0x1p-23f);
   if (all_zero && !pytorch) return 1;
   if (target.scale_dtype == "float16") scale = std::clamp(scale, 0x1p-24f, 65504.0f);
-  if (target.scale_dtype == "bfloat16") scale = std::min(scale, 0x1.FEp127f);
-  return NarrowScale(std::max(scale, FLT_MIN), target);
+  return NarrowScale(std::clamp(scale, 0x1p-126f, 0x1p126f), target);
 }
 
 void AddIntegerGroup(float lo, float hi, const kernels::Encoding& target, std::string_view profile,
@@ -36,7 +34,7 @@ void AddIntegerGroup(float lo, float hi, const kernels::Encoding& target, std::s
   const float amax = std::max(-lo, hi);
 
   if (profile == "ncnn") {
-    parameters.multiplier.push_back(amax == 0 ? 1 : std::min(127 / amax, 1 / FLT_MIN));
+    parameters.multiplier.push_back(amax == 0 ? 1 : std::min(127 / amax, 0x1p126f));
   } else if (target.symmetric.value_or(range.low < 0)) {
     const int32_t half = 1 << (format.bits - 1);
     const float steps = pytorch ? (qmax - qmin) / 2 : static_cast<float>(half - 1);
@@ -44,7 +42,7 @@ void AddIntegerGroup(float lo, float hi, const kernels::Encoding& target, std::s
     parameters.zero_point.push_back(range.low < 0 ? 0 : half);
   } else {
     const float steps = qmax - qmin;
-    const float exact = std::isinf(hi - lo) ? hi / steps - lo / steps : (hi - lo) / steps;
+    const float exact = std::isinf(hi - lo) ? (hi / 2 - lo / 2) / (steps / 2) : (hi - lo) / steps;
     const float scale = Usable(exact, amax == 0, target, pytorch);
     const float zero = pytorch ? qmin - std::rint(lo / scale) : qmin - lo / scale;
     parameters.scale.push_back(scale);

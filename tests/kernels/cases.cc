@@ -1,0 +1,272 @@
+#include "tests/kernels/cases.h"
+
+#include <algorithm>
+#include <stdexcept>
+#include <string_view>
+#include <utility>
+
+#include "kernels/reference/formats.h"
+#include "kernels/reference/groups.h"
+#include "kernels/reference/rounding.h"
+#include "quantwire/kernels/catalog.h"
+
+namespace quantwire::kernels {
+namespace {
+
+using reference::Family;
+using reference::FindFormat;
+using reference::Shape;
+
+Family FamilyOf(const std::string& dtype) { return FindFormat(dtype).family; }
+
+bool IsOneOf(std::string_view name, std::initializer_list<std::string_view> names) {
+  return std::ranges::find(names, name) != names.end();
+}
+
+// What docs/arithmetic.md says that each profile covers.
+bool Covers(const std::string& profile, const std::string& source, const std::string& target) {
+  const bool from_float = FamilyOf(source) == Family::kFloat;
+  const bool to_float = FamilyOf(target) == Family::kFloat;
+  const auto among = [&](std::initializer_list<std::string_view> types) {
+    return (from_float || IsOneOf(source, types)) && (to_float || IsOneOf(target, types));
+  };
+  if (profile == "onnx") return true;
+  if (from_float && to_float) return false;
+  if (profile == "one" || profile == "one-neon") {
+    return to_float && among({"int8", "uint8", "int16"});
+  }
+  if (profile == "mindspore") return source == "int8" && target == "int8";
+  if (profile == "ncnn") return among({"int8", "int32"});
+  if (profile == "litert") return among({"int8", "uint8", "int16", "int32"});
+  if (profile == "xnnpack") return among({"int8"}) || among({"uint8"});
+  if (IsOneOf(profile, {"odp", "ra8", "pytorch-eager"})) return among({"int8", "uint8"});
+  if (profile == "pytorch") {
+    return among({"int2", "uint2", "int4", "uint4", "int8", "uint8", "int16", "uint16", "int32"});
+  }
+  throw std::invalid_argument("the tests do not know what this profile covers: " + profile);
+}
+
+Wish ChooseNames(const Wish& wish, Random& random) {
+  static const std::vector<TypeInfo> types = ListTypes();
+  static const std::vector<ProfileInfo> profiles = ListProfiles();
+  const auto any_type = [&]() -> std::string {
+    if (random.OneIn(2)) return random.Pick(types).name;
+    return random.Pick({"float32", "float32", "float32", "int8"});
+  };
+  for (;;) {
+    Wish chosen = wish;
+    if (chosen.source.empty()) chosen.source = any_type();
+    if (chosen.target.empty()) chosen.target = any_type();
+    if (chosen.profile.empty()) chosen.profile = random.Pick(profiles).name;
+    if (CanBeTarget(chosen.target) && Covers(chosen.profile, chosen.source, chosen.target)) {
+      return chosen;
+    }
+  }
+}
+
+Shape RandomShape(int64_t elements, Random& random) {
+  const bool small = elements < 10'000;
+  const int64_t rank = small && random.OneIn(4) ? random.Between(0, 8) : random.Between(1, 3);
+  Shape shape(rank);
+  int64_t left = small ? random.Between(1, 2 * elements) : elements;
+  for (int64_t i = 1; i < rank; ++i) {
+    const int64_t usual = random.Pick({1, 2, 3, 8, 15, 16, 17, 32, 33, 48, 64, 100, 128, 384});
+    shape[i] = rank <= 3 && usual <= left && random.OneIn(2) ? usual : random.Size(left);
+    if (rank > 3) shape[i] = std::min<int64_t>(left, random.Between(1, 4));
+    left /= shape[i];
+  }
+  if (rank == 0) return shape;
+  shape[0] = left;
+  if (random.OneIn(3)) std::swap(shape[0], shape[random.Between(0, rank - 1)]);
+  if (small && random.OneIn(40)) shape[random.Between(0, rank - 1)] = 0;
+  return shape;
+}
+
+bool NeedsWholeBlocks(const std::string& dtype) {
+  return FamilyOf(dtype) == Family::kGgml || FamilyOf(dtype) == Family::kMx;
+}
+
+void ChooseShapeAndSlice(const Wish& names, Input& input, Random& random) {
+  Shape size = RandomShape(names.elements, random);
+  const bool whole_blocks = NeedsWholeBlocks(names.source) || NeedsWholeBlocks(names.target);
+  if (whole_blocks) {
+    if (size.empty()) size = {1};
+    while (size.back() < 32 && size.size() > 1) {
+      size[size.size() - 2] *= size.back();
+      size.pop_back();
+    }
+    size.back() = (size.back() + 31) / 32 * 32;
+  }
+  input.shape = size;
+  if (size.empty() || !random.OneIn(names.profile == "mindspore" ? 2 : 4)) return;
+
+  input.begin.assign(size.size(), 0);
+  for (int cuts = 0; cuts < 3; ++cuts) {
+    const int64_t axis = random.Between(0, std::ssize(size) - 1);
+    const int64_t unit = whole_blocks && axis + 1 == std::ssize(size) ? 32 : 1;
+    const int64_t extra = unit * random.Size(size[axis] / unit / 2 + 1);
+    input.begin[axis] += random.Between(0, extra);
+    input.shape[axis] += extra;
+  }
+  if (!NeedsWholeBlocks(names.target) && whole_blocks) {
+    size.back() = random.Between(0, size.back());
+  }
+  if (whole_blocks || !random.OneIn(4)) input.size = size;
+  if (names.source == "nf4") {
+    // It is sliced only where its rows are whole blocks.
+    input.size = size;
+    input.shape.back() = (input.shape.back() + 63) / 64 * 64;
+  }
+  if (!input.size.empty() && random.OneIn(8)) input.begin.clear();
+}
+
+template <class Make>
+auto PerGroup(int64_t groups, Make make) {
+  std::vector<decltype(make())> values(groups);
+  std::ranges::generate(values, make);
+  return values;
+}
+
+void GiveScales(Encoding& encoding, int64_t groups, const std::string& profile, Random& random) {
+  const Family family = FamilyOf(encoding.dtype);
+  const bool wild = random.OneIn(4);
+  const bool signs = profile != "ra8" && family != Family::kNf4 && random.OneIn(6);
+  const float usual = RandomScale(random);
+  std::vector<float> scales = PerGroup(groups, [&] {
+    if (family == Family::kMx) return std::ldexp(1.0f, static_cast<int>(random.Between(-127, 127)));
+    const float scale = wild ? RandomScale(random) : usual * static_cast<float>(random.Real(.5, 1));
+    return signs && random.OneIn(2) ? -scale : scale;
+  });
+  const bool as_multiplier = profile == "ncnn" && !random.OneIn(3);
+  (as_multiplier ? encoding.parameters.multiplier : encoding.parameters.scale) = std::move(scales);
+}
+
+void GiveZeroPoints(Encoding& encoding, int64_t groups, const std::string& profile,
+                    Random& random) {
+  if (profile == "ncnn" || random.OneIn(4)) return;
+  const reference::Range range = reference::CodeRange(FindFormat(encoding.dtype), profile);
+  encoding.parameters.zero_point = PerGroup(random.OneIn(4) ? 1 : groups, [&] {
+    const int64_t any = random.Between(range.low, range.high);
+    return static_cast<int32_t>(random.Pick({any, any, any, any, range.low, range.high}));
+  });
+}
+
+// Groups and parameters for either side. A target may be left to have its scales computed.
+void Complete(Encoding& encoding, const Shape& shape, const Wish& names, bool is_target,
+              Random& random) {
+  const Family family = FamilyOf(encoding.dtype);
+  if (family == Family::kFloat || family == Family::kGgml) return;
+  const bool direct = reference::RequantizesDirectly(names.profile) &&
+                      FamilyOf(names.source) == Family::kInteger &&
+                      FamilyOf(names.target) == Family::kInteger;
+  const bool fixed_blocks = family == Family::kMx || family == Family::kNf4;
+  if (!fixed_blocks && !direct && names.profile != "one-neon") {
+    encoding.granularity = RandomGranularity(shape, random);
+  }
+  const int64_t groups = reference::FindGroups(shape, encoding).count;
+  if (is_target && !direct && (fixed_blocks || groups == 0 || random.OneIn(3))) {
+    if (family == Family::kInteger && names.profile != "ncnn" && random.OneIn(2)) {
+      encoding.symmetric = random.OneIn(2);
+    }
+    if (!fixed_blocks && names.profile != "ncnn" && random.OneIn(4)) {
+      encoding.scale_dtype = random.Pick({"float32", "float16", "bfloat16"});
+    }
+    return;
+  }
+  GiveScales(encoding, groups, names.profile, random);
+  if (family == Family::kInteger) GiveZeroPoints(encoding, groups, names.profile, random);
+  if (!fixed_blocks && !direct && names.profile != "one-neon" && random.OneIn(6)) {
+    encoding.parameters.offset = PerGroup(random.OneIn(3) ? 1 : groups,
+                                          [&] { return static_cast<float>(random.Real(-3, 3)); });
+  }
+}
+
+// Unrelated scales would clip everything, or round it all to the zero point.
+void RelateScales(Conversion& conversion, const std::string& profile, Random& random) {
+  const Parameters& from = conversion.input.source.parameters;
+  Parameters& to = conversion.target.parameters;
+  if (from.scale.empty() || to.scale.empty()) return;
+  if (profile != "xnnpack" && random.OneIn(8)) return;
+  for (float& scale : to.scale) {
+    const double ratio = random.Pick({1.0, 2.0, 0.5, 4.0, std::exp2(random.Real(-6.9, 7.9))});
+    scale = static_cast<float>(from.scale[0] * ratio);
+    if (!std::isnormal(scale) || !std::isnormal(1 / scale)) scale = from.scale[0];
+  }
+  if (profile == "mindspore" && random.OneIn(3)) to.zero_point = from.zero_point;
+}
+
+void ChooseTargetOptions(Conversion& conversion, const std::string& profile, Random& random) {
+  Encoding& target = conversion.target;
+  const reference::Format& format = FindFormat(target.dtype);
+  if (format.family == Family::kInteger && random.OneIn(5)) {
+    const reference::Range range = reference::CodeRange(format, profile);
+    const int64_t low = random.Between(range.low, range.high);
+    target.clamp =
+        Clamp{static_cast<int32_t>(low), static_cast<int32_t>(random.Between(low, range.high))};
+  }
+  if (format.family == Family::kScaledFloat) {
+    conversion.cast = FamilyOf(conversion.input.source.dtype) == Family::kFloat && random.OneIn(4);
+    if (conversion.cast) target = {.dtype = target.dtype};
+    if (format.bits == 8 && random.OneIn(2)) target.saturate = random.OneIn(3);
+  }
+  conversion.measure_error = random.OneIn(8);
+}
+
+}  // namespace
+
+bool CanBeTarget(const std::string& dtype) { return dtype != "float64" && dtype != "int32"; }
+
+Granularity RandomGranularity(const Shape& shape, Random& random) {
+  Granularity granularity;
+  const int64_t rank = std::ssize(shape);
+  const int64_t form = rank == 0 ? 0 : random.Between(0, 6);
+  const auto block = [&](int64_t length) {
+    return random.OneIn(2) ? random.Pick({2, 8, 16, 32, 32, 64, 128}) : random.Size(length + 2);
+  };
+  if (form >= 2 && form <= 5) granularity.axis = random.Between(-rank, rank - 1);
+  if (form == 4) granularity.axis = -1;
+  if (form >= 4 && form <= 5)
+    granularity.block_size = block(shape[(*granularity.axis + rank) % rank]);
+  if (form == 6) {
+    for (const int64_t length : shape) {
+      granularity.block_shape.push_back(random.Pick<int64_t>({0, 1, block(length)}));
+    }
+  }
+  return granularity;
+}
+
+Case RandomCase(const Wish& wish, Random& random) {
+  const Wish names = ChooseNames(wish, random);
+  Conversion conversion{.input = {.source = {.dtype = names.source}},
+                        .target = {.dtype = names.target}};
+  Input& input = conversion.input;
+  ChooseShapeAndSlice(names, input, random);
+  Complete(input.source, input.shape, names, /*is_target=*/false, random);
+  Complete(conversion.target, reference::SliceShape(input), names, /*is_target=*/true, random);
+  // An empty array of scales cannot be told from none, so such a source is not a valid one.
+  if (FamilyOf(names.source) != Family::kFloat &&
+      reference::FindGroups(input.shape, input.source).count == 0) {
+    return RandomCase(wish, random);
+  }
+  RelateScales(conversion, names.profile, random);
+
+  const bool from_float = FamilyOf(names.source) == Family::kFloat;
+  if (!from_float) input.source.profile = names.profile;
+  if (from_float || random.OneIn(2)) conversion.target.profile = names.profile;
+  ChooseTargetOptions(conversion, names.profile, random);
+  std::vector<std::byte> bytes = RandomInput(conversion, random);
+  return {std::move(conversion), std::move(bytes)};
+}
+
+Feeding RandomFeeding(const Case& which, Random& random) {
+  const int64_t size = std::ssize(which.input) + 1;
+  // At most some hundreds of steps, and usually a few.
+  const auto limit = [&] { return random.OneIn(3) ? Feeding::kWhole : 1 + size / random.Size(64); };
+  Feeding feeding{.seed = random.Bits(), .max_piece = limit(), .max_room = limit()};
+  if (size < 1000 && random.OneIn(10)) feeding.max_piece = 3;
+  // XNNPACK's requantization is checked against both scales before any data.
+  feeding.stream_parameters = which.conversion.input.source.profile != "xnnpack" && random.OneIn(3);
+  return feeding;
+}
+
+}  // namespace quantwire::kernels

@@ -1,0 +1,156 @@
+// What a Converter promises beside its bytes, and results small enough to work out by hand.
+
+#include "quantwire/kernels/converter.h"
+
+#include <gtest/gtest.h>
+
+#include <cfloat>
+#include <cmath>
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <string>
+#include <vector>
+
+#include "kernels/reference/formats.h"
+#include "quantwire/kernels/catalog.h"
+#include "tests/kernels/cases.h"
+#include "tests/kernels/feed.h"
+
+namespace quantwire::kernels {
+namespace {
+
+using Shape = std::vector<int64_t>;
+
+const Encoding kFloat32{.dtype = "float32"};
+const Encoding kInt8{.dtype = "int8", .parameters = {.scale = {1}}};
+
+template <class T>
+reference::Outcome Convert(const std::vector<T>& x, const Encoding& source, const Encoding& target,
+                           bool measure_error = false) {
+  const Conversion conversion{
+      .input = {{std::ssize(x)}, source}, .target = target, .measure_error = measure_error};
+  return Feed(Engines().back(), conversion, AsBytes(x)).value();
+}
+
+template <class T>
+std::vector<T> As(const std::vector<std::byte>& bytes) {
+  std::vector<T> values(bytes.size() / sizeof(T));
+  std::memcpy(values.data(), bytes.data(), bytes.size());
+  return values;
+}
+
+int CodeOf(float x, float scale, const char* profile) {
+  const Encoding target{.dtype = "int8", .profile = profile, .parameters = {.scale = {scale}}};
+  return As<int8_t>(Convert<float>({x}, kFloat32, target).bytes)[0];
+}
+
+Result ResultOf(const Conversion& conversion) {
+  return Converter::Create(Engines().back(), conversion).value().result();
+}
+
+TEST(Profiles, DifferWhereTheirRuntimesDo) {
+  EXPECT_EQ(CodeOf(1.55f, 0.1f, "onnx"), 15);
+  EXPECT_EQ(CodeOf(1.55f, 0.1f, "pytorch"), 16);
+  EXPECT_EQ(CodeOf(2.5f, 1, "onnx"), 2);
+  for (const char* away : {"ncnn", "ra8", "litert"}) EXPECT_EQ(CodeOf(2.5f, 1, away), 3) << away;
+  for (const std::string profile : {"onnx", "ncnn", "odp", "ra8", "pytorch", "litert"}) {
+    EXPECT_EQ(CodeOf(0.49999997f, 1, profile.c_str()), profile == "ra8" ? 1 : 0) << profile;
+  }
+  const Encoding neon{
+      .dtype = "int8", .profile = "one-neon", .parameters = {.scale = {0.1f}, .zero_point = {3}}};
+  const auto values = As<float>(Convert(std::vector<int8_t>(9, 3), neon, kFloat32).bytes);
+  EXPECT_EQ(values[7], -0x1p-27f);
+  EXPECT_EQ(values[8], 0);
+}
+
+TEST(Report, CountsWhatRoundedToOutsideTheRange) {
+  const Report report =
+      Convert<float>({127.49f, 127.5f, -128.5f, -128.51f, INFINITY, NAN}, kFloat32, kInt8).report;
+  EXPECT_EQ(report.count, 6);
+  EXPECT_EQ(report.clipped_high, 2);
+  EXPECT_EQ(report.clipped_low, 1);
+  EXPECT_EQ(report.nan_count, 1);
+  EXPECT_FALSE(report.error);
+}
+
+TEST(Report, MeasuresTheErrorOfFiniteValues) {
+  const Report report = Convert<float>({3, 4.25f, NAN, INFINITY}, kFloat32, kInt8, true).report;
+  ASSERT_TRUE(report.error);
+  EXPECT_EQ(report.error->max_error, 0.25);
+  EXPECT_EQ(report.error->mse, 0.03125);
+  EXPECT_DOUBLE_EQ(report.error->sqnr, 10 * std::log10((9 + 4.25 * 4.25) / 0.0625));
+}
+
+TEST(Converter, DescribesItsResult) {
+  const Result result = ResultOf({.input = {{4, 5, 7}, kFloat32, {1, 0, 0}},
+                                  .target = {.dtype = "int4", .granularity = {.axis = -1}}});
+  EXPECT_EQ(result.shape, (Shape{3, 5, 7}));
+  EXPECT_EQ(result.parameter_shape, Shape{7});
+  EXPECT_EQ(result.byte_count, 53);
+  EXPECT_EQ(result.encoding.profile, "onnx");
+  EXPECT_EQ(result.operation, "quantize");
+
+  const Encoding tiles{.dtype = "int8", .granularity = {.block_shape = {2, 0, 3}}};
+  EXPECT_EQ(ResultOf({{{5, 4, 7}, kFloat32}, tiles}).parameter_shape, (Shape{3, 1, 3}));
+  EXPECT_EQ(ResultOf({{{2}, kInt8}, kFloat32}).operation, "dequantize");
+  EXPECT_EQ(ResultOf({{{2}, kFloat32}, {.dtype = "float16"}}).operation, "cast");
+  Encoding odp = kInt8;
+  odp.profile = "odp";
+  EXPECT_EQ(ResultOf({{{2}, odp}, kInt8}).operation, "requantize");
+  EXPECT_EQ(ResultOf({{{2}, odp}, kInt8}).encoding.profile, "odp");
+}
+
+TEST(Converter, HoldsNothingInProportionToTheShape) {
+  constexpr int64_t kRows = int64_t{1} << 40;
+  const Encoding per_row{.dtype = "int8", .granularity = {.axis = 0}};
+  for (const Encoding& target : {kInt8, per_row, Encoding{.dtype = "nf4"}}) {
+    const auto converter = Converter::Create(Engines().back(), {{{kRows, 768}, kFloat32}, target});
+    ASSERT_EQ(converter.status(), absl::OkStatus());
+    EXPECT_EQ(converter->input_left(), kRows * 768 * 4);
+    EXPECT_LT(converter->MemoryBound(1 << 20), 16 << 20);
+  }
+}
+
+TEST(Converter, FinishesAnEmptyTensorAtOnceHoweverLongItsOtherAxes) {
+  const auto converter =
+      Converter::Create(Engines().back(), {{{int64_t{1} << 40, 0}, kFloat32}, kInt8});
+  ASSERT_EQ(converter.status(), absl::OkStatus());
+  EXPECT_EQ(converter->input_left(), 0);
+  EXPECT_EQ(converter->output_left(), 0);
+  EXPECT_EQ(converter->Finish().value().count, 0);
+}
+
+TEST(Catalog, GivesEachTypesSize) {
+  for (const TypeInfo& type : ListTypes()) {
+    EXPECT_EQ(ByteCount(reference::FindFormat(type.name), 64 * type.unit_elements),
+              64 * type.unit_bytes)
+        << type.name;
+  }
+}
+
+// Checks the kernels against the promise itself, which a reference with the same fault would not.
+TEST(ComputedScales, NeverTurnFiniteValuesIntoNanWithoutCountingThemClipped) {
+  const std::vector<std::vector<float>> patterns = {
+      {0},       {-0.0f},          {5},
+      {-5},      {1e-45f},         {1e-39f, -3e-39f},
+      {FLT_MIN}, {FLT_MAX, 1, -1}, {FLT_MAX, -FLT_MAX},
+      {1e9f},    {7e4f, 7.1e4f}};
+  for (const TypeInfo& type : ListTypes()) {
+    if (!CanBeTarget(type.name)) continue;
+    for (const std::vector<float>& pattern : patterns) {
+      std::vector<float> x(64);
+      for (size_t i = 0; i < x.size(); ++i) x[i] = pattern[i % pattern.size()];
+      Encoding encoding{.dtype = type.name};
+      const reference::Outcome there = Convert(x, kFloat32, encoding);
+      encoding.parameters = there.computed;
+      const auto back = Feed(Engines().back(), {{{64}, encoding}, kFloat32}, there.bytes);
+      ASSERT_EQ(back.status(), absl::OkStatus()) << type.name << " of " << pattern[0];
+      EXPECT_LE(back->report.nan_count, there.report.clipped_low + there.report.clipped_high)
+          << type.name << " of " << pattern[0];
+    }
+  }
+}
+
+}  // namespace
+}  // namespace quantwire::kernels

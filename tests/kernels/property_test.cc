@@ -1,0 +1,134 @@
+// Random conversions give the reference's bytes, parameters and counts on every instruction set,
+// however they are fed. Each test has a seed of its own; for other cases, run with
+// --gtest_shuffle --gtest_repeat=N, and bring a failure back with the seed that is printed.
+
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <thread>
+#include <vector>
+
+#include "kernels/reference/reference.h"
+#include "quantwire/kernels/catalog.h"
+#include "tests/kernels/cases.h"
+#include "tests/kernels/describe.h"
+#include "tests/kernels/feed.h"
+#include "tests/kernels/seed.h"
+
+namespace quantwire::kernels {
+namespace {
+
+void ExpectOutcome(const Engine& engine, const Case& which, const reference::Outcome& expected,
+                   const Feeding& feeding) {
+  const auto& [conversion, input] = which;
+  const std::string difference =
+      Difference(conversion, input, expected, Feed(engine, conversion, input, feeding));
+  if (difference.empty()) return;
+  ADD_FAILURE() << difference << "\n  " << Describe(conversion) << "\n  "
+                << Describe(engine, feeding);
+}
+
+void MatchReference(const Wish& wish, int cases) {
+  Random random(TestSeed());
+  for (int i = 0; i < cases && !testing::Test::HasFailure(); ++i) {
+    const Case which = RandomCase(wish, random);
+    const reference::Outcome expected = reference::Convert(which.conversion, which.input);
+    for (const Engine& engine : Engines(random.Pick({1, 2, 3, 7}))) {
+      ExpectOutcome(engine, which, expected, RandomFeeding(which, random));
+    }
+  }
+}
+
+template <class Info>
+auto EachOf(const std::vector<Info>& listed, bool targets_only = false) {
+  std::vector<std::string> names;
+  for (const Info& info : listed) {
+    if (!targets_only || CanBeTarget(info.name)) names.push_back(info.name);
+  }
+  return testing::ValuesIn(names);
+}
+
+std::string Name(const testing::TestParamInfo<std::string>& info) {
+  std::string name = info.param;
+  std::ranges::replace(name, '-', '_');
+  return name;
+}
+
+using Source = testing::TestWithParam<std::string>;
+using Target = testing::TestWithParam<std::string>;
+using Profile = testing::TestWithParam<std::string>;
+
+TEST_P(Source, IsReadAsByTheReference) { MatchReference({.source = GetParam()}, 20); }
+TEST_P(Target, IsWrittenAsByTheReference) { MatchReference({.target = GetParam()}, 40); }
+TEST_P(Profile, RoundsAsTheReference) { MatchReference({.profile = GetParam()}, 60); }
+
+INSTANTIATE_TEST_SUITE_P(Each, Source, EachOf(ListTypes()), Name);
+INSTANTIATE_TEST_SUITE_P(Each, Target, EachOf(ListTypes(), /*targets_only=*/true), Name);
+INSTANTIATE_TEST_SUITE_P(Each, Profile, EachOf(ListProfiles()), Name);
+
+TEST(Converter, MatchesTheReferenceOnTensorsOfManyTiles) {
+  MatchReference({.elements = 20'000}, 30);
+}
+
+TEST(Converter, MatchesTheReferenceOnTensorsThatThreadsShare) {
+  MatchReference({.elements = 400'000}, 5);
+}
+
+template <class T>
+std::vector<T> Repeat(const std::vector<T>& values, int64_t times) {
+  std::vector<T> repeated;
+  repeated.reserve(values.size() * times);
+  for (int64_t i = 0; i < times; ++i) repeated.insert(repeated.end(), values.begin(), values.end());
+  return repeated;
+}
+
+// Copies of a small case along a new first axis have copies of its result, which spares the
+// reference all but the first.
+void MatchReferenceWhenStacked(Case which, int64_t bytes, Random& random) {
+  reference::Outcome expected = reference::Convert(which.conversion, which.input);
+  const int64_t times = bytes / std::ssize(expected.bytes) + 1;
+  which.input = Repeat(which.input, times);
+  which.conversion.input.shape.insert(which.conversion.input.shape.begin(), times);
+  expected.shape = which.conversion.input.shape;
+  expected.bytes = Repeat(expected.bytes, times);
+  Report& report = expected.report;
+  for (int64_t* n : {&report.count, &report.clipped_low, &report.clipped_high, &report.nan_count}) {
+    *n *= times;
+  }
+  ExpectOutcome(Engines(2).back(), which, expected, {.seed = random.Bits()});
+  if (Engines().size() > 2) {
+    ExpectOutcome(Engines(1)[1], which, expected, {.seed = random.Bits()});
+  }
+}
+
+TEST(Converter, MatchesTheReferenceOnResultsBeyondTheCache) {
+  Random random(TestSeed());
+  const Encoding floats{.dtype = "float32"};
+  const Encoding whole{.dtype = "int8", .parameters = {.scale = {0.1f}, .zero_point = {-3}}};
+  Encoding columns{.dtype = "uint16", .granularity = {.axis = -1}};
+  for (int i = 0; i < 77; ++i) columns.parameters.scale.push_back(RandomScale(random));
+  for (const auto& [source, target] :
+       {std::pair(floats, whole), {whole, floats}, {floats, columns}, {columns, floats}}) {
+    const Conversion conversion{.input = {.shape = {13, 77}, .source = source}, .target = target};
+    MatchReferenceWhenStacked({conversion, RandomInput(conversion, random)}, 17 << 20, random);
+  }
+}
+
+TEST(Engine, ServesManyCallersAtOnce) {
+  const Engine& engine = Engines(3).back();
+  std::vector<std::jthread> callers;
+  for (int caller = 0; caller < 4; ++caller) {
+    callers.emplace_back([&engine, seed = TestSeed() + caller] {
+      Random random(seed);
+      const Case which = RandomCase({.source = "float32", .elements = 150'000}, random);
+      const reference::Outcome expected = reference::Convert(which.conversion, which.input);
+      for (uint64_t i = 0; i < 8; ++i) ExpectOutcome(engine, which, expected, {.seed = i});
+    });
+  }
+}
+
+}  // namespace
+}  // namespace quantwire::kernels
