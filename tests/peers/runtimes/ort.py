@@ -10,6 +10,15 @@ def onnx_type(dtype):
     return getattr(TensorProto, name)
 
 
+def _session(graph, threads=1):
+    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 25)], ir_version=13)
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads
+    # Otherwise its idle threads spin on the cores that the next contender needs.
+    options.add_session_config_entry("session.force_spinning_stop", "1")
+    return onnxruntime.InferenceSession(model.SerializeToString(), options)
+
+
 def bind(operator, x, source, out, target, *, shape=None, constants=(), threads=1, **attributes):
     """A call that runs `operator` from the memory of `x` into that of `out`."""
     shape = list(x.shape if shape is None else shape)
@@ -21,12 +30,7 @@ def bind(operator, x, source, out, target, *, shape=None, constants=(), threads=
         [helper.make_tensor_value_info("y", onnx_type(target), shape)],
         list(map(numpy_helper.from_array, constants, names)),
     )
-    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 25)], ir_version=13)
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = threads
-    # Otherwise its idle threads spin on the cores that the next contender needs.
-    options.add_session_config_entry("session.force_spinning_stop", "1")
-    session = onnxruntime.InferenceSession(model.SerializeToString(), options)
+    session = _session(graph, threads)
     binding = session.io_binding()
     binding.bind_input("x", "cpu", 0, onnx_type(source), shape, x.ctypes.data)
     binding.bind_output("y", "cpu", 0, onnx_type(target), shape, out.ctypes.data)
@@ -54,3 +58,15 @@ def dequantizer(codes, out, dtype, scale, zero_point=0, **options):
     constants = _constants(dtype, scale, zero_point)
     options.update(shape=out.shape, constants=constants)
     return bind("DequantizeLinear", codes, dtype, out, "float32", **options)
+
+
+def quantize_dynamically(x):
+    """The uint8 codes, the scale and the zero point of DynamicQuantizeLinear."""
+    outputs = {"y": TensorProto.UINT8, "s": TensorProto.FLOAT, "z": TensorProto.UINT8}
+    graph = helper.make_graph(
+        [helper.make_node("DynamicQuantizeLinear", ["x"], list(outputs))],
+        "DynamicQuantizeLinear",
+        [helper.make_tensor_value_info("x", TensorProto.FLOAT, x.shape)],
+        [helper.make_tensor_value_info(name, kind, None) for name, kind in outputs.items()],
+    )
+    return _session(graph).run(None, {"x": x})
