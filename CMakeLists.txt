@@ -32,6 +32,7 @@ if(QUANTWIRE_SERVICE)
   endif()
   find_package(gRPC CONFIG REQUIRED)
   add_subdirectory(proto)
+  add_subdirectory(server)
   add_subdirectory(client/cpp)
 endif()
 

@@ -1,0 +1,82 @@
+// Runs every call on one pool of threads, which poll the network and convert as well.
+//
+// The thread that reads a request converts it, so nothing is handed from thread to thread. Only as
+// many threads as the kernels have may be in bulk work at once, and the pool has more than that:
+// small calls and health checks never wait behind a large tensor.
+
+#pragma once
+
+#include <grpcpp/completion_queue.h>
+#include <grpcpp/generic/async_generic_service.h>
+#include <grpcpp/server_builder.h>
+
+#include <chrono>
+#include <condition_variable>
+#include <deque>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <thread>
+#include <unordered_set>
+#include <vector>
+
+#include "server/core/state.h"
+#include "server/net/security.h"
+#include "server/rpc/methods.h"
+
+namespace quantwire::server {
+
+class Call;
+using Clock = std::chrono::steady_clock;
+
+class Dispatcher {
+ public:
+  struct Route {
+    const Method* method = nullptr;  // Null for a method that does not exist.
+    MethodMetrics metrics;
+  };
+
+  // Adds itself to `builder`. It must outlive the server that is built.
+  Dispatcher(State& state, const Security& security, grpc::ServerBuilder& builder);
+
+  // Call it once the server has started.
+  void Start();
+
+  // Ends calls that have been idle too long, and tells watchers of changes.
+  void Tick();
+
+  // Waits until the server's shutdown has begun and no call is left, or until the deadline.
+  void AwaitCalls(Clock::time_point deadline);
+
+  // Call it once the server has shut down, or has failed to start.
+  void Stop();
+
+ private:
+  friend class Call;
+
+  // Asks gRPC for one more call.
+  void Invite();
+  const Route& Find(const std::string& path) const;
+  // Has the call take turns at bulk work, on this thread if the limit allows.
+  void RunBulk(Call* call);
+  void Destroy(Call* call);
+
+  State& state_;
+  const Security& security_;
+  std::map<std::string, Route> routes_;
+  Route unknown_route_;
+  grpc::AsyncGenericService service_;
+  std::unique_ptr<grpc::ServerCompletionQueue> queue_;
+  std::vector<std::thread> threads_;
+
+  std::mutex calls_mutex_;
+  std::condition_variable no_calls_;
+  std::unordered_set<Call*> calls_;
+
+  std::mutex bulk_mutex_;
+  int bulk_threads_ = 0;
+  std::deque<Call*> bulk_queue_;
+};
+
+}  // namespace quantwire::server

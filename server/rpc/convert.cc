@@ -1,0 +1,266 @@
+// Convert and ConvertStream.
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "quantwire/kernels/converter.h"
+#include "quantwire/v1/quantizer.pb.h"
+#include "server/rpc/methods.h"
+#include "server/rpc/tensor_session.h"
+
+namespace quantwire::server {
+namespace {
+
+using kernels::Converter;
+
+// The most output of one turn. On the stream it is small enough to be sent from the cache; in
+// shared memory it bounds how long a cancelled call goes on, and how long others wait for a thread.
+constexpr int64_t kDataPerTurn = kMiB;
+constexpr int64_t kSharedPerTurn = 16 * kMiB;
+constexpr auto kMinOutput = static_cast<int64_t>(Converter::kMinOutput);
+
+bool Overlap(const Span& a, const Span& b) {
+  return a.token == b.token &&
+         std::max(a.offset, b.offset) < std::min(a.offset + a.size, b.offset + b.size);
+}
+
+double GroupCount(const kernels::Result& result) {
+  double groups = 1;
+  for (int64_t length : result.parameter_shape) groups *= static_cast<double>(length);
+  return groups;
+}
+
+class ConvertSession : public TensorSession {
+ public:
+  // With `unary`, the one request must hold a whole tensor, and its replies are joined into one.
+  ConvertSession(State& state, bool unary) : TensorSession(state), unary_(unary) {}
+
+  absl::Status Accept(const Pieces& message) override {
+    v1::ConvertRequest request;
+    QW_TRY(Receive(message, request));
+    if (request.has_header()) QW_TRY(Open(request.header()));
+    const bool has_parameters = request.has_source_parameters() || request.has_target_parameters();
+    if (!converter_) {
+      if (input_size() > 0) return NoTensorError(shared_input() ? "shared_data" : "data");
+      if (has_parameters) return NoTensorError("a parameter array");
+      if (request.has_shared_output()) return NoTensorError("shared_output");
+      if (shared_input()) return NoTensorError("shared_data");
+      return unary_ ? absl::InvalidArgumentError("header is not set, but a tensor must have one")
+                    : absl::OkStatus();
+    }
+    if (has_parameters) {
+      QW_TRY(converter_->PushParameters(ReadParameters(request.source_parameters()),
+                                        ReadParameters(request.target_parameters())));
+    }
+    if (request.has_shared_output()) {
+      output_ = Read(request.shared_output());
+      QW_TRY(state().regions.Borrow("shared_output", output_).status());
+    }
+    QW_TRY(CheckOverlap());
+    QW_TRY(BeginRequest(converter_->input_left()));
+    if (unary_) QW_TRY(CheckFitsOneCall());
+    // The kernels waive max_group_span for a tensor that they get in one piece.
+    const bool whole = request.has_header() && input_size() == converter_->input_left();
+    if (whole && input_size() > state().config.tensor_limits.max_group_span) return JoinInput();
+    return absl::OkStatus();
+  }
+
+  absl::StatusOr<std::optional<Reply>> Advance() override {
+    if (!parameters_waiting_) QW_TRY(Convert());
+    parameters_waiting_ = TakeParameters();
+    if (unary_) QW_TRY(CheckReplySize(data_size_));
+    // Data is held back until the parameters that it needs have gone.
+    if (parameters_waiting_) return unary_ ? std::optional<Reply>() : SendFields();
+
+    if (drained_) {
+      reply_.set_released(EndRequest());
+      if (converter_->input_left() == 0) QW_TRY(Report());
+    } else if (unary_) {
+      return std::nullopt;
+    }
+    if (written_.size > 0) Write(std::exchange(written_, {}), *reply_.mutable_shared_data());
+    if (unary_) QW_TRY(CheckReplySize(data_size_));
+    return data_size_ > 0 ? SendFieldsAndData() : SendFields();
+  }
+
+  absl::Status Close() override {
+    return converter_ ? converter_->Finish().status() : absl::OkStatus();
+  }
+
+ private:
+  absl::Status Open(const v1::ConvertHeader& header) {
+    QW_TRY_ASSIGN(converter_,
+                  Converter::Create(state().engine, Read(header), state().config.tensor_limits));
+    const kernels::Result& result = converter_->result();
+    Write(result, *reply_.mutable_header());
+    output_ = {};
+    data_.reset();
+
+    // With tiny groups a turn is cut short, so that their computed parameters do not pile up.
+    const double bytes_per_group =
+        static_cast<double>(result.byte_count) / std::max(GroupCount(result), 1.0);
+    shared_per_turn_ = static_cast<int64_t>(
+        std::clamp<double>(bytes_per_group * 2 * kGroupsPerReply, 64 * kKiB, kSharedPerTurn));
+
+    const std::string& quantized_dtype =
+        result.operation == "dequantize" ? header.source().dtype() : result.encoding.dtype;
+    return BeginTensor(
+        converter_->input_left(), result.byte_count, converter_->MemoryBound(kUsualPiece),
+        state().metrics.ForTensor(result.operation, quantized_dtype, result.encoding.profile));
+  }
+
+  absl::Status CheckOverlap() const {
+    if (!shared_input() || !Overlap(*shared_input(), output_)) return absl::OkStatus();
+    return absl::InvalidArgumentError(
+        absl::StrCat("shared_data (offset ", shared_input()->offset, ", size ",
+                     shared_input()->size, ") overlaps shared_output (offset ", output_.offset,
+                     ", size ", output_.size, "), but the two must lie apart"));
+  }
+
+  absl::Status CheckFitsOneCall() {
+    if (input_size() < converter_->input_left()) {
+      return absl::InvalidArgumentError(absl::StrCat(
+          shared_input() ? "shared_data" : "data", " has ", input_size(),
+          " bytes, but the header's shape and source.dtype need ", converter_->input_left()));
+    }
+    return CheckReplySize(converter_->output_left() - output_.size);
+  }
+
+  absl::Status CheckReplySize(int64_t data_size) const {
+    const auto fields_size = static_cast<int64_t>(reply_.ByteSizeLong());
+    if (data_size <= kMaxReplySize - fields_size) return absl::OkStatus();
+    return kernels::LimitError("max_reply_size",
+                               absl::StrCat("the reply would pass max_reply_size, ", kMaxReplySize,
+                                            " bytes: use ConvertStream"));
+  }
+
+  // Takes one turn: steps until the request is used up or the turn's output is full.
+  absl::Status Convert() {
+    QW_TRY_ASSIGN(const Regions::Loan input_loan, BorrowInput());
+    drained_ = false;
+    if (output_.size > 0) {
+      const bool span_lasts = output_.size > shared_per_turn_;
+      QW_TRY(ConvertToShared());
+      if (drained_ || span_lasts) return absl::OkStatus();
+    }
+    return ConvertToData();
+  }
+
+  absl::Status ConvertToShared() {
+    QW_TRY_ASSIGN(const Regions::Loan loan, state().regions.Borrow("shared_output", output_));
+    QW_TRY_ASSIGN(const int64_t produced,
+                  Fill(loan.bytes.first(std::min(output_.size, shared_per_turn_))));
+    if (written_.size == 0) written_ = {.token = output_.token, .offset = output_.offset};
+    written_.size += produced;
+    output_.offset += produced;
+    output_.size -= produced;
+    metrics().BytesOut(Lane::kShared, produced);
+    return absl::OkStatus();
+  }
+
+  absl::Status ConvertToData() {
+    if (input_size() == 0 && !may_hold_output_) {
+      drained_ = true;
+      return absl::OkStatus();
+    }
+    if (!data_) {
+      // CheckFitsOneCall has bounded the output of a unary call.
+      data_capacity_ = unary_
+                           ? converter_->output_left()
+                           : std::min({converter_->output_left(), kDataPerTurn, shared_per_turn_});
+      data_ = std::make_unique_for_overwrite<std::byte[]>(data_capacity_);
+    }
+    QW_TRY_ASSIGN(const int64_t produced,
+                  Fill({data_.get() + data_size_, data_.get() + data_capacity_}));
+    data_size_ += produced;
+    // The result's bytes stay in order, so what is left of the span can no longer be used.
+    if (produced > 0) output_ = {};
+    metrics().BytesOut(Lane::kStream, produced);
+    return absl::OkStatus();
+  }
+
+  // Steps until there is no progress, and returns the bytes written. Sets `drained_` unless it was
+  // the room that ran out.
+  absl::StatusOr<int64_t> Fill(kernels::MutableBytes room) {
+    size_t produced = 0;
+    for (;;) {
+      QW_TRY_ASSIGN(const kernels::Progress step,
+                    converter_->Step(input(), room.subspan(produced)));
+      if (step.consumed == 0 && step.produced == 0) break;
+      Consume(step.consumed);
+      produced += step.produced;
+    }
+    const auto room_left = static_cast<int64_t>(room.size() - produced);
+    may_hold_output_ = room_left < std::min(kMinOutput, converter_->output_left());
+    drained_ = !may_hold_output_;
+    if (drained_ && input_size() > 0) return absl::InternalError("the converter stalled");
+    return static_cast<int64_t>(produced);
+  }
+
+  // Moves computed parameters into the reply, and returns whether more may be waiting.
+  bool TakeParameters() {
+    for (int64_t room = kGroupsPerReply; room > 0;) {
+      const kernels::Parameters taken = converter_->TakeParameters(room);
+      const int64_t groups = std::ssize(taken.scale) + std::ssize(taken.multiplier);
+      if (groups == 0) return false;
+      AppendParameters(taken, *reply_.mutable_parameters());
+      room -= groups;
+    }
+    return true;
+  }
+
+  absl::Status Report() {
+    QW_TRY_ASSIGN(const kernels::Report report, converter_->Finish());
+    Write(report, *reply_.mutable_report());
+    metrics().Finished(report.count, report.nan_count, report.clipped_low, report.clipped_high);
+    converter_.reset();
+    EndTensor();
+    return absl::OkStatus();
+  }
+
+  std::optional<Reply> SendFields() {
+    Reply reply = Serialize(std::exchange(reply_, {}));
+    if (reply.head.empty()) return std::nullopt;
+    return reply;
+  }
+
+  std::optional<Reply> SendFieldsAndData() {
+    return Serialize(std::exchange(reply_, {}), v1::ConvertResponse::kDataFieldNumber,
+                     std::move(data_), std::exchange(data_size_, 0));
+  }
+
+  const bool unary_;
+  std::optional<Converter> converter_;
+  int64_t shared_per_turn_ = 0;
+  // What is left of the span that the result goes to.
+  Span output_;
+
+  bool drained_ = false;
+  bool may_hold_output_ = false;
+  bool parameters_waiting_ = false;
+
+  // The reply in the making.
+  v1::ConvertResponse reply_;
+  Span written_;
+  std::unique_ptr<std::byte[]> data_;
+  int64_t data_capacity_ = 0;
+  int64_t data_size_ = 0;
+};
+
+}  // namespace
+
+std::unique_ptr<Session> OpenConvert(State& state) {
+  return std::make_unique<ConvertSession>(state, /*unary=*/true);
+}
+
+std::unique_ptr<Session> OpenConvertStream(State& state) {
+  return std::make_unique<ConvertSession>(state, /*unary=*/false);
+}
+
+}  // namespace quantwire::server

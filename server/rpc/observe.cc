@@ -1,0 +1,102 @@
+// Observe.
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+
+#include "quantwire/kernels/observer.h"
+#include "quantwire/v1/quantizer.pb.h"
+#include "server/rpc/methods.h"
+#include "server/rpc/tensor_session.h"
+
+namespace quantwire::server {
+namespace {
+
+// Bounds how long a cancelled call goes on, and how long others wait for a thread.
+constexpr int64_t kInputPerTurn = 64 * kMiB;
+
+class ObserveSession : public TensorSession {
+ public:
+  explicit ObserveSession(State& state) : TensorSession(state) {}
+
+  absl::Status Accept(const Pieces& message) override {
+    v1::ObserveRequest request;
+    QW_TRY(Receive(message, request));
+    if (request.has_header()) QW_TRY(Open(request.header()));
+    if (!observer_) {
+      if (shared_input()) return NoTensorError("shared_data");
+      if (input_size() > 0) return NoTensorError("data");
+      if (request.has_source_parameters()) return NoTensorError("source_parameters");
+      return absl::OkStatus();
+    }
+    if (request.has_source_parameters()) {
+      QW_TRY(observer_->PushParameters(ReadParameters(request.source_parameters())));
+    }
+    return BeginRequest(observer_->input_left());
+  }
+
+  absl::StatusOr<std::optional<Reply>> Advance() override {
+    QW_TRY_ASSIGN(const Regions::Loan loan, BorrowInput());
+    v1::ObserveResponse reply;
+    for (int64_t observed = 0; !TakeStatistics(reply) && observed < kInputPerTurn;) {
+      if (input_size() == 0) {
+        reply.set_released(EndRequest());
+        if (observer_->input_left() == 0) QW_TRY(Report(*reply.mutable_report()));
+        break;
+      }
+      QW_TRY_ASSIGN(const size_t consumed, observer_->Step(input()));
+      Consume(consumed);
+      observed += static_cast<int64_t>(consumed);
+    }
+    if (reply.ByteSizeLong() == 0) return std::nullopt;
+    return Serialize(reply);
+  }
+
+  absl::Status Close() override {
+    return observer_ ? observer_->Finish().status() : absl::OkStatus();
+  }
+
+ private:
+  absl::Status Open(const v1::ObserveHeader& header) {
+    QW_TRY_ASSIGN(observer_,
+                  kernels::Observer::Create(state().engine, ReadInput(header),
+                                            ReadGranularity(header), state().config.tensor_limits));
+    const int64_t size = observer_->input_left();
+    const v1::Encoding& source = header.source();
+    return BeginTensor(
+        size, size, observer_->MemoryBound(kUsualPiece),
+        state().metrics.ForTensor("observe", source.dtype(),
+                                  source.profile().empty() ? "onnx" : source.profile()));
+  }
+
+  // Moves finished groups into the reply, and returns whether it is full.
+  bool TakeStatistics(v1::ObserveResponse& reply) {
+    while (const int64_t room = kGroupsPerReply - reply.statistics().min_size()) {
+      const kernels::Statistics taken = observer_->TakeStatistics(room);
+      if (taken.min.empty()) return false;
+      Write(taken, *reply.mutable_statistics());
+    }
+    return true;
+  }
+
+  absl::Status Report(v1::ObserveReport& to) {
+    QW_TRY_ASSIGN(const kernels::ObserveReport report, observer_->Finish());
+    Write(report, to);
+    metrics().Finished(report.count, report.nan_count, 0, 0);
+    observer_.reset();
+    EndTensor();
+    return absl::OkStatus();
+  }
+
+  std::optional<kernels::Observer> observer_;
+};
+
+}  // namespace
+
+std::unique_ptr<Session> OpenObserve(State& state) {
+  return std::make_unique<ObserveSession>(state);
+}
+
+}  // namespace quantwire::server

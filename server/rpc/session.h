@@ -1,0 +1,57 @@
+// What one call means, apart from how its bytes travel: request messages in, replies out.
+//
+//   for (const Pieces& request : requests) {
+//     session.Accept(request);
+//     while (session.busy()) {
+//       if (std::optional<Reply> reply = *session.Advance()) Send(*reply);
+//     }
+//   }
+//   absl::Status outcome = session.Close();
+//
+// A session never waits. One thread at a time may use it, and none after an error.
+
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "server/config.h"
+#include "server/rpc/wire.h"
+
+namespace quantwire::server {
+
+// Work on fewer bytes than this takes microseconds, and never queues behind larger work.
+inline constexpr int64_t kBulkSize = 128 * kKiB;
+
+class Session {
+ public:
+  virtual ~Session() = default;
+
+  // Takes the next request, whose bytes must stay in place for as long as the session is busy.
+  virtual absl::Status Accept(const Pieces& message) = 0;
+
+  // Whether there is something for Advance to do.
+  virtual bool busy() const = 0;
+
+  // Works for a bounded time, and gives at most one reply.
+  virtual absl::StatusOr<std::optional<Reply>> Advance() = 0;
+
+  // The call's outcome, given that the client will send no more.
+  virtual absl::Status Close() { return absl::OkStatus(); }
+
+  // Tells the session that its replies have all been sent, and that no request is waiting.
+  virtual void Rest() {}
+
+  // Whether the tensor in progress is larger than kBulkSize.
+  virtual bool bulk() const { return false; }
+
+  // Whether ending the call now would leave a tensor unfinished.
+  virtual bool mid_tensor() const { return false; }
+
+  // The position of the current tensor on its stream, for methods that take tensors.
+  virtual std::optional<int64_t> tensor_index() const { return std::nullopt; }
+};
+
+}  // namespace quantwire::server

@@ -1,0 +1,64 @@
+// The session of a method that answers each request with one reply.
+
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "quantwire/kernels/limits.h"
+#include "server/core/status_macros.h"
+#include "server/rpc/session.h"
+
+namespace quantwire::server {
+
+// Parses a request that holds no more than a few names. These are not charged to the memory quota,
+// so that health and capabilities answer when it is spent.
+inline absl::Status ParseSmall(const Pieces& message, google::protobuf::Message& request) {
+  constexpr int64_t kMaxSize = 4 * kKiB;
+  if (SizeOf(message) <= kMaxSize) return Parse(message, request);
+  return kernels::LimitError("max_message_size",
+                             absl::StrCat("the request has ", SizeOf(message),
+                                          " bytes, but this method takes at most ", kMaxSize));
+}
+
+class SimpleSession : public Session {
+ public:
+  absl::Status Accept(const Pieces& message) final {
+    QW_TRY_ASSIGN(reply_, Answer(message));
+    return absl::OkStatus();
+  }
+
+  bool busy() const final { return reply_.has_value(); }
+
+  absl::StatusOr<std::optional<Reply>> Advance() final { return std::exchange(reply_, {}); }
+
+ private:
+  virtual absl::StatusOr<Reply> Answer(const Pieces& message) = 0;
+
+  std::optional<Reply> reply_;
+};
+
+// A session that calls `absl::Status answer(const Request&, Response&)` on small requests.
+template <class Request, class Response, class Function>
+std::unique_ptr<Session> AnswerWith(Function answer) {
+  class Answering : public SimpleSession {
+   public:
+    explicit Answering(Function answer) : answer_(std::move(answer)) {}
+
+   private:
+    absl::StatusOr<Reply> Answer(const Pieces& message) override {
+      Request request;
+      Response response;
+      QW_TRY(ParseSmall(message, request));
+      QW_TRY(answer_(request, response));
+      return Serialize(response);
+    }
+
+    Function answer_;
+  };
+  return std::make_unique<Answering>(std::move(answer));
+}
+
+}  // namespace quantwire::server

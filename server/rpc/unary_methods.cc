@@ -1,0 +1,91 @@
+// Calibrate, GetCapabilities and CreateRegion.
+
+#include <algorithm>
+#include <memory>
+#include <string>
+
+#include "absl/strings/str_cat.h"
+#include "quantwire/kernels/catalog.h"
+#include "quantwire/kernels/observer.h"
+#include "quantwire/v1/quantizer.pb.h"
+#include "server/rpc/methods.h"
+#include "server/rpc/simple_session.h"
+#include "server/rpc/translate.h"
+
+namespace quantwire::server {
+namespace {
+
+class CalibrateSession : public SimpleSession {
+ public:
+  explicit CalibrateSession(State& state) : memory_(state.memory) {}
+
+ private:
+  absl::StatusOr<Reply> Answer(const Pieces& message) override {
+    v1::CalibrateRequest request;
+    // Twice, since the result is about as large as the request.
+    QW_TRY(memory_.Resize(2 * ParsedSize(message, *v1::CalibrateRequest::descriptor())));
+    QW_TRY(Parse(message, request));
+    QW_TRY_ASSIGN(const kernels::Encoding encoding, kernels::Calibrate(Read(request)));
+    v1::CalibrateResponse response;
+    Write(encoding, *response.mutable_encoding());
+    Reply reply = Serialize(response);
+    if (std::ssize(reply.head) <= kMaxReplySize) return reply;
+    return kernels::LimitError(
+        "max_reply_size",
+        absl::StrCat("the parameters of ", request.statistics().min_size(), " groups take ",
+                     reply.head.size(), " bytes, but max_reply_size is ", kMaxReplySize,
+                     ": ask for 262144 groups at a time"));
+  }
+
+  Quota::Share memory_;
+};
+
+void Describe(const State& state, v1::GetCapabilitiesResponse& response) {
+  response.set_version(QUANTWIRE_VERSION);
+  response.set_isa(std::string(state.engine.isa()));
+  response.set_threads(state.engine.threads());
+  for (const kernels::TypeInfo& type : kernels::ListTypes()) {
+    v1::TypeInfo& info = *response.add_types();
+    info.set_name(type.name);
+    info.set_unit_elements(type.unit_elements);
+    info.set_unit_bytes(type.unit_bytes);
+  }
+  for (const kernels::ProfileInfo& profile : kernels::ListProfiles()) {
+    v1::ProfileInfo& info = *response.add_profiles();
+    info.set_name(profile.name);
+    info.set_covers(profile.covers);
+  }
+  const Config& config = state.config;
+  v1::Limits& limits = *response.mutable_limits();
+  limits.set_max_message_size(config.max_message_size);
+  limits.set_max_parameters(config.tensor_limits.max_parameters);
+  limits.set_max_group_span(config.tensor_limits.max_group_span);
+  limits.set_max_region_size(std::min(config.max_region_size, config.max_shared_memory));
+}
+
+}  // namespace
+
+std::unique_ptr<Session> OpenCalibrate(State& state) {
+  return std::make_unique<CalibrateSession>(state);
+}
+
+std::unique_ptr<Session> OpenGetCapabilities(State& state) {
+  return AnswerWith<v1::GetCapabilitiesRequest, v1::GetCapabilitiesResponse>(
+      [&state](const auto& /*request*/, auto& response) {
+        Describe(state, response);
+        return absl::OkStatus();
+      });
+}
+
+std::unique_ptr<Session> OpenCreateRegion(State& state) {
+  return AnswerWith<v1::CreateRegionRequest, v1::CreateRegionResponse>(
+      [&state](const auto& request, auto& response) -> absl::Status {
+        if (state.config.max_region_size == 0) {
+          return absl::FailedPreconditionError("shared memory is off: max_region_size is 0");
+        }
+        QW_TRY_ASSIGN(*response.mutable_ticket(), state.regions.Reserve(request.size()));
+        return absl::OkStatus();
+      });
+}
+
+}  // namespace quantwire::server

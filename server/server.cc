@@ -1,0 +1,204 @@
+#include "server/server.h"
+
+#include <grpc/grpc.h>
+#include <grpcpp/resource_quota.h>
+#include <grpcpp/server.h>
+#include <grpcpp/server_builder.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <chrono>
+#include <climits>
+#include <future>
+#include <optional>
+#include <thread>
+#include <utility>
+
+#include "kernels/reference/self_check.h"
+#include "server/core/state.h"
+#include "server/core/status_macros.h"
+#include "server/net/address.h"
+#include "server/net/dispatcher.h"
+#include "server/net/event_loop.h"
+#include "server/net/http.h"
+#include "server/net/security.h"
+#include "server/net/side_socket.h"
+
+namespace quantwire::server {
+namespace {
+
+// How long the last replies get to reach their clients before connections are closed.
+constexpr std::chrono::milliseconds kLinger{250};
+
+Clock::duration Seconds(double seconds) {
+  return std::chrono::duration_cast<Clock::duration>(std::chrono::duration<double>(seconds));
+}
+
+int ClampToInt(double value) { return static_cast<int>(std::min<double>(value, INT_MAX)); }
+
+void ConfigureTransport(const Config& config, grpc::ServerBuilder& builder) {
+  // Calls check max_message_size themselves, to name it. These two bound what gRPC buffers before
+  // a call sees it; the quota also narrows the flow-control windows as memory fills.
+  const int64_t hard_message_limit = 2 * config.max_message_size;
+  builder.SetMaxReceiveMessageSize(ClampToInt(static_cast<double>(hard_message_limit)));
+  builder.SetResourceQuota(grpc::ResourceQuota().Resize(config.max_memory + hard_message_limit));
+
+  // A small compressed message could unpack to any size.
+  builder.SetCompressionAlgorithmSupportStatus(GRPC_COMPRESS_DEFLATE, false);
+  builder.SetCompressionAlgorithmSupportStatus(GRPC_COMPRESS_GZIP, false);
+  // By default a second server could take the same port and half its connections.
+  builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
+  builder.AddChannelArgument(GRPC_ARG_ENABLE_CHANNELZ, 0);
+  // By default a client that pings more often than every 5 minutes is dropped.
+  builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_PERMIT_WITHOUT_CALLS, 1);
+  builder.AddChannelArgument(GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS, 5000);
+  if (config.max_connection_age > 0) {
+    builder.AddChannelArgument(GRPC_ARG_MAX_CONNECTION_AGE_MS,
+                               ClampToInt(config.max_connection_age * 1000));
+  }
+}
+
+// gRPC does not say, so the attempt is made again.
+absl::Status WhyNotListening(Address address) {
+  QW_TRY(Listen(address).status());
+  if (address.is_unix()) unlink(address.path.c_str());
+  return CannotListen(address, "Address already in use");
+}
+
+}  // namespace
+
+// Members are destroyed from the last to the first, and each may use those before it.
+struct Server::Impl {
+  Impl(const Config& config, kernels::Engine engine) : state(config, std::move(engine)) {}
+  ~Impl() { Stop(Clock::duration::zero()); }
+
+  absl::Status Start();
+  absl::Status Prepare(const Address& address);
+  absl::Status StartGrpc();
+  int64_t Stop(Clock::duration grace);
+
+  State state;
+  std::vector<Address> addresses;
+  std::optional<Address> http_address;
+  std::unique_ptr<Security> security;
+  std::unique_ptr<EventLoop> loop;
+  HttpServer http;
+  std::vector<std::unique_ptr<SideSocket>> side_sockets;
+  std::unique_ptr<Dispatcher> dispatcher;
+  std::unique_ptr<grpc::Server> grpc;
+};
+
+absl::Status Server::Impl::Start() {
+  const Config& config = state.config;
+  QW_TRY_ASSIGN(security, Security::Create(config));
+  QW_TRY_ASSIGN(loop, EventLoop::Create());
+  if (config.listen.empty()) return absl::InvalidArgumentError("--listen needs an address");
+  for (const std::string& text : config.listen) {
+    QW_TRY_ASSIGN(addresses.emplace_back(), Address::Parse(text));
+    QW_TRY(Prepare(addresses.back()));
+  }
+  if (!config.http_listen.empty()) {
+    QW_TRY_ASSIGN(http_address, Address::Parse(config.http_listen));
+    QW_TRY_ASSIGN(http, ServeHttp(*loop, state, *http_address));
+  }
+  QW_TRY(StartGrpc());
+  loop->Start([this] {
+    dispatcher->Tick();
+    state.regions.ExpireTickets();
+    security->RefreshToken();
+  });
+  return absl::OkStatus();
+}
+
+absl::Status Server::Impl::Prepare(const Address& address) {
+  if (!address.is_unix()) return absl::OkStatus();
+  // gRPC would unlink a live server's socket.
+  QW_TRY(ClearSocketPath(address));
+  if (state.config.max_region_size > 0) {
+    QW_TRY_ASSIGN(auto side_socket, SideSocket::Open(*loop, state, address));
+    side_sockets.push_back(std::move(side_socket));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Server::Impl::StartGrpc() {
+  grpc::ServerBuilder builder;
+  ConfigureTransport(state.config, builder);
+  const std::shared_ptr<grpc::ServerCredentials> credentials = security->MakeCredentials();
+  std::vector<int> ports(addresses.size());
+  for (size_t i = 0; i < addresses.size(); ++i) {
+    builder.AddListeningPort(addresses[i].ToString(), credentials, &ports[i]);
+  }
+  dispatcher = std::make_unique<Dispatcher>(state, *security, builder);
+  grpc = builder.BuildAndStart();
+  if (grpc) dispatcher->Start();
+  for (size_t i = 0; i < addresses.size(); ++i) {
+    if (ports[i] == 0) return WhyNotListening(addresses[i]);
+    if (addresses[i].is_unix()) QW_TRY(SetSocketMode(addresses[i], state.config.socket_mode));
+    addresses[i].port = ports[i];
+  }
+  return grpc ? absl::OkStatus() : absl::InternalError("gRPC did not start");
+}
+
+int64_t Server::Impl::Stop(Clock::duration grace) {
+  if (!dispatcher || state.phase.exchange(Phase::kDraining) == Phase::kDraining) return 0;
+  int64_t unfinished = 0;
+  if (grpc) {
+    for (const auto& side_socket : side_sockets) side_socket->StopListening();
+    // Shutdown tells clients to go elsewhere, and then waits for each to hang up, which an idle one
+    // may be slow to do. So the wait that counts is the one for calls.
+    const auto shutdown = std::async(std::launch::async, [this] { grpc->Shutdown(); });
+    dispatcher->AwaitCalls(Clock::now() + grace);
+    unfinished = state.streams.used();
+    // Cancelling before Shutdown has closed the listeners would miss a new connection.
+    for (auto wait = std::min<Clock::duration>(grace, kLinger);
+         shutdown.wait_for(wait) != std::future_status::ready;
+         wait = std::chrono::milliseconds(5)) {
+      grpc_server_cancel_all_calls(grpc->c_server());
+    }
+  }
+  dispatcher->Stop();
+  loop->Stop();
+  return unfinished;
+}
+
+absl::StatusOr<std::unique_ptr<Server>> Server::Start(const Config& config) {
+  QW_TRY_ASSIGN(kernels::Engine engine, kernels::Engine::Create(config.engine));
+  QW_TRY(reference::SelfCheck(engine));
+  auto impl = std::make_unique<Impl>(config, std::move(engine));
+  QW_TRY(impl->Start());
+  return std::unique_ptr<Server>(new Server(std::move(impl)));
+}
+
+Server::Server(std::unique_ptr<Impl> impl) : impl_(std::move(impl)) {}
+
+Server::~Server() = default;
+
+int64_t Server::Drain() {
+  impl_->state.phase = Phase::kNotReady;
+  std::this_thread::sleep_for(Seconds(impl_->state.config.shutdown_delay));
+  return impl_->Stop(Seconds(impl_->state.config.shutdown_grace));
+}
+
+std::vector<std::string> Server::addresses() const {
+  std::vector<std::string> texts;
+  texts.reserve(impl_->addresses.size());
+  for (const Address& address : impl_->addresses) texts.push_back(address.ToString());
+  return texts;
+}
+
+std::string Server::http_address() const {
+  return impl_->http_address ? impl_->http_address->ToString() : "";
+}
+
+std::vector<std::string> Server::exposed_addresses() const {
+  std::vector<std::string> texts;
+  for (const Address& address : impl_->addresses) {
+    if (!address.is_local()) texts.push_back(address.ToString());
+  }
+  return texts;
+}
+
+const kernels::Engine& Server::engine() const { return impl_->state.engine; }
+
+}  // namespace quantwire::server
