@@ -1,0 +1,120 @@
+"""After a client's fault the next request succeeds, and the server holds what it held before."""
+
+import contextlib
+import signal
+import subprocess
+import sys
+
+import grpc
+import pytest
+import stalled_client
+from calls import (
+    CONVERT_STREAM,
+    MIB,
+    Code,
+    assert_serving,
+    connect,
+    convert,
+    fails,
+    floats,
+    in_chunks,
+    metric,
+    stub_for,
+    wait_for,
+)
+
+HELD = ["quantwire_streams", "quantwire_buffered_bytes", "quantwire_regions", "process_open_fds"]
+
+
+@pytest.fixture
+def start_watched(start_server):
+    """Starts a server and a stub, and checks after the test that the server has recovered."""
+    watched = []
+
+    def start(*flags):
+        server = start_server("--threads=1", *flags)
+        stub = stub_for(server.unix_address)
+        convert(stub, in_chunks(floats(MIB)))
+        wait_for(lambda: metric(server, "quantwire_buffered_bytes"), 0)
+        watched.append((server, stub, held(server), metric(server, "process_threads")))
+        return server, stub
+
+    def held(server):
+        return {name: metric(server, name) for name in HELD}
+
+    yield start
+    ((server, stub, before, threads),) = watched
+    assert_serving(stub)
+    wait_for(lambda: held(server), before)
+    # gRPC's own timer threads come and go by a few.
+    assert metric(server, "process_threads") <= threads + 3
+
+
+@contextlib.contextmanager
+def client_process(server):
+    command = [sys.executable, stalled_client.__file__, server.unix_address]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as client:
+        try:
+            assert client.stdout.readline() == b"stalled\n"
+            wait_for(lambda: metric(server, "grpc_server_started_total"), 2 + stalled_client.POINTS)
+            yield client
+        finally:
+            client.kill()
+
+
+def test_a_client_that_is_killed_at_any_point_leaves_nothing(start_watched):
+    server, _ = start_watched()
+    with client_process(server):
+        assert metric(server, "quantwire_streams") == stalled_client.POINTS
+        assert metric(server, "quantwire_regions") == 1
+
+
+def test_a_client_that_freezes_at_any_point_is_timed_out(start_watched):
+    server, _ = start_watched("--idle-timeout=1")
+    with client_process(server) as client:
+        client.send_signal(signal.SIGSTOP)
+        wait_for(lambda: metric(server, "quantwire_streams"), 0)
+        wait_for(lambda: metric(server, "quantwire_buffered_bytes"), 0)
+
+
+def test_a_client_that_cancels_at_any_point_leaves_nothing(start_watched):
+    server, stub = start_watched()
+    streams = stalled_client.open_at_each_point(stub)
+    wait_for(lambda: metric(server, "quantwire_streams"), len(streams))
+    for stream in streams:
+        stream.cancel()
+    wait_for(
+        lambda: metric(server, "grpc_server_handled_total", grpc_code="Canceled"), len(streams)
+    )
+
+
+def test_a_client_that_stalls_or_never_reads_is_stopped_and_then_timed_out(start_watched):
+    server, stub = start_watched("--idle-timeout=1")
+    streams = stalled_client.open_at_each_point(stub)
+    assert_serving(stub)
+    wait_for(
+        lambda: metric(server, "quantwire_refusals_total", reason="idle_timeout"), len(streams)
+    )
+    assert metric(server, "quantwire_bytes_total", direction="out") < 200 * MIB
+    for stream in streams:
+        with fails(Code.DEADLINE_EXCEEDED, "idle_timeout"):
+            stream.finish()
+
+
+def test_deadlines_that_pass_at_any_moment_leave_nothing(start_watched):
+    _, stub = start_watched()
+    requests = in_chunks(floats(2 * MIB))
+    codes = set()
+    for milliseconds in range(1, 40):
+        call = stub.ConvertStream(iter(requests * 100), timeout=milliseconds / 2000)
+        with contextlib.suppress(grpc.RpcError):
+            list(call)
+        codes.add(call.code())
+    assert Code.DEADLINE_EXCEEDED in codes
+
+
+@pytest.mark.slow
+def test_a_message_of_a_gibibyte_is_refused(start_watched):
+    server, _ = start_watched()
+    with connect(server.address) as channel, fails(Code.RESOURCE_EXHAUSTED):
+        list(channel.stream_stream(CONVERT_STREAM)(iter([bytes(1024 * MIB)])))

@@ -1,0 +1,159 @@
+"""Past a limit, a call is refused by the limit's name, and running streams are unharmed."""
+
+import time
+
+import numpy as np
+import pytest
+from calls import (
+    MIB,
+    SCALE,
+    Code,
+    Stream,
+    connect,
+    convert,
+    data_of,
+    fails,
+    floats,
+    header,
+    in_chunks,
+    int8_bytes,
+    metric,
+    stub_for,
+    wait_for,
+    whole,
+)
+from grpc_health.v1 import health_pb2, health_pb2_grpc
+
+from quantwire.v1 import quantizer_pb2 as pb
+
+EXHAUSTED = Code.RESOURCE_EXHAUSTED
+
+
+def open_streams(stub, x, count):
+    """Streams that the server has admitted, and that have yet to send `x`."""
+    streams = [Stream(stub, in_chunks(x)[0]) for _ in range(count)]
+    for stream in streams:
+        assert stream.read().HasField("header")
+    return streams
+
+
+def assert_unharmed(streams, x):
+    for stream in streams:
+        assert data_of(stream.finish(*in_chunks(x)[1:])) == int8_bytes(x)
+
+
+def test_a_message_past_the_limit_is_refused(start_server):
+    server = start_server("--max-message-size=1MiB")
+    stub = stub_for(server.address)
+    x = floats(1000)
+    running = open_streams(stub, x, 1)
+    with fails(EXHAUSTED, "max_message_size", str(MIB), limit="max_message_size"):
+        convert(stub, [whole(floats(MIB // 4))])
+    with fails(EXHAUSTED, "larger than max"):
+        convert(stub, [whole(floats(MIB))])
+    assert_unharmed(running, x)
+
+
+def test_a_unary_reply_that_would_not_fit_is_refused(server):
+    stub = stub_for(server.address)
+    x = floats(4 * MIB - 200)
+    assert stub.Convert(whole(x)).data == int8_bytes(x)
+    with fails(EXHAUSTED, "ConvertStream", limit="max_reply_size"):
+        stub.Convert(whole(floats(4 * MIB)))
+    with fails(EXHAUSTED, "ConvertStream", limit="max_reply_size"):
+        stub.Convert(whole(floats(MIB, 1), target={"dtype": "int8", "axis": 0}))
+
+
+def test_calibrate_always_takes_as_many_groups_as_the_proto_promises(server):
+    def calibrate(groups):
+        statistics = {"min": [-1] * groups, "max": [0.01] * groups}
+        target = {"dtype": "uint16", "axis": 0}
+        request = pb.CalibrateRequest(statistics=statistics, target=target)
+        return stub_for(server.address).Calibrate(request).encoding
+
+    assert len(calibrate(262_144).scale) == 262_144
+    with fails(EXHAUSTED, "262144", limit="max_reply_size"):
+        calibrate(700_000)
+
+
+def test_too_many_parameters_are_refused(start_server):
+    stub = stub_for(start_server("--max-parameters=10").address)
+    with fails(EXHAUSTED, "max_parameters", limit="max_parameters"):
+        stub.Convert(whole(floats(2, 11), target={"dtype": "int8", "axis": 1, "scale": [1] * 11}))
+
+
+def test_the_group_span_limits_only_a_tensor_that_comes_in_pieces(start_server):
+    stub = stub_for(start_server("--max-group-span=64KiB").address)
+    x = floats(500_000)
+    with fails(EXHAUSTED, "max_group_span", limit="max_group_span"):
+        convert(stub, in_chunks(x, target={"dtype": "int8"}))
+    replies = convert(stub, [whole(x, target={"dtype": "int8"})])
+    assert data_of(replies) == int8_bytes(x, np.abs(x).max() / np.float32(127))
+
+
+def test_ten_times_the_stream_limit_is_refused_across_connections_while_health_answers(
+    start_server,
+):
+    server = start_server("--max-streams=4")
+    x = floats(1000)
+    running = open_streams(stub_for(server.address), x, 4)
+    stubs = [stub_for(server.address), stub_for(server.unix_address)]
+    for extra in [Stream(stubs[i % 2], in_chunks(x)[0]) for i in range(36)]:
+        with fails(EXHAUSTED, "max_streams", limit="max_streams"):
+            extra.finish()
+    health = health_pb2_grpc.HealthStub(connect(server.address))
+    assert health.Check(health_pb2.HealthCheckRequest()).status == 1
+    assert metric(server, "quantwire_streams") == 4
+    assert_unharmed(running, x)
+    assert_unharmed(open_streams(stubs[0], x, 4), x)
+    wait_for(lambda: metric(server, "quantwire_refusals_total", reason="max_streams"), 36)
+
+
+def test_a_tensor_that_memory_has_no_room_for_is_refused_at_its_header(start_server):
+    server = start_server("--max-memory=48MiB")
+    stub = stub_for(server.address)
+    x = floats(2 * MIB)
+    running = []
+    with fails(EXHAUSTED, "max_memory", limit="max_memory", tensor=0):
+        for _ in range(10):
+            running += open_streams(stub, x, 1)
+    assert len(running) >= 2
+    assert 0 < metric(server, "quantwire_buffered_bytes") <= 48 * MIB
+    assert_unharmed(running, x)
+    wait_for(lambda: metric(server, "quantwire_buffered_bytes"), 0)
+
+
+def test_a_header_that_would_swell_past_the_memory_limit_is_never_parsed(start_server):
+    stub = stub_for(start_server("--max-memory=16MiB").address)
+    with fails(EXHAUSTED, limit="max_memory"):
+        stub.Convert(pb.ConvertRequest(header=header(*[1] * (2 * MIB))))
+    x = floats(MIB // 2, 1)
+    target = {"dtype": "int8", "axis": 0, "scale": [SCALE] * x.size}
+    stub = stub_for(start_server("--max-memory=40MiB").address)
+    assert stub.Convert(whole(x, target=target)).data == int8_bytes(x)
+
+
+def test_a_stream_between_tensors_holds_no_memory(start_server):
+    server = start_server()
+    stream = Stream(stub_for(server.address), whole(floats(MIB)))
+    stream.read_to_report()
+    wait_for(lambda: metric(server, "quantwire_buffered_bytes"), 0)
+    assert stream.finish() == []
+
+
+@pytest.mark.parametrize("sent", [0, 1, 2], ids=["no header", "no data", "half the data"])
+def test_an_idle_stream_times_out(start_server, sent):
+    stub = stub_for(start_server("--idle-timeout=0.2").address)
+    stream = Stream(stub, *in_chunks(floats(100), 200)[:sent])
+    with fails(Code.DEADLINE_EXCEEDED, "idle_timeout", limit="idle_timeout"):
+        list(stream.call)
+    stream.cancel()
+
+
+def test_a_slow_stream_that_keeps_sending_outlasts_the_idle_timeout(start_server):
+    stream = Stream(stub_for(start_server("--idle-timeout=1.5").address))
+    x = floats(20)
+    for request in in_chunks(x, 4):
+        stream.send(request)
+        time.sleep(0.1)
+    assert data_of(stream.finish()) == int8_bytes(x)
