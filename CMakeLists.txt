@@ -34,7 +34,10 @@ if(QUANTWIRE_SERVICE)
   add_subdirectory(proto)
   add_subdirectory(server)
   add_subdirectory(client/cpp)
+  add_subdirectory(client/cli)
 endif()
+
+include(cmake/install.cmake)
 
 if(QUANTWIRE_TESTS)
   enable_testing()

@@ -1,0 +1,51 @@
+#include "client/cli/interrupt.h"
+
+#include <atomic>
+#include <csignal>
+#include <thread>
+
+namespace quantwire::cli {
+namespace {
+
+std::atomic<int> caught = 0;
+
+void DieOf(int number) {
+  sigset_t signals;
+  sigemptyset(&signals);
+  sigaddset(&signals, number);
+  pthread_sigmask(SIG_UNBLOCK, &signals, nullptr);
+  std::raise(number);
+}
+
+}  // namespace
+
+std::stop_token CatchInterrupts() {
+  // A write past `ulimit -f` then fails like one to a full disk.
+  std::signal(SIGXFSZ, SIG_IGN);
+  sigset_t signals;
+  sigemptyset(&signals);
+  for (const int number : {SIGINT, SIGTERM, SIGHUP}) {
+    struct sigaction action{};
+    sigaction(number, nullptr, &action);
+    // What nohup has us ignore stays ignored.
+    if (action.sa_handler != SIG_IGN) sigaddset(&signals, number);
+  }
+  pthread_sigmask(SIG_BLOCK, &signals, nullptr);
+
+  const std::stop_source stop;
+  std::thread([signals, stop = stop]() mutable {
+    int number = 0;
+    sigwait(&signals, &number);
+    caught = number;
+    stop.request_stop();
+    sigwait(&signals, &number);
+    DieOf(number);
+  }).detach();
+  return stop.get_token();
+}
+
+void ExitIfInterrupted() {
+  if (caught != 0) DieOf(caught);
+}
+
+}  // namespace quantwire::cli

@@ -1,0 +1,52 @@
+"""Runs the `quantwire` command in a folder of its own."""
+
+import os
+import subprocess
+
+import pytest
+
+
+class Command:
+    def __init__(self, program, folder, temporary):
+        self.program = program
+        self.folder = folder
+        self.env = {**os.environ, "TMPDIR": str(temporary)}
+
+    def start(self, *arguments, env=None, **options):
+        return subprocess.Popen(
+            [self.program, *map(str, arguments)],
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            text=True,
+            errors="replace",
+            env={**self.env, **(env or {})},
+            **options,
+        )
+
+    def __call__(self, *arguments, code=0, **options):
+        """Checks the exit code, and returns what was printed: on success to standard output, and
+        otherwise as one line to standard error, with the folder left as it was."""
+        before = self.files()
+        process = self.start(*arguments, **options)
+        out, error = process.communicate()
+        assert process.returncode == code, error
+        if code == 0:
+            assert error == ""
+            return out
+        assert out == ""
+        assert error.startswith("quantwire: ")
+        assert error.count("\n") == 1, error
+        assert self.files() == before
+        return error
+
+    def files(self):
+        return {p.name: (p.lstat().st_ino, p.lstat().st_mtime_ns) for p in self.folder.iterdir()}
+
+
+@pytest.fixture
+def quantwire(bin_dir, tmp_path, tmp_path_factory, monkeypatch):
+    """The command, with the test's working folder empty."""
+    monkeypatch.chdir(tmp_path)
+    temporary = tmp_path_factory.mktemp("t")
+    yield Command(bin_dir / "quantwire", tmp_path, temporary)
+    assert list(temporary.iterdir()) == []
