@@ -4,4 +4,5 @@ add_subdirectory(kernels)
 
 if(QUANTWIRE_SERVICE)
   add_subdirectory(bench/cpp_client)
+  add_subdirectory(cpp)
 endif()
