@@ -43,7 +43,7 @@ struct Work {
 template <int kLinesAhead, int kLocality, bool kStreaming>
 void Move(const Work work, int ways) {
   Line sum = {};
-  const auto step = [&](int64_t index) {
+  const auto step = [&](int64_t index) __attribute__((always_inline)) {
     const Line* from = work.input + index * work.reads;
     Line* to = work.output + index * work.writes;
     for (int64_t i = 0; i < work.reads; ++i) {
@@ -64,8 +64,9 @@ void Move(const Work work, int ways) {
     for (int way = 0; way < ways; ++way) step(way * each + i);
   }
   for (int64_t i = each * ways; i < work.steps; ++i) step(i);
-  // Keeps the reads where nothing is written.
-  asm volatile("" : : "m"(sum));
+  // Keeps the reads where nothing is written. A copy, so that `sum` can stay in a register.
+  const Line used = sum;
+  asm volatile("" : : "m"(used));
 }
 
 constexpr void (*kLoops[])(Work, int) = {Move<0, 0, false>, Move<0, 0, true>,   Move<32, 3, false>,
