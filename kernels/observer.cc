@@ -94,8 +94,9 @@ class Observer::Impl {
   int64_t taken_ = 0;
 };
 
-absl::StatusOr<Observer> Observer::Create(const Engine& engine, Input input,
-                                          const Granularity& granularity, const Limits& limits) {
+absl::StatusOr<Observer> Observer::Create(const Engine& engine, Observation observation,
+                                          const Limits& limits) {
+  auto& [input, granularity, range_only] = observation;
   absl::StatusOr<InputPlan> plan = PlanInput(input, limits);
   if (!plan.ok()) return plan.status();
   for (const std::string& name : input.streamed) {
@@ -119,7 +120,7 @@ absl::Status Observer::PushParameters(const Parameters& source) {
   return impl_->window_.Push(source);
 }
 absl::StatusOr<size_t> Observer::Step(Bytes input) { return impl_->Step(input); }
-Statistics Observer::TakeStatistics(int64_t max_groups) { return impl_->Take(max_groups); }
+Statistics Observer::TakeStatistics(int64_t most) { return impl_->Take(most); }
 int64_t Observer::input_left() const { return impl_->reader_.input_left(); }
 int64_t Observer::MemoryBound(int64_t /*piece_size*/) const { return impl_->MemoryBound(); }
 absl::StatusOr<ObserveReport> Observer::Finish() const { return impl_->Finish(); }

@@ -60,9 +60,10 @@ class ObserveSession : public TensorSession {
 
  private:
   absl::Status Open(const v1::ObserveHeader& header) {
-    QW_TRY_ASSIGN(observer_,
-                  kernels::Observer::Create(state().engine, ReadInput(header),
-                                            ReadGranularity(header), state().config.tensor_limits));
+    QW_TRY_ASSIGN(observer_, kernels::Observer::Create(
+                                 state().engine,
+                                 {ReadInput(header), ReadGranularity(header), header.range_only()},
+                                 state().config.tensor_limits));
     const int64_t size = observer_->input_left();
     const v1::Encoding& source = header.source();
     return BeginTensor(

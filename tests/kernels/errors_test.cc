@@ -261,7 +261,7 @@ TEST(BadInput, BytesAfterTheSliceAreStillExpected) {
 
 TEST(BadInput, AnObserverChecksItsGroupsAndItsLength) {
   const Input tensor{{4, 6}, kFloat32};
-  EXPECT_TRUE(Invalid(Observer::Create(Best(), tensor, {.axis = 2}).status(), {"axis", "2"}));
+  EXPECT_TRUE(Invalid(Observer::Create(Best(), {tensor, {.axis = 2}}).status(), {"axis", "2"}));
   for (const int size : {95, 97}) {
     EXPECT_TRUE(Invalid(Feed(Best(), tensor, {}, std::vector<std::byte>(size)).status(), {"96"}));
   }
@@ -339,7 +339,7 @@ TEST(Limits, BoundTheGroupsThatTheDataComesBackTo) {
   EXPECT_EQ(columns(1000), absl::OkStatus());
   EXPECT_TRUE(Exhausted(columns(1001), "max_parameters"));
   const Input wide{{2, int64_t{1} << 40}, kFloat32};
-  EXPECT_TRUE(Exhausted(Observer::Create(Best(), wide, {.axis = 1}).status(), "max_parameters"));
+  EXPECT_TRUE(Exhausted(Observer::Create(Best(), {wide, {.axis = 1}}).status(), "max_parameters"));
 }
 
 TEST(Limits, BoundTheArraysInAHeader) {

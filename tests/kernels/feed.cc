@@ -252,8 +252,9 @@ absl::StatusOr<reference::Observation> Feed(const Engine& engine, const Input& t
   Input header = tensor;
   Encoding no_target;
   Sender sender(header, no_target, input, feeding, random);
-  absl::StatusOr<Observer> observer = sender.Open(
-      [&](const Limits& limits) { return Observer::Create(engine, header, granularity, limits); });
+  absl::StatusOr<Observer> observer = sender.Open([&](const Limits& limits) {
+    return Observer::Create(engine, {header, granularity}, limits);
+  });
   RETURN_IF_ERROR(observer.status());
 
   reference::Observation seen;

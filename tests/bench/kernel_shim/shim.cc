@@ -60,8 +60,8 @@ absl::Status Convert(const Job& job) {
 }
 
 absl::Status Observe(const Job& job) {
-  absl::StatusOr<Observer> observer =
-      Observer::Create(*job.engine, job.conversion.input, job.conversion.target.granularity);
+  absl::StatusOr<Observer> observer = Observer::Create(
+      *job.engine, {job.conversion.input, job.conversion.target.granularity, true});
   if (!observer.ok()) return observer.status();
   for (Bytes input = job.input; !input.empty();) {
     const absl::StatusOr<size_t> consumed = observer->Step(input);

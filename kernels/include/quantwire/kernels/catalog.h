@@ -12,6 +12,7 @@ struct TypeInfo {
   std::string name;
   int unit_elements = 1;
   int unit_bytes = 1;
+  bool padded_rows = false;
 };
 
 // As `ProfileInfo`.

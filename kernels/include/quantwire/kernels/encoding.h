@@ -31,6 +31,8 @@ struct Parameters {
   std::vector<float> multiplier{};
   std::vector<int32_t> zero_point{};
   std::vector<float> offset{};
+  std::vector<float> min{};
+  std::vector<float> max{};
 
   bool operator==(const Parameters&) const = default;
 };

@@ -1,7 +1,8 @@
-// Finds the range of each group of a tensor, and turns ranges into an encoding.
+// Finds the range and the histogram of each group of a tensor, and turns them into an encoding.
 //
-//   auto observer = Observer::Create(engine, {.shape = {n, 768}, .source = {.dtype = "float32"}},
-//                                    {.axis = 1});
+//   auto observer = Observer::Create(engine, {
+//       .input = {.shape = {n, 768}, .source = {.dtype = "float32"}},
+//       .granularity = {.axis = 1}, .range_only = true});
 //   while (!bytes.empty()) bytes = bytes.subspan(*observer->Step(bytes));
 //   auto encoding = Calibrate({.statistics = observer->TakeStatistics(768),
 //                              .target = {.dtype = "int8", .granularity = {.axis = 1}}});
@@ -13,6 +14,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -24,10 +26,21 @@
 
 namespace quantwire::kernels {
 
-// As `Statistics` in proto/quantwire/v1/quantizer.proto.
+// As `ObserveHeader` in proto/quantwire/v1/quantizer.proto.
+struct Observation {
+  Input input{};
+  Granularity granularity{};
+  bool range_only = false;
+};
+
+// As `Statistics`.
 struct Statistics {
   std::vector<float> min{};
   std::vector<float> max{};
+  std::vector<int64_t> bins{};
+  std::vector<int64_t> bin_counts{};
+
+  bool empty() const { return min.empty() && bins.empty(); }
 };
 
 // As `ObserveReport`.
@@ -40,8 +53,8 @@ struct ObserveReport {
 
 class Observer {
  public:
-  static absl::StatusOr<Observer> Create(const Engine& engine, Input input,
-                                         const Granularity& granularity, const Limits& limits = {});
+  static absl::StatusOr<Observer> Create(const Engine& engine, Observation observation,
+                                         const Limits& limits = {});
 
   Observer(Observer&& other) noexcept;
   Observer& operator=(Observer&& other) noexcept;
@@ -53,9 +66,10 @@ class Observer {
   // Reads from the front of `input`, and returns how many bytes: some, unless it is empty.
   absl::StatusOr<size_t> Step(Bytes input);
 
-  // Hands over the statistics of up to `max_groups` more finished groups. Call it until it returns
-  // none after each step: they are held until taken.
-  Statistics TakeStatistics(int64_t max_groups);
+  // Hands over the ranges of up to `most` more finished groups, and up to `most` bins, as in
+  // `ObserveResponse`. Call it after each step until the result is empty: they are held until
+  // taken.
+  Statistics TakeStatistics(int64_t most);
 
   // As for Converter.
   int64_t input_left() const;
@@ -75,6 +89,7 @@ struct Calibration {
   Encoding target{};
   std::string method{};
   bool allow_empty = false;
+  std::optional<double> percentile{};
 };
 
 absl::StatusOr<Encoding> Calibrate(const Calibration& calibration);
