@@ -15,7 +15,7 @@ namespace {
 
 absl::Status CheckStatistics(const Statistics& statistics, bool allow_empty) {
   constexpr float kInfinity = std::numeric_limits<float>::infinity();
-  const auto& [min, max] = statistics;
+  const auto& [min, max, bins, counts] = statistics;
   if (min.size() != max.size()) {
     return Invalid("statistics.min has ", min.size(), " values and statistics.max ", max.size(),
                    ", but each needs one for every group");
@@ -36,7 +36,7 @@ absl::Status CheckStatistics(const Statistics& statistics, bool allow_empty) {
 }  // namespace
 
 absl::StatusOr<Encoding> Calibrate(const Calibration& calibration) {
-  const auto& [min, max] = calibration.statistics;
+  const auto& [min, max, bins, counts] = calibration.statistics;
   if (!calibration.method.empty() && calibration.method != "minmax") {
     return Invalid("method is ", Quote(calibration.method), ", but must be one of: minmax");
   }
