@@ -7,16 +7,18 @@ from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Map
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class CalibrateRequest(_message.Message):
-    __slots__ = ["allow_empty", "method", "statistics", "target"]
+    __slots__ = ["allow_empty", "method", "percentile", "statistics", "target"]
     ALLOW_EMPTY_FIELD_NUMBER: _ClassVar[int]
     METHOD_FIELD_NUMBER: _ClassVar[int]
+    PERCENTILE_FIELD_NUMBER: _ClassVar[int]
     STATISTICS_FIELD_NUMBER: _ClassVar[int]
     TARGET_FIELD_NUMBER: _ClassVar[int]
     allow_empty: bool
     method: str
+    percentile: float
     statistics: Statistics
     target: _tensor_pb2.Encoding
-    def __init__(self, statistics: _Optional[_Union[Statistics, _Mapping]] = ..., target: _Optional[_Union[_tensor_pb2.Encoding, _Mapping]] = ..., method: _Optional[str] = ..., allow_empty: bool = ...) -> None: ...
+    def __init__(self, statistics: _Optional[_Union[Statistics, _Mapping]] = ..., target: _Optional[_Union[_tensor_pb2.Encoding, _Mapping]] = ..., method: _Optional[str] = ..., allow_empty: bool = ..., percentile: _Optional[float] = ...) -> None: ...
 
 class CalibrateResponse(_message.Message):
     __slots__ = ["encoding"]
@@ -131,11 +133,12 @@ class Limits(_message.Message):
     def __init__(self, max_message_size: _Optional[int] = ..., max_parameters: _Optional[int] = ..., max_group_span: _Optional[int] = ..., max_region_size: _Optional[int] = ...) -> None: ...
 
 class ObserveHeader(_message.Message):
-    __slots__ = ["axis", "begin", "block_shape", "block_size", "shape", "size", "source", "streamed"]
+    __slots__ = ["axis", "begin", "block_shape", "block_size", "range_only", "shape", "size", "source", "streamed"]
     AXIS_FIELD_NUMBER: _ClassVar[int]
     BEGIN_FIELD_NUMBER: _ClassVar[int]
     BLOCK_SHAPE_FIELD_NUMBER: _ClassVar[int]
     BLOCK_SIZE_FIELD_NUMBER: _ClassVar[int]
+    RANGE_ONLY_FIELD_NUMBER: _ClassVar[int]
     SHAPE_FIELD_NUMBER: _ClassVar[int]
     SIZE_FIELD_NUMBER: _ClassVar[int]
     SOURCE_FIELD_NUMBER: _ClassVar[int]
@@ -144,11 +147,12 @@ class ObserveHeader(_message.Message):
     begin: _containers.RepeatedScalarFieldContainer[int]
     block_shape: _containers.RepeatedScalarFieldContainer[int]
     block_size: int
+    range_only: bool
     shape: _containers.RepeatedScalarFieldContainer[int]
     size: _containers.RepeatedScalarFieldContainer[int]
     source: _tensor_pb2.Encoding
     streamed: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, shape: _Optional[_Iterable[int]] = ..., source: _Optional[_Union[_tensor_pb2.Encoding, _Mapping]] = ..., begin: _Optional[_Iterable[int]] = ..., size: _Optional[_Iterable[int]] = ..., streamed: _Optional[_Iterable[str]] = ..., axis: _Optional[int] = ..., block_size: _Optional[int] = ..., block_shape: _Optional[_Iterable[int]] = ...) -> None: ...
+    def __init__(self, shape: _Optional[_Iterable[int]] = ..., source: _Optional[_Union[_tensor_pb2.Encoding, _Mapping]] = ..., begin: _Optional[_Iterable[int]] = ..., size: _Optional[_Iterable[int]] = ..., streamed: _Optional[_Iterable[str]] = ..., axis: _Optional[int] = ..., block_size: _Optional[int] = ..., block_shape: _Optional[_Iterable[int]] = ..., range_only: bool = ...) -> None: ...
 
 class ObserveReport(_message.Message):
     __slots__ = ["count", "infinite_count", "nan_count", "parameter_shape"]
@@ -229,19 +233,25 @@ class SharedSpan(_message.Message):
     def __init__(self, token: _Optional[bytes] = ..., offset: _Optional[int] = ..., size: _Optional[int] = ...) -> None: ...
 
 class Statistics(_message.Message):
-    __slots__ = ["max", "min"]
+    __slots__ = ["bin_counts", "bins", "max", "min"]
+    BINS_FIELD_NUMBER: _ClassVar[int]
+    BIN_COUNTS_FIELD_NUMBER: _ClassVar[int]
     MAX_FIELD_NUMBER: _ClassVar[int]
     MIN_FIELD_NUMBER: _ClassVar[int]
+    bin_counts: _containers.RepeatedScalarFieldContainer[int]
+    bins: _containers.RepeatedScalarFieldContainer[int]
     max: _containers.RepeatedScalarFieldContainer[float]
     min: _containers.RepeatedScalarFieldContainer[float]
-    def __init__(self, min: _Optional[_Iterable[float]] = ..., max: _Optional[_Iterable[float]] = ...) -> None: ...
+    def __init__(self, min: _Optional[_Iterable[float]] = ..., max: _Optional[_Iterable[float]] = ..., bins: _Optional[_Iterable[int]] = ..., bin_counts: _Optional[_Iterable[int]] = ...) -> None: ...
 
 class TypeInfo(_message.Message):
-    __slots__ = ["name", "unit_bytes", "unit_elements"]
+    __slots__ = ["name", "padded_rows", "unit_bytes", "unit_elements"]
     NAME_FIELD_NUMBER: _ClassVar[int]
+    PADDED_ROWS_FIELD_NUMBER: _ClassVar[int]
     UNIT_BYTES_FIELD_NUMBER: _ClassVar[int]
     UNIT_ELEMENTS_FIELD_NUMBER: _ClassVar[int]
     name: str
+    padded_rows: bool
     unit_bytes: int
     unit_elements: int
-    def __init__(self, name: _Optional[str] = ..., unit_elements: _Optional[int] = ..., unit_bytes: _Optional[int] = ...) -> None: ...
+    def __init__(self, name: _Optional[str] = ..., unit_elements: _Optional[int] = ..., unit_bytes: _Optional[int] = ..., padded_rows: bool = ...) -> None: ...
