@@ -565,7 +565,9 @@ type ObserveHeader struct {
 	// As in `Encoding`.
 	BlockSize *int64 `protobuf:"varint,7,opt,name=block_size,json=blockSize,proto3,oneof" json:"block_size,omitempty"`
 	// As in `Encoding`.
-	BlockShape    []int64 `protobuf:"varint,8,rep,packed,name=block_shape,json=blockShape,proto3" json:"block_shape,omitempty"`
+	BlockShape []int64 `protobuf:"varint,8,rep,packed,name=block_shape,json=blockShape,proto3" json:"block_shape,omitempty"`
+	// Leave out the histogram, which only the "percentile" and "mse" methods need.
+	RangeOnly     bool `protobuf:"varint,9,opt,name=range_only,json=rangeOnly,proto3" json:"range_only,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -656,6 +658,13 @@ func (x *ObserveHeader) GetBlockShape() []int64 {
 	return nil
 }
 
+func (x *ObserveHeader) GetRangeOnly() bool {
+	if x != nil {
+		return x.RangeOnly
+	}
+	return false
+}
+
 // One message of a tensor to observe.
 type ObserveRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -732,7 +741,9 @@ func (x *ObserveRequest) GetSharedData() *SharedSpan {
 // One message of a tensor's statistics.
 type ObserveResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// The statistics of the next groups. A group is sent once its last element has been seen.
+	// `min` and `max` continue with the next groups, each sent once its last element has been seen.
+	// Bins may be of any group of the tensor and come in any order, and a bin may come more than
+	// once: add its counts.
 	Statistics *Statistics `protobuf:"bytes,1,opt,name=statistics,proto3" json:"statistics,omitempty"`
 	// As in `ConvertResponse`.
 	Released bool `protobuf:"varint,2,opt,name=released,proto3" json:"released,omitempty"`
@@ -793,14 +804,19 @@ func (x *ObserveResponse) GetReport() *ObserveReport {
 	return nil
 }
 
-// The statistics of a run of groups. Those of two tensors merge by the smaller minimum and the
-// larger maximum.
+// The statistics of a run of groups. Those of two tensors merge by the smaller minimum, the larger
+// maximum, and the sum of the counts of each bin.
 type Statistics struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Each group's smallest finite value; +infinity if it has none.
 	Min []float32 `protobuf:"fixed32,1,rep,packed,name=min,proto3" json:"min,omitempty"`
 	// Each group's largest finite value; -infinity if it has none.
-	Max           []float32 `protobuf:"fixed32,2,rep,packed,name=max,proto3" json:"max,omitempty"`
+	Max []float32 `protobuf:"fixed32,2,rep,packed,name=max,proto3" json:"max,omitempty"`
+	// The histogram's bins that hold a finite value. A bin is 65,536 times its group's index, plus
+	// the upper 16 bits of the float32 values in it.
+	Bins []int64 `protobuf:"varint,3,rep,packed,name=bins,proto3" json:"bins,omitempty"`
+	// How many values each of `bins` holds.
+	BinCounts     []int64 `protobuf:"varint,4,rep,packed,name=bin_counts,json=binCounts,proto3" json:"bin_counts,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -845,6 +861,20 @@ func (x *Statistics) GetMin() []float32 {
 func (x *Statistics) GetMax() []float32 {
 	if x != nil {
 		return x.Max
+	}
+	return nil
+}
+
+func (x *Statistics) GetBins() []int64 {
+	if x != nil {
+		return x.Bins
+	}
+	return nil
+}
+
+func (x *Statistics) GetBinCounts() []int64 {
+	if x != nil {
+		return x.BinCounts
 	}
 	return nil
 }
@@ -923,18 +953,22 @@ func (x *ObserveReport) GetInfiniteCount() int64 {
 }
 
 // Asks for the parameters of a run of groups. Groups are independent, so a client with more of
-// them than fit in a message asks in parts; 262,144 always fit.
+// them than fit in a message asks in parts; 131,072 groups with 131,072 bins among them always fit.
 type CalibrateRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// What Observe found.
+	// What Observe found. Bins ascend, and count their groups from the first one of this request.
 	Statistics *Statistics `protobuf:"bytes,1,opt,name=statistics,proto3" json:"statistics,omitempty"`
 	// The encoding to complete, without parameters.
 	Target *Encoding `protobuf:"bytes,2,opt,name=target,proto3" json:"target,omitempty"`
-	// How to choose the range: "minmax" (the default) gives the parameters that Convert computes.
+	// How to choose the range. "minmax", the default, gives the parameters that Convert computes;
+	// "percentile" keeps that share of the values; "mse" gives the least mean squared error.
 	Method string `protobuf:"bytes,3,opt,name=method,proto3" json:"method,omitempty"`
 	// Accept statistics in which no group has a finite value, and give each a scale of 1 as Convert
 	// does.
-	AllowEmpty    bool `protobuf:"varint,4,opt,name=allow_empty,json=allowEmpty,proto3" json:"allow_empty,omitempty"`
+	AllowEmpty bool `protobuf:"varint,4,opt,name=allow_empty,json=allowEmpty,proto3" json:"allow_empty,omitempty"`
+	// For "percentile": the share of values to keep in range, above 0 and at most 100. The default is
+	// 99.99. A symmetric range drops the largest magnitudes, and any other drops half on each side.
+	Percentile    *float64 `protobuf:"fixed64,5,opt,name=percentile,proto3,oneof" json:"percentile,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -995,6 +1029,13 @@ func (x *CalibrateRequest) GetAllowEmpty() bool {
 		return x.AllowEmpty
 	}
 	return false
+}
+
+func (x *CalibrateRequest) GetPercentile() float64 {
+	if x != nil && x.Percentile != nil {
+		return *x.Percentile
+	}
+	return 0
 }
 
 // The outcome of a calibration.
@@ -1179,7 +1220,9 @@ type TypeInfo struct {
 	// The elements in the smallest whole number of bytes: 1 for int8, 2 for int4, 32 for q4_0.
 	UnitElements int32 `protobuf:"varint,2,opt,name=unit_elements,json=unitElements,proto3" json:"unit_elements,omitempty"`
 	// The bytes that those take.
-	UnitBytes     int32 `protobuf:"varint,3,opt,name=unit_bytes,json=unitBytes,proto3" json:"unit_bytes,omitempty"`
+	UnitBytes int32 `protobuf:"varint,3,opt,name=unit_bytes,json=unitBytes,proto3" json:"unit_bytes,omitempty"`
+	// The formula holds for each row along the last axis instead, as it does for "bit".
+	PaddedRows    bool `protobuf:"varint,4,opt,name=padded_rows,json=paddedRows,proto3" json:"padded_rows,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1233,6 +1276,13 @@ func (x *TypeInfo) GetUnitBytes() int32 {
 		return x.UnitBytes
 	}
 	return 0
+}
+
+func (x *TypeInfo) GetPaddedRows() bool {
+	if x != nil {
+		return x.PaddedRows
+	}
+	return false
 }
 
 // A runtime's arithmetic.
@@ -1583,7 +1633,7 @@ const file_quantwire_v1_quantizer_proto_rawDesc = "" +
 	"\vErrorReport\x12\x1b\n" +
 	"\tmax_error\x18\x01 \x01(\x01R\bmaxError\x12\x10\n" +
 	"\x03mse\x18\x02 \x01(\x01R\x03mse\x12\x12\n" +
-	"\x04sqnr\x18\x03 \x01(\x01R\x04sqnr\"\x91\x02\n" +
+	"\x04sqnr\x18\x03 \x01(\x01R\x04sqnr\"\xb0\x02\n" +
 	"\rObserveHeader\x12\x14\n" +
 	"\x05shape\x18\x01 \x03(\x03R\x05shape\x12.\n" +
 	"\x06source\x18\x02 \x01(\v2\x16.quantwire.v1.EncodingR\x06source\x12\x14\n" +
@@ -1594,7 +1644,9 @@ const file_quantwire_v1_quantizer_proto_rawDesc = "" +
 	"\n" +
 	"block_size\x18\a \x01(\x03H\x01R\tblockSize\x88\x01\x01\x12\x1f\n" +
 	"\vblock_shape\x18\b \x03(\x03R\n" +
-	"blockShapeB\a\n" +
+	"blockShape\x12\x1d\n" +
+	"\n" +
+	"range_only\x18\t \x01(\bR\trangeOnlyB\a\n" +
 	"\x05_axisB\r\n" +
 	"\v_block_size\"\xdb\x01\n" +
 	"\x0eObserveRequest\x123\n" +
@@ -1608,16 +1660,19 @@ const file_quantwire_v1_quantizer_proto_rawDesc = "" +
 	"statistics\x18\x01 \x01(\v2\x18.quantwire.v1.StatisticsR\n" +
 	"statistics\x12\x1a\n" +
 	"\breleased\x18\x02 \x01(\bR\breleased\x123\n" +
-	"\x06report\x18\x03 \x01(\v2\x1b.quantwire.v1.ObserveReportR\x06report\"0\n" +
+	"\x06report\x18\x03 \x01(\v2\x1b.quantwire.v1.ObserveReportR\x06report\"c\n" +
 	"\n" +
 	"Statistics\x12\x10\n" +
 	"\x03min\x18\x01 \x03(\x02R\x03min\x12\x10\n" +
-	"\x03max\x18\x02 \x03(\x02R\x03max\"\x92\x01\n" +
+	"\x03max\x18\x02 \x03(\x02R\x03max\x12\x12\n" +
+	"\x04bins\x18\x03 \x03(\x03R\x04bins\x12\x1d\n" +
+	"\n" +
+	"bin_counts\x18\x04 \x03(\x03R\tbinCounts\"\x92\x01\n" +
 	"\rObserveReport\x12'\n" +
 	"\x0fparameter_shape\x18\x01 \x03(\x03R\x0eparameterShape\x12\x14\n" +
 	"\x05count\x18\x02 \x01(\x03R\x05count\x12\x1b\n" +
 	"\tnan_count\x18\x03 \x01(\x03R\bnanCount\x12%\n" +
-	"\x0einfinite_count\x18\x04 \x01(\x03R\rinfiniteCount\"\xb5\x01\n" +
+	"\x0einfinite_count\x18\x04 \x01(\x03R\rinfiniteCount\"\xe9\x01\n" +
 	"\x10CalibrateRequest\x128\n" +
 	"\n" +
 	"statistics\x18\x01 \x01(\v2\x18.quantwire.v1.StatisticsR\n" +
@@ -1625,7 +1680,11 @@ const file_quantwire_v1_quantizer_proto_rawDesc = "" +
 	"\x06target\x18\x02 \x01(\v2\x16.quantwire.v1.EncodingR\x06target\x12\x16\n" +
 	"\x06method\x18\x03 \x01(\tR\x06method\x12\x1f\n" +
 	"\vallow_empty\x18\x04 \x01(\bR\n" +
-	"allowEmpty\"G\n" +
+	"allowEmpty\x12#\n" +
+	"\n" +
+	"percentile\x18\x05 \x01(\x01H\x00R\n" +
+	"percentile\x88\x01\x01B\r\n" +
+	"\v_percentile\"G\n" +
 	"\x11CalibrateResponse\x122\n" +
 	"\bencoding\x18\x01 \x01(\v2\x16.quantwire.v1.EncodingR\bencoding\"\x18\n" +
 	"\x16GetCapabilitiesRequest\"\xf2\x01\n" +
@@ -1635,12 +1694,14 @@ const file_quantwire_v1_quantizer_proto_rawDesc = "" +
 	"\athreads\x18\x03 \x01(\x05R\athreads\x12,\n" +
 	"\x05types\x18\x04 \x03(\v2\x16.quantwire.v1.TypeInfoR\x05types\x125\n" +
 	"\bprofiles\x18\x05 \x03(\v2\x19.quantwire.v1.ProfileInfoR\bprofiles\x12,\n" +
-	"\x06limits\x18\x06 \x01(\v2\x14.quantwire.v1.LimitsR\x06limits\"b\n" +
+	"\x06limits\x18\x06 \x01(\v2\x14.quantwire.v1.LimitsR\x06limits\"\x83\x01\n" +
 	"\bTypeInfo\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12#\n" +
 	"\runit_elements\x18\x02 \x01(\x05R\funitElements\x12\x1d\n" +
 	"\n" +
-	"unit_bytes\x18\x03 \x01(\x05R\tunitBytes\"9\n" +
+	"unit_bytes\x18\x03 \x01(\x05R\tunitBytes\x12\x1f\n" +
+	"\vpadded_rows\x18\x04 \x01(\bR\n" +
+	"paddedRows\"9\n" +
 	"\vProfileInfo\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x16\n" +
 	"\x06covers\x18\x02 \x01(\tR\x06covers\"\xa7\x01\n" +
@@ -1756,6 +1817,7 @@ func file_quantwire_v1_quantizer_proto_init() {
 	}
 	file_quantwire_v1_tensor_proto_init()
 	file_quantwire_v1_quantizer_proto_msgTypes[6].OneofWrappers = []any{}
+	file_quantwire_v1_quantizer_proto_msgTypes[11].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{

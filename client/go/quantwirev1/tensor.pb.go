@@ -60,7 +60,12 @@ type Encoding struct {
 	Saturate *bool `protobuf:"varint,12,opt,name=saturate,proto3,oneof" json:"saturate,omitempty"`
 	// The type that scales are rounded to before use: "float32" (the default), "float16" or
 	// "bfloat16". The MX types always have "float8_e8m0fnu".
-	ScaleDtype    string `protobuf:"bytes,13,opt,name=scale_dtype,json=scaleDtype,proto3" json:"scale_dtype,omitempty"`
+	ScaleDtype string `protobuf:"bytes,13,opt,name=scale_dtype,json=scaleDtype,proto3" json:"scale_dtype,omitempty"`
+	// In place of scale and zero point under the "faiss" and "sentence-transformers" profiles: the
+	// lower end of the range of values that the codes cover. Computed, with `max`, if left out.
+	Min []float32 `protobuf:"fixed32,14,rep,packed,name=min,proto3" json:"min,omitempty"`
+	// The upper end of that range; no less than `min`.
+	Max           []float32 `protobuf:"fixed32,15,rep,packed,name=max,proto3" json:"max,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -186,6 +191,20 @@ func (x *Encoding) GetScaleDtype() string {
 	return ""
 }
 
+func (x *Encoding) GetMin() []float32 {
+	if x != nil {
+		return x.Min
+	}
+	return nil
+}
+
+func (x *Encoding) GetMax() []float32 {
+	if x != nil {
+		return x.Max
+	}
+	return nil
+}
+
 // An inclusive range of codes.
 type Clamp struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -252,7 +271,11 @@ type Parameters struct {
 	// Continues `Encoding.zero_point`.
 	ZeroPoint []int32 `protobuf:"fixed32,3,rep,packed,name=zero_point,json=zeroPoint,proto3" json:"zero_point,omitempty"`
 	// Continues `Encoding.offset`.
-	Offset        []float32 `protobuf:"fixed32,4,rep,packed,name=offset,proto3" json:"offset,omitempty"`
+	Offset []float32 `protobuf:"fixed32,4,rep,packed,name=offset,proto3" json:"offset,omitempty"`
+	// Continues `Encoding.min`.
+	Min []float32 `protobuf:"fixed32,5,rep,packed,name=min,proto3" json:"min,omitempty"`
+	// Continues `Encoding.max`.
+	Max           []float32 `protobuf:"fixed32,6,rep,packed,name=max,proto3" json:"max,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -311,6 +334,20 @@ func (x *Parameters) GetZeroPoint() []int32 {
 func (x *Parameters) GetOffset() []float32 {
 	if x != nil {
 		return x.Offset
+	}
+	return nil
+}
+
+func (x *Parameters) GetMin() []float32 {
+	if x != nil {
+		return x.Min
+	}
+	return nil
+}
+
+func (x *Parameters) GetMax() []float32 {
+	if x != nil {
+		return x.Max
 	}
 	return nil
 }
@@ -393,7 +430,7 @@ var File_quantwire_v1_tensor_proto protoreflect.FileDescriptor
 
 const file_quantwire_v1_tensor_proto_rawDesc = "" +
 	"\n" +
-	"\x19quantwire/v1/tensor.proto\x12\fquantwire.v1\"\xc8\x03\n" +
+	"\x19quantwire/v1/tensor.proto\x12\fquantwire.v1\"\xec\x03\n" +
 	"\bEncoding\x12\x14\n" +
 	"\x05dtype\x18\x01 \x01(\tR\x05dtype\x12\x18\n" +
 	"\aprofile\x18\x02 \x01(\tR\aprofile\x12\x17\n" +
@@ -414,7 +451,9 @@ const file_quantwire_v1_tensor_proto_rawDesc = "" +
 	"\tsymmetric\x18\v \x01(\bH\x02R\tsymmetric\x88\x01\x01\x12\x1f\n" +
 	"\bsaturate\x18\f \x01(\bH\x03R\bsaturate\x88\x01\x01\x12\x1f\n" +
 	"\vscale_dtype\x18\r \x01(\tR\n" +
-	"scaleDtypeB\a\n" +
+	"scaleDtype\x12\x10\n" +
+	"\x03min\x18\x0e \x03(\x02R\x03min\x12\x10\n" +
+	"\x03max\x18\x0f \x03(\x02R\x03maxB\a\n" +
 	"\x05_axisB\r\n" +
 	"\v_block_sizeB\f\n" +
 	"\n" +
@@ -422,7 +461,7 @@ const file_quantwire_v1_tensor_proto_rawDesc = "" +
 	"\t_saturate\"-\n" +
 	"\x05Clamp\x12\x10\n" +
 	"\x03low\x18\x01 \x01(\x11R\x03low\x12\x12\n" +
-	"\x04high\x18\x02 \x01(\x11R\x04high\"y\n" +
+	"\x04high\x18\x02 \x01(\x11R\x04high\"\x9d\x01\n" +
 	"\n" +
 	"Parameters\x12\x14\n" +
 	"\x05scale\x18\x01 \x03(\x02R\x05scale\x12\x1e\n" +
@@ -431,7 +470,9 @@ const file_quantwire_v1_tensor_proto_rawDesc = "" +
 	"multiplier\x12\x1d\n" +
 	"\n" +
 	"zero_point\x18\x03 \x03(\x0fR\tzeroPoint\x12\x16\n" +
-	"\x06offset\x18\x04 \x03(\x02R\x06offset\"\x92\x01\n" +
+	"\x06offset\x18\x04 \x03(\x02R\x06offset\x12\x10\n" +
+	"\x03min\x18\x05 \x03(\x02R\x03min\x12\x10\n" +
+	"\x03max\x18\x06 \x03(\x02R\x03max\"\x92\x01\n" +
 	"\x0fQuantizedTensor\x12\x14\n" +
 	"\x05shape\x18\x01 \x03(\x03R\x05shape\x122\n" +
 	"\bencoding\x18\x02 \x01(\v2\x16.quantwire.v1.EncodingR\bencoding\x12\x12\n" +
