@@ -82,8 +82,8 @@ def test_fortran_order_holds_beyond_one_box(quantwire, shape, dtype):
 
 
 def test_big_endian_holds_where_requests_cut_an_element(quantwire, start_server):
-    server = start_server("--max-message-size=4102")
-    x = np.arange(5000).astype(">f8")
+    server = start_server("--max-message-size=65542")
+    x = np.arange(20_000).astype(">f8")
     np.save("x.npy", x)
     quantwire(*QUANTIZE, "--server", server.address)
     assert_array_equal(np.load("q.npy"), x)
