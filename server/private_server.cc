@@ -7,7 +7,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
-#include "server/core/status_macros.h"
+#include "common/status_macros.h"
 #include "server/server.h"
 
 namespace quantwire::server {
@@ -44,11 +44,11 @@ absl::StatusOr<PrivateServer> PrivateServer::Start(const Options& options) {
   auto impl = std::make_unique<Impl>();
   impl->folder = folder;
   impl->address = absl::StrCat("unix:", folder, "/socket");
-  QW_TRY_ASSIGN(impl->server,
-                Server::Start({.listen = {impl->address},
-                               .http_listen = "",
-                               .engine = {.threads = options.threads, .isa = options.isa},
-                               .idle_timeout = 0}));
+  ASSIGN_OR_RETURN(impl->server,
+                   Server::Start({.listen = {impl->address},
+                                  .http_listen = "",
+                                  .engine = {.threads = options.threads, .isa = options.isa},
+                                  .idle_timeout = 0}));
   return PrivateServer(std::move(impl));
 }
 

@@ -14,9 +14,9 @@
 #include <thread>
 #include <utility>
 
+#include "common/status_macros.h"
 #include "kernels/reference/self_check.h"
 #include "server/core/state.h"
-#include "server/core/status_macros.h"
 #include "server/net/address.h"
 #include "server/net/dispatcher.h"
 #include "server/net/event_loop.h"
@@ -60,7 +60,7 @@ void ConfigureTransport(const Config& config, grpc::ServerBuilder& builder) {
 
 // gRPC does not say, so the attempt is made again.
 absl::Status WhyNotListening(Address address) {
-  QW_TRY(Listen(address).status());
+  RETURN_IF_ERROR(Listen(address).status());
   if (address.is_unix()) unlink(address.path.c_str());
   return CannotListen(address, "Address already in use");
 }
@@ -90,18 +90,18 @@ struct Server::Impl {
 
 absl::Status Server::Impl::Start() {
   const Config& config = state.config;
-  QW_TRY_ASSIGN(security, Security::Create(config));
-  QW_TRY_ASSIGN(loop, EventLoop::Create());
+  ASSIGN_OR_RETURN(security, Security::Create(config));
+  ASSIGN_OR_RETURN(loop, EventLoop::Create());
   if (config.listen.empty()) return absl::InvalidArgumentError("--listen needs an address");
   for (const std::string& text : config.listen) {
-    QW_TRY_ASSIGN(addresses.emplace_back(), Address::Parse(text));
-    QW_TRY(Prepare(addresses.back()));
+    ASSIGN_OR_RETURN(addresses.emplace_back(), Address::Parse(text));
+    RETURN_IF_ERROR(Prepare(addresses.back()));
   }
   if (!config.http_listen.empty()) {
-    QW_TRY_ASSIGN(http_address, Address::Parse(config.http_listen));
-    QW_TRY_ASSIGN(http, ServeHttp(*loop, state, *http_address));
+    ASSIGN_OR_RETURN(http_address, Address::Parse(config.http_listen));
+    ASSIGN_OR_RETURN(http, ServeHttp(*loop, state, *http_address));
   }
-  QW_TRY(StartGrpc());
+  RETURN_IF_ERROR(StartGrpc());
   loop->Start([this] {
     dispatcher->Tick();
     state.regions.ExpireTickets();
@@ -113,9 +113,9 @@ absl::Status Server::Impl::Start() {
 absl::Status Server::Impl::Prepare(const Address& address) {
   if (!address.is_unix()) return absl::OkStatus();
   // gRPC would unlink a live server's socket.
-  QW_TRY(ClearSocketPath(address));
+  RETURN_IF_ERROR(ClearSocketPath(address));
   if (state.config.max_region_size > 0) {
-    QW_TRY_ASSIGN(auto side_socket, SideSocket::Open(*loop, state, address));
+    ASSIGN_OR_RETURN(auto side_socket, SideSocket::Open(*loop, state, address));
     side_sockets.push_back(std::move(side_socket));
   }
   return absl::OkStatus();
@@ -134,7 +134,8 @@ absl::Status Server::Impl::StartGrpc() {
   if (grpc) dispatcher->Start();
   for (size_t i = 0; i < addresses.size(); ++i) {
     if (ports[i] == 0) return WhyNotListening(addresses[i]);
-    if (addresses[i].is_unix()) QW_TRY(SetSocketMode(addresses[i], state.config.socket_mode));
+    if (addresses[i].is_unix())
+      RETURN_IF_ERROR(SetSocketMode(addresses[i], state.config.socket_mode));
     addresses[i].port = ports[i];
   }
   return grpc ? absl::OkStatus() : absl::InternalError("gRPC did not start");
@@ -163,10 +164,10 @@ int64_t Server::Impl::Stop(Clock::duration grace) {
 }
 
 absl::StatusOr<std::unique_ptr<Server>> Server::Start(const Config& config) {
-  QW_TRY_ASSIGN(kernels::Engine engine, kernels::Engine::Create(config.engine));
-  QW_TRY(reference::SelfCheck(engine));
+  ASSIGN_OR_RETURN(kernels::Engine engine, kernels::Engine::Create(config.engine));
+  RETURN_IF_ERROR(reference::SelfCheck(engine));
   auto impl = std::make_unique<Impl>(config, std::move(engine));
-  QW_TRY(impl->Start());
+  RETURN_IF_ERROR(impl->Start());
   return std::unique_ptr<Server>(new Server(std::move(impl)));
 }
 

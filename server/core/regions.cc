@@ -10,7 +10,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
-#include "server/core/status_macros.h"
+#include "common/status_macros.h"
 
 namespace quantwire::server {
 namespace {
@@ -47,8 +47,8 @@ absl::StatusOr<std::string> Regions::Reserve(int64_t size) {
         "max_region_size", absl::StrCat("size is ", size, ", but max_region_size is ", max_size_));
   }
   std::unique_ptr<Region> region(new Region(count_, bytes_));
-  QW_TRY(region->count_.Resize(1));
-  QW_TRY(region->bytes_.Resize(size));
+  RETURN_IF_ERROR(region->count_.Resize(1));
+  RETURN_IF_ERROR(region->bytes_.Resize(size));
 
   region->file_ = OwnedFd(memfd_create("quantwire", MFD_CLOEXEC | MFD_ALLOW_SEALING));
   const int fd = region->file_.get();

@@ -83,7 +83,7 @@ void Define(CLI::App& app, Flags& flags) {
        "The instruction set: auto, scalar, avx2, avx512 or neon");
 
   app.option_defaults()->group("Limits");
-  size("--max-message-size", config.max_message_size, 64 * kKiB, kGiB,
+  size("--max-message-size", config.max_message_size, 4 * kKiB, kGiB,
        "The largest request message");
   number("--max-parameters", config.tensor_limits.max_parameters, 1, int64_t{1} << 30,
          "The most groups whose parameters one tensor may hold");

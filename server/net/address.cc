@@ -14,7 +14,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
-#include "server/core/status_macros.h"
+#include "common/status_macros.h"
 
 namespace quantwire::server {
 namespace {
@@ -84,7 +84,7 @@ absl::Status CannotListen(const Address& address, const std::string& cause) {
 }
 
 absl::Status ClearSocketPath(const Address& address) {
-  QW_TRY_ASSIGN(const sockaddr_un name, UnixName(address));
+  ASSIGN_OR_RETURN(const sockaddr_un name, UnixName(address));
   struct stat file{};
   if (lstat(address.path.c_str(), &file) != 0) {
     return errno == ENOENT ? absl::OkStatus() : LastError(address);
@@ -105,8 +105,8 @@ absl::Status SetSocketMode(const Address& address, unsigned mode) {
 
 absl::StatusOr<OwnedFd> Listen(Address& address) {
   if (address.is_unix()) {
-    QW_TRY(ClearSocketPath(address));
-    QW_TRY_ASSIGN(const sockaddr_un name, UnixName(address));
+    RETURN_IF_ERROR(ClearSocketPath(address));
+    ASSIGN_OR_RETURN(const sockaddr_un name, UnixName(address));
     return ListenOn(address, reinterpret_cast<const sockaddr*>(&name), sizeof(name));
   }
   addrinfo hints{};
@@ -116,7 +116,7 @@ absl::StatusOr<OwnedFd> Listen(Address& address) {
       getaddrinfo(address.host.c_str(), absl::StrCat(address.port).c_str(), &hints, &found);
   if (error != 0) return CannotListen(address, gai_strerror(error));
   const Owned<addrinfo, freeaddrinfo> name(found);
-  QW_TRY_ASSIGN(OwnedFd fd, ListenOn(address, name->ai_addr, name->ai_addrlen));
+  ASSIGN_OR_RETURN(OwnedFd fd, ListenOn(address, name->ai_addr, name->ai_addrlen));
 
   // The port has the same place in an IPv4 address.
   sockaddr_in6 bound{};

@@ -7,9 +7,9 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "common/status_macros.h"
 #include "quantwire/kernels/limits.h"
 #include "server/core/log.h"
-#include "server/core/status_macros.h"
 
 namespace quantwire::server {
 namespace {
@@ -116,13 +116,14 @@ absl::Status Call::Admit() {
   if (method == nullptr) {
     return absl::UnimplementedError(absl::StrCat("there is no method ", context_.method()));
   }
-  if (method->access != Method::kAnyone) QW_TRY(dispatcher_.security_.Authenticate(context_));
+  if (method->access != Method::kAnyone)
+    RETURN_IF_ERROR(dispatcher_.security_.Authenticate(context_));
   if (method->access == Method::kAuthenticatedOnUnixSocket &&
       !absl::StartsWith(context_.peer(), "unix")) {
     return absl::FailedPreconditionError(absl::StrCat(method->name, " needs a Unix socket"));
   }
   slot_.emplace(method->access == Method::kAnyone ? state_.health_streams : state_.streams);
-  QW_TRY(slot_->Resize(1));
+  RETURN_IF_ERROR(slot_->Resize(1));
   session_ = method->open(state_);
   return absl::OkStatus();
 }
@@ -228,7 +229,7 @@ void Call::Work(Lock& lock) {
 absl::StatusOr<std::optional<Reply>> Call::Step(grpc::ByteBuffer& message) {
   if (!session_->busy()) {
     const bool in_bulk_turn = session_->bulk() || message.Length() > kBulkSize;
-    QW_TRY(Accept(message));
+    RETURN_IF_ERROR(Accept(message));
     // A short request may open a large tensor, whose work must wait its turn.
     if (!session_->busy() || (session_->bulk() && !in_bulk_turn)) return std::nullopt;
   }

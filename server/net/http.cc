@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-#include "server/core/status_macros.h"
+#include "common/status_macros.h"
 
 namespace quantwire::server {
 namespace {
@@ -41,7 +41,7 @@ void AnswerHttp(evhttp_request* request, void* argument) {
 
 absl::StatusOr<HttpServer> ServeHttp(EventLoop& loop, State& state, Address& address) {
   if (address.is_unix()) return CannotListen(address, "HTTP needs HOST:PORT");
-  QW_TRY_ASSIGN(OwnedFd socket, Listen(address));
+  ASSIGN_OR_RETURN(OwnedFd socket, Listen(address));
   HttpServer http(evhttp_new(loop.base()));
   evhttp_set_allowed_methods(http.get(), EVHTTP_REQ_GET | EVHTTP_REQ_HEAD);
   evhttp_set_timeout(http.get(), kTimeoutSeconds);

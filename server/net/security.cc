@@ -17,9 +17,9 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
+#include "common/status_macros.h"
 #include "server/core/log.h"
 #include "server/core/owned.h"
-#include "server/core/status_macros.h"
 
 namespace quantwire::server {
 namespace {
@@ -73,10 +73,10 @@ absl::Status CheckTlsFiles(const Config& config) {
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Security>> Security::Create(const Config& config) {
-  QW_TRY(CheckTlsFiles(config));
+  RETURN_IF_ERROR(CheckTlsFiles(config));
   std::unique_ptr<Security> security(new Security(config));
   if (!config.token_file.empty()) {
-    QW_TRY_ASSIGN(security->token_, ReadToken(config.token_file));
+    ASSIGN_OR_RETURN(security->token_, ReadToken(config.token_file));
   }
   return security;
 }

@@ -8,7 +8,7 @@
 #include <string>
 #include <utility>
 
-#include "server/core/status_macros.h"
+#include "common/status_macros.h"
 
 namespace quantwire::server {
 namespace {
@@ -107,9 +107,9 @@ class SideSocket::Connection {
 absl::StatusOr<std::unique_ptr<SideSocket>> SideSocket::Open(EventLoop& loop, State& state,
                                                              const Address& service) {
   Address address{.path = service.path + ".shm"};
-  QW_TRY_ASSIGN(OwnedFd socket, Listen(address));
+  ASSIGN_OR_RETURN(OwnedFd socket, Listen(address));
   std::unique_ptr<SideSocket> side(new SideSocket(loop, state, address));
-  QW_TRY(SetSocketMode(address, state.config.socket_mode));
+  RETURN_IF_ERROR(SetSocketMode(address, state.config.socket_mode));
   const auto accept = [](evconnlistener*, evutil_socket_t fd, sockaddr*, int, void* self) {
     static_cast<SideSocket*>(self)->Accept(OwnedFd(fd));
   };

@@ -43,8 +43,8 @@ class ConvertSession : public TensorSession {
 
   absl::Status Accept(const Pieces& message) override {
     v1::ConvertRequest request;
-    QW_TRY(Receive(message, request));
-    if (request.has_header()) QW_TRY(Open(request.header()));
+    RETURN_IF_ERROR(Receive(message, request));
+    if (request.has_header()) RETURN_IF_ERROR(Open(request.header()));
     const bool has_parameters = request.has_source_parameters() || request.has_target_parameters();
     if (!converter_) {
       if (input_size() > 0) return NoTensorError(shared_input() ? "shared_data" : "data");
@@ -55,37 +55,33 @@ class ConvertSession : public TensorSession {
                     : absl::OkStatus();
     }
     if (has_parameters) {
-      QW_TRY(converter_->PushParameters(ReadParameters(request.source_parameters()),
-                                        ReadParameters(request.target_parameters())));
+      RETURN_IF_ERROR(converter_->PushParameters(ReadParameters(request.source_parameters()),
+                                                 ReadParameters(request.target_parameters())));
     }
     if (request.has_shared_output()) {
       output_ = Read(request.shared_output());
-      QW_TRY(state().regions.Borrow("shared_output", output_).status());
+      RETURN_IF_ERROR(state().regions.Borrow("shared_output", output_).status());
     }
-    QW_TRY(CheckOverlap());
-    QW_TRY(BeginRequest(converter_->input_left()));
-    if (unary_) QW_TRY(CheckFitsOneCall());
-    // The kernels waive max_group_span for a tensor that they get in one piece.
-    const bool whole = request.has_header() && input_size() == converter_->input_left();
-    if (whole && input_size() > state().config.tensor_limits.max_group_span) return JoinInput();
-    return absl::OkStatus();
+    RETURN_IF_ERROR(CheckOverlap());
+    RETURN_IF_ERROR(BeginRequest(converter_->input_left()));
+    return unary_ ? CheckFitsOneCall() : absl::OkStatus();
   }
 
   absl::StatusOr<std::optional<Reply>> Advance() override {
-    if (!parameters_waiting_) QW_TRY(Convert());
+    if (!parameters_waiting_) RETURN_IF_ERROR(Convert());
     parameters_waiting_ = TakeParameters();
-    if (unary_) QW_TRY(CheckReplySize(data_size_));
+    if (unary_) RETURN_IF_ERROR(CheckReplySize(data_size_));
     // Data is held back until the parameters that it needs have gone.
     if (parameters_waiting_) return unary_ ? std::optional<Reply>() : SendFields();
 
     if (drained_) {
       reply_.set_released(EndRequest());
-      if (converter_->input_left() == 0) QW_TRY(Report());
+      if (converter_->input_left() == 0) RETURN_IF_ERROR(Report());
     } else if (unary_) {
       return std::nullopt;
     }
     if (written_.size > 0) Write(std::exchange(written_, {}), *reply_.mutable_shared_data());
-    if (unary_) QW_TRY(CheckReplySize(data_size_));
+    if (unary_) RETURN_IF_ERROR(CheckReplySize(data_size_));
     return data_size_ > 0 ? SendFieldsAndData() : SendFields();
   }
 
@@ -94,9 +90,18 @@ class ConvertSession : public TensorSession {
   }
 
  private:
+  // max_group_span does not apply to a tensor that has arrived whole.
+  absl::StatusOr<Converter> MakeConverter(const v1::ConvertHeader& header) const {
+    kernels::Limits limits = state().config.tensor_limits;
+    absl::StatusOr<Converter> limited = Converter::Create(state().engine, Read(header), limits);
+    if (kernels::LimitName(limited.status()) != "max_group_span") return limited;
+    limits.max_group_span = input_size();
+    absl::StatusOr<Converter> whole = Converter::Create(state().engine, Read(header), limits);
+    return std::move(whole.ok() && whole->input_left() <= input_size() ? whole : limited);
+  }
+
   absl::Status Open(const v1::ConvertHeader& header) {
-    QW_TRY_ASSIGN(converter_,
-                  Converter::Create(state().engine, Read(header), state().config.tensor_limits));
+    ASSIGN_OR_RETURN(converter_, MakeConverter(header));
     const kernels::Result& result = converter_->result();
     Write(result, *reply_.mutable_header());
     output_ = {};
@@ -110,8 +115,11 @@ class ConvertSession : public TensorSession {
 
     const std::string& quantized_dtype =
         result.operation == "dequantize" ? header.source().dtype() : result.encoding.dtype;
+    // The kernels hold nothing back from a tensor that they get in one piece.
+    const int64_t size = converter_->input_left();
     return BeginTensor(
-        converter_->input_left(), result.byte_count, converter_->MemoryBound(kUsualPiece),
+        size, result.byte_count,
+        converter_->MemoryBound(InOnePiece(size) ? size : std::min(size - 1, kUsualPiece)),
         state().metrics.ForTensor(result.operation, quantized_dtype, result.encoding.profile));
   }
 
@@ -142,20 +150,20 @@ class ConvertSession : public TensorSession {
 
   // Takes one turn: steps until the request is used up or the turn's output is full.
   absl::Status Convert() {
-    QW_TRY_ASSIGN(const Regions::Loan input_loan, BorrowInput());
+    ASSIGN_OR_RETURN(const Regions::Loan input_loan, BorrowInput());
     drained_ = false;
     if (output_.size > 0) {
       const bool span_lasts = output_.size > shared_per_turn_;
-      QW_TRY(ConvertToShared());
+      RETURN_IF_ERROR(ConvertToShared());
       if (drained_ || span_lasts) return absl::OkStatus();
     }
     return ConvertToData();
   }
 
   absl::Status ConvertToShared() {
-    QW_TRY_ASSIGN(const Regions::Loan loan, state().regions.Borrow("shared_output", output_));
-    QW_TRY_ASSIGN(const int64_t produced,
-                  Fill(loan.bytes.first(std::min(output_.size, shared_per_turn_))));
+    ASSIGN_OR_RETURN(const Regions::Loan loan, state().regions.Borrow("shared_output", output_));
+    ASSIGN_OR_RETURN(const int64_t produced,
+                     Fill(loan.bytes.first(std::min(output_.size, shared_per_turn_))));
     if (written_.size == 0) written_ = {.token = output_.token, .offset = output_.offset};
     written_.size += produced;
     output_.offset += produced;
@@ -176,8 +184,8 @@ class ConvertSession : public TensorSession {
                            : std::min({converter_->output_left(), kDataPerTurn, shared_per_turn_});
       data_ = std::make_unique_for_overwrite<std::byte[]>(data_capacity_);
     }
-    QW_TRY_ASSIGN(const int64_t produced,
-                  Fill({data_.get() + data_size_, data_.get() + data_capacity_}));
+    ASSIGN_OR_RETURN(const int64_t produced,
+                     Fill({data_.get() + data_size_, data_.get() + data_capacity_}));
     data_size_ += produced;
     // The result's bytes stay in order, so what is left of the span can no longer be used.
     if (produced > 0) output_ = {};
@@ -190,8 +198,8 @@ class ConvertSession : public TensorSession {
   absl::StatusOr<int64_t> Fill(kernels::MutableBytes room) {
     size_t produced = 0;
     for (;;) {
-      QW_TRY_ASSIGN(const kernels::Progress step,
-                    converter_->Step(input(), room.subspan(produced)));
+      ASSIGN_OR_RETURN(const kernels::Progress step,
+                       converter_->Step(input(), room.subspan(produced)));
       if (step.consumed == 0 && step.produced == 0) break;
       Consume(step.consumed);
       produced += step.produced;
@@ -207,7 +215,8 @@ class ConvertSession : public TensorSession {
   bool TakeParameters() {
     for (int64_t room = kGroupsPerReply; room > 0;) {
       const kernels::Parameters taken = converter_->TakeParameters(room);
-      const int64_t groups = std::ssize(taken.scale) + std::ssize(taken.multiplier);
+      const int64_t groups =
+          std::ssize(taken.scale) + std::ssize(taken.multiplier) + std::ssize(taken.min);
       if (groups == 0) return false;
       AppendParameters(taken, *reply_.mutable_parameters());
       room -= groups;
@@ -216,7 +225,7 @@ class ConvertSession : public TensorSession {
   }
 
   absl::Status Report() {
-    QW_TRY_ASSIGN(const kernels::Report report, converter_->Finish());
+    ASSIGN_OR_RETURN(const kernels::Report report, converter_->Finish());
     Write(report, *reply_.mutable_report());
     metrics().Finished(report.count, report.nan_count, report.clipped_low, report.clipped_high);
     converter_.reset();

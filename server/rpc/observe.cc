@@ -23,8 +23,8 @@ class ObserveSession : public TensorSession {
 
   absl::Status Accept(const Pieces& message) override {
     v1::ObserveRequest request;
-    QW_TRY(Receive(message, request));
-    if (request.has_header()) QW_TRY(Open(request.header()));
+    RETURN_IF_ERROR(Receive(message, request));
+    if (request.has_header()) RETURN_IF_ERROR(Open(request.header()));
     if (!observer_) {
       if (shared_input()) return NoTensorError("shared_data");
       if (input_size() > 0) return NoTensorError("data");
@@ -32,21 +32,21 @@ class ObserveSession : public TensorSession {
       return absl::OkStatus();
     }
     if (request.has_source_parameters()) {
-      QW_TRY(observer_->PushParameters(ReadParameters(request.source_parameters())));
+      RETURN_IF_ERROR(observer_->PushParameters(ReadParameters(request.source_parameters())));
     }
     return BeginRequest(observer_->input_left());
   }
 
   absl::StatusOr<std::optional<Reply>> Advance() override {
-    QW_TRY_ASSIGN(const Regions::Loan loan, BorrowInput());
+    ASSIGN_OR_RETURN(const Regions::Loan loan, BorrowInput());
     v1::ObserveResponse reply;
     for (int64_t observed = 0; !TakeStatistics(reply) && observed < kInputPerTurn;) {
       if (input_size() == 0) {
         reply.set_released(EndRequest());
-        if (observer_->input_left() == 0) QW_TRY(Report(*reply.mutable_report()));
+        if (observer_->input_left() == 0) RETURN_IF_ERROR(Report(*reply.mutable_report()));
         break;
       }
-      QW_TRY_ASSIGN(const size_t consumed, observer_->Step(input()));
+      ASSIGN_OR_RETURN(const size_t consumed, observer_->Step(input()));
       Consume(consumed);
       observed += static_cast<int64_t>(consumed);
     }
@@ -60,10 +60,11 @@ class ObserveSession : public TensorSession {
 
  private:
   absl::Status Open(const v1::ObserveHeader& header) {
-    QW_TRY_ASSIGN(observer_, kernels::Observer::Create(
-                                 state().engine,
-                                 {ReadInput(header), ReadGranularity(header), header.range_only()},
-                                 state().config.tensor_limits));
+    ASSIGN_OR_RETURN(
+        observer_,
+        kernels::Observer::Create(state().engine,
+                                  {ReadInput(header), ReadGranularity(header), header.range_only()},
+                                  state().config.tensor_limits));
     const int64_t size = observer_->input_left();
     const v1::Encoding& source = header.source();
     return BeginTensor(
@@ -72,18 +73,20 @@ class ObserveSession : public TensorSession {
                                   source.profile().empty() ? "onnx" : source.profile()));
   }
 
-  // Moves finished groups into the reply, and returns whether it is full.
+  // Moves finished groups and bins into the reply, and returns whether it is full.
   bool TakeStatistics(v1::ObserveResponse& reply) {
-    while (const int64_t room = kGroupsPerReply - reply.statistics().min_size()) {
+    for (;;) {
+      const v1::Statistics& held = reply.statistics();
+      const int64_t room = kGroupsPerReply - std::max(held.min_size(), held.bins_size());
+      if (room == 0) return true;
       const kernels::Statistics taken = observer_->TakeStatistics(room);
-      if (taken.min.empty()) return false;
+      if (taken.empty()) return false;
       Write(taken, *reply.mutable_statistics());
     }
-    return true;
   }
 
   absl::Status Report(v1::ObserveReport& to) {
-    QW_TRY_ASSIGN(const kernels::ObserveReport report, observer_->Finish());
+    ASSIGN_OR_RETURN(const kernels::ObserveReport report, observer_->Finish());
     Write(report, to);
     metrics().Finished(report.count, report.nan_count, 0, 0);
     observer_.reset();

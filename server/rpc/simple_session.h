@@ -7,8 +7,8 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "common/status_macros.h"
 #include "quantwire/kernels/limits.h"
-#include "server/core/status_macros.h"
 #include "server/rpc/session.h"
 
 namespace quantwire::server {
@@ -26,7 +26,7 @@ inline absl::Status ParseSmall(const Pieces& message, google::protobuf::Message&
 class SimpleSession : public Session {
  public:
   absl::Status Accept(const Pieces& message) final {
-    QW_TRY_ASSIGN(reply_, Answer(message));
+    ASSIGN_OR_RETURN(reply_, Answer(message));
     return absl::OkStatus();
   }
 
@@ -51,8 +51,8 @@ std::unique_ptr<Session> AnswerWith(Function answer) {
     absl::StatusOr<Reply> Answer(const Pieces& message) override {
       Request request;
       Response response;
-      QW_TRY(ParseSmall(message, request));
-      QW_TRY(answer_(request, response));
+      RETURN_IF_ERROR(ParseSmall(message, request));
+      RETURN_IF_ERROR(answer_(request, response));
       return Serialize(response);
     }
 

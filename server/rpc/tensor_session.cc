@@ -22,9 +22,9 @@ void TensorSession::Rest() {
 absl::Status TensorSession::ParseAroundData(const Pieces& message, int data_field,
                                             google::protobuf::Message& request) {
   const google::protobuf::Descriptor& type = *request.GetDescriptor();
-  QW_TRY_ASSIGN(SplitMessage split, Split(message, type, data_field));
+  ASSIGN_OR_RETURN(SplitMessage split, Split(message, type, data_field));
   request_memory_ = kRequestsHeld * SizeOf(message);
-  QW_TRY(memory_.GrowTo(tensor_memory_ + request_memory_ + ParsedSize(split.rest, type)));
+  RETURN_IF_ERROR(memory_.GrowTo(tensor_memory_ + request_memory_ + ParsedSize(split.rest, type)));
   pieces_ = std::move(split.data);
   next_ = 0;
   input_size_ = SizeOf(pieces_);
@@ -36,7 +36,7 @@ absl::Status TensorSession::UseSharedInput(Span span) {
   if (input_size_ > 0) {
     return absl::InvalidArgumentError("a request has both data and shared_data, but may have one");
   }
-  QW_TRY(state_.regions.Borrow("shared_data", span).status());
+  RETURN_IF_ERROR(state_.regions.Borrow("shared_data", span).status());
   input_size_ = span.size;
   shared_ = std::move(span);
   return absl::OkStatus();
@@ -75,18 +75,13 @@ absl::Status TensorSession::NoTensorError(const char* field) const {
                            "but the next must start with a header"));
 }
 
-absl::Status TensorSession::JoinInput() {
-  if (pieces_.size() <= 1) return absl::OkStatus();
-  QW_TRY(memory_.GrowTo(tensor_memory_ + request_memory_ + input_size_));
-  joined_.reserve(input_size_);
-  for (kernels::Bytes piece : pieces_) joined_.insert(joined_.end(), piece.begin(), piece.end());
-  pieces_ = {joined_};
-  return absl::OkStatus();
+bool TensorSession::InOnePiece(int64_t size) const {
+  return input_size_ == size && pieces_.size() <= 1;
 }
 
 absl::StatusOr<Regions::Loan> TensorSession::BorrowInput() {
   if (!shared_) return Regions::Loan();
-  QW_TRY_ASSIGN(Regions::Loan loan, state_.regions.Borrow("shared_data", *shared_));
+  ASSIGN_OR_RETURN(Regions::Loan loan, state_.regions.Borrow("shared_data", *shared_));
   pieces_ = {loan.bytes.last(input_size_)};
   next_ = 0;
   return loan;
@@ -101,7 +96,6 @@ void TensorSession::Consume(size_t size) {
 
 bool TensorSession::EndRequest() {
   busy_ = false;
-  joined_ = std::vector<std::byte>();
   return shared_.has_value();
 }
 

@@ -7,13 +7,12 @@
 #include <cstdint>
 #include <optional>
 #include <utility>
-#include <vector>
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
+#include "common/status_macros.h"
 #include "quantwire/kernels/encoding.h"
 #include "server/core/state.h"
-#include "server/core/status_macros.h"
 #include "server/rpc/session.h"
 #include "server/rpc/translate.h"
 
@@ -39,10 +38,10 @@ class TensorSession : public Session {
   // Parses a ConvertRequest or ObserveRequest, and makes its bytes the input.
   template <class Request>
   absl::Status Receive(const Pieces& message, Request& request) {
-    QW_TRY(ParseAroundData(message, Request::kDataFieldNumber, request));
-    if (request.has_shared_data()) QW_TRY(UseSharedInput(Read(request.shared_data())));
+    RETURN_IF_ERROR(ParseAroundData(message, Request::kDataFieldNumber, request));
+    if (request.has_shared_data()) RETURN_IF_ERROR(UseSharedInput(Read(request.shared_data())));
     if (!request.has_header()) return absl::OkStatus();
-    QW_TRY(Close());
+    RETURN_IF_ERROR(Close());
     return CheckNotDraining();
   }
 
@@ -56,8 +55,8 @@ class TensorSession : public Session {
   // The error for a request that has `field` while no tensor is open.
   absl::Status NoTensorError(const char* field) const;
 
-  // Puts the input into one piece.
-  absl::Status JoinInput();
+  // Whether the request holds `size` bytes, side by side in memory.
+  bool InOnePiece(int64_t size) const;
 
   // Must be held while `input()` is used.
   absl::StatusOr<Regions::Loan> BorrowInput();
@@ -100,7 +99,6 @@ class TensorSession : public Session {
   size_t next_ = 0;
   int64_t input_size_ = 0;
   std::optional<Span> shared_;
-  std::vector<std::byte> joined_;
 };
 
 }  // namespace quantwire::server

@@ -1,5 +1,6 @@
 #include "server/rpc/translate.h"
 
+#include <optional>
 #include <vector>
 
 namespace quantwire::server {
@@ -38,10 +39,13 @@ kernels::Conversion Read(const v1::ConvertHeader& from) {
 
 kernels::Calibration Read(const v1::CalibrateRequest& from) {
   return {.statistics = {.min = ToVector(from.statistics().min()),
-                         .max = ToVector(from.statistics().max())},
+                         .max = ToVector(from.statistics().max()),
+                         .bins = ToVector(from.statistics().bins()),
+                         .bin_counts = ToVector(from.statistics().bin_counts())},
           .target = Read(from.target()),
           .method = from.method(),
-          .allow_empty = from.allow_empty()};
+          .allow_empty = from.allow_empty(),
+          .percentile = from.has_percentile() ? std::optional(from.percentile()) : std::nullopt};
 }
 
 Span Read(const v1::SharedSpan& from) { return {from.token(), from.offset(), from.size()}; }
@@ -84,6 +88,8 @@ void Write(const kernels::Report& from, v1::Report& to) {
 void Write(const kernels::Statistics& from, v1::Statistics& to) {
   Append(from.min, to.mutable_min());
   Append(from.max, to.mutable_max());
+  Append(from.bins, to.mutable_bins());
+  Append(from.bin_counts, to.mutable_bin_counts());
 }
 
 void Write(const kernels::ObserveReport& from, v1::ObserveReport& to) {

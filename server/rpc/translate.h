@@ -16,7 +16,9 @@ kernels::Parameters ReadParameters(const Message& from) {
   return {.scale = {from.scale().begin(), from.scale().end()},
           .multiplier = {from.multiplier().begin(), from.multiplier().end()},
           .zero_point = {from.zero_point().begin(), from.zero_point().end()},
-          .offset = {from.offset().begin(), from.offset().end()}};
+          .offset = {from.offset().begin(), from.offset().end()},
+          .min = {from.min().begin(), from.min().end()},
+          .max = {from.max().begin(), from.max().end()}};
 }
 
 template <class Message>
@@ -25,6 +27,8 @@ void AppendParameters(const kernels::Parameters& from, Message& to) {
   to.mutable_multiplier()->Add(from.multiplier.begin(), from.multiplier.end());
   to.mutable_zero_point()->Add(from.zero_point.begin(), from.zero_point.end());
   to.mutable_offset()->Add(from.offset.begin(), from.offset.end());
+  to.mutable_min()->Add(from.min.begin(), from.min.end());
+  to.mutable_max()->Add(from.max.begin(), from.max.end());
 }
 
 // For Encoding and ObserveHeader.

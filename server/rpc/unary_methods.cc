@@ -23,9 +23,9 @@ class CalibrateSession : public SimpleSession {
   absl::StatusOr<Reply> Answer(const Pieces& message) override {
     v1::CalibrateRequest request;
     // Twice, since the result is about as large as the request.
-    QW_TRY(memory_.Resize(2 * ParsedSize(message, *v1::CalibrateRequest::descriptor())));
-    QW_TRY(Parse(message, request));
-    QW_TRY_ASSIGN(const kernels::Encoding encoding, kernels::Calibrate(Read(request)));
+    RETURN_IF_ERROR(memory_.Resize(2 * ParsedSize(message, *v1::CalibrateRequest::descriptor())));
+    RETURN_IF_ERROR(Parse(message, request));
+    ASSIGN_OR_RETURN(const kernels::Encoding encoding, kernels::Calibrate(Read(request)));
     v1::CalibrateResponse response;
     Write(encoding, *response.mutable_encoding());
     Reply reply = Serialize(response);
@@ -34,7 +34,7 @@ class CalibrateSession : public SimpleSession {
         "max_reply_size",
         absl::StrCat("the parameters of ", request.statistics().min_size(), " groups take ",
                      reply.head.size(), " bytes, but max_reply_size is ", kMaxReplySize,
-                     ": ask for 262144 groups at a time"));
+                     ": ask for 131072 groups at a time"));
   }
 
   Quota::Share memory_;
@@ -49,6 +49,7 @@ void Describe(const State& state, v1::GetCapabilitiesResponse& response) {
     info.set_name(type.name);
     info.set_unit_elements(type.unit_elements);
     info.set_unit_bytes(type.unit_bytes);
+    info.set_padded_rows(type.padded_rows);
   }
   for (const kernels::ProfileInfo& profile : kernels::ListProfiles()) {
     v1::ProfileInfo& info = *response.add_profiles();
@@ -83,7 +84,7 @@ std::unique_ptr<Session> OpenCreateRegion(State& state) {
         if (state.config.max_region_size == 0) {
           return absl::FailedPreconditionError("shared memory is off: max_region_size is 0");
         }
-        QW_TRY_ASSIGN(*response.mutable_ticket(), state.regions.Reserve(request.size()));
+        ASSIGN_OR_RETURN(*response.mutable_ticket(), state.regions.Reserve(request.size()));
         return absl::OkStatus();
       });
 }

@@ -71,8 +71,8 @@ def test_calibrate_always_takes_as_many_groups_as_the_proto_promises(server):
         request = pb.CalibrateRequest(statistics=statistics, target=target)
         return stub_for(server.address).Calibrate(request).encoding
 
-    assert len(calibrate(262_144).scale) == 262_144
-    with fails(EXHAUSTED, "262144", limit="max_reply_size"):
+    assert len(calibrate(131_072).scale) == 131_072
+    with fails(EXHAUSTED, "131072", limit="max_reply_size"):
         calibrate(700_000)
 
 

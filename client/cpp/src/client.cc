@@ -8,7 +8,7 @@
 #include "absl/strings/str_cat.h"
 #include "client/cpp/src/operations.h"
 #include "client/cpp/src/rpc.h"
-#include "client/status_macros.h"
+#include "common/status_macros.h"
 
 namespace quantwire {
 namespace {

@@ -17,7 +17,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
-#include "client/status_macros.h"
+#include "common/status_macros.h"
 
 namespace quantwire::internal {
 namespace {

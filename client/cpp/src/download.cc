@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "absl/strings/str_cat.h"
-#include "client/status_macros.h"
+#include "common/status_macros.h"
 
 namespace quantwire::internal {
 namespace {

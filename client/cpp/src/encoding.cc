@@ -8,7 +8,7 @@
 #include <type_traits>
 
 #include "absl/strings/str_cat.h"
-#include "client/status_macros.h"
+#include "common/status_macros.h"
 
 namespace quantwire {
 namespace {

@@ -17,7 +17,7 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_cat.h"
-#include "client/status_macros.h"
+#include "common/status_macros.h"
 
 namespace quantwire::internal {
 namespace {

@@ -4,7 +4,7 @@
 #include "absl/strings/strip.h"
 #include "client/cpp/src/messages.h"
 #include "client/cpp/src/rpc.h"
-#include "client/status_macros.h"
+#include "common/status_macros.h"
 
 namespace quantwire::internal {
 namespace {

@@ -8,7 +8,7 @@
 #include <chrono>
 #include <thread>
 
-#include "client/status_macros.h"
+#include "common/status_macros.h"
 
 namespace quantwire::internal {
 namespace {

@@ -10,7 +10,7 @@
 #include "client/cpp/src/job.h"
 #include "client/cpp/src/rpc.h"
 #include "client/cpp/src/shared_lane.h"
-#include "client/status_macros.h"
+#include "common/status_macros.h"
 
 namespace quantwire::internal {
 
