@@ -26,6 +26,8 @@ type Capabilities struct {
 // TypeInfo is the size of an element type: each UnitElements elements take UnitBytes bytes.
 type TypeInfo struct {
 	UnitElements, UnitBytes int
+	// PaddedRows is whether each row along the last axis starts a new unit, as for "bit".
+	PaddedRows bool
 }
 
 // Limits has a server's limits, which the client keeps to by itself. [pb.Limits] describes them.
@@ -57,7 +59,7 @@ func (c *Client) askCapabilities(ctx context.Context) (*Capabilities, error) {
 		Limits:   Limits{limits.GetMaxMessageSize(), limits.GetMaxParameters(), limits.GetMaxGroupSpan(), limits.GetMaxRegionSize()},
 	}
 	for _, t := range reply.Types {
-		capabilities.Types[t.Name] = TypeInfo{int(t.UnitElements), int(t.UnitBytes)}
+		capabilities.Types[t.Name] = TypeInfo{int(t.UnitElements), int(t.UnitBytes), t.PaddedRows}
 	}
 	for _, p := range reply.Profiles {
 		capabilities.Profiles[p.Name] = p.Covers
@@ -83,14 +85,4 @@ func (c *Client) recentCapabilities(ctx context.Context) (*Capabilities, error) 
 		c.known.Store(&knownCapabilities{capabilities, time.Now()})
 	}
 	return capabilities, err
-}
-
-// elementSize returns the bytes that an element takes. Refusing an unknown type is left to the
-// server, which lists those that it has.
-func (c *Capabilities) elementSize(dtype string) float64 {
-	t, ok := c.Types[dtype]
-	if !ok {
-		return 1
-	}
-	return float64(t.UnitBytes) / float64(t.UnitElements)
 }

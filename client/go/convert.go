@@ -12,23 +12,23 @@ import (
 // Quantize turns the floats of x into codes. If to has no scale, it is computed for each group. The
 // result's Encoding has every parameter.
 func (c *Client) Quantize(ctx context.Context, x Source, to Encoding, options ...Option) (*Tensor, error) {
-	return c.convert(ctx, x.open(), to, false, c.callOptions(options))
+	return c.convert(ctx, x.open(), to, false, gather(options))
 }
 
 // Dequantize turns the codes of q into floats of type dtype, under the profile in q's encoding.
 func (c *Client) Dequantize(ctx context.Context, q Source, dtype string, options ...Option) (*Tensor, error) {
-	return c.convert(ctx, q.open(), Encoding{DType: dtype}, false, c.callOptions(options))
+	return c.convert(ctx, q.open(), Encoding{DType: dtype}, true, gather(options))
 }
 
 // Requantize turns the codes of q into those of another encoding, under q's profile unless to names
 // one.
 func (c *Client) Requantize(ctx context.Context, q Source, to Encoding, options ...Option) (*Tensor, error) {
-	return c.convert(ctx, q.open(), to, false, c.callOptions(options))
+	return c.convert(ctx, q.open(), to, false, gather(options))
 }
 
 // Cast rounds the floats of x to another float type, with no scale.
 func (c *Client) Cast(ctx context.Context, x Source, to Encoding, options ...Option) (*Tensor, error) {
-	return c.convert(ctx, x.open(), to, true, c.callOptions(options))
+	return c.convert(ctx, x.open(), to, true, gather(options))
 }
 
 func (c *Client) convert(ctx context.Context, in *input, to Encoding, cast bool, o *callOptions) (*Tensor, error) {
@@ -65,8 +65,9 @@ type conversion struct {
 	left   int64   // The bytes of the result still to come.
 }
 
-// The reply to this many bytes, with a scale and a zero point for each element, fits in a message.
-const largestUnary = 64 << 10
+// The reply to this many bytes fits in a message, even if each bit is an element with a scale and a
+// zero point of its own.
+const largestUnary = 32 << 10
 
 func (v *conversion) attempt(ctx context.Context, t *transfer) error {
 	v.result = nil

@@ -32,15 +32,16 @@ func TestEachEncodingFieldReachesTheServerAndComesBack(t *testing.T) {
 		to   encoding
 		want []int8
 	}{
-		"Profile":    {encoding{DType: "int8", Profile: "ra8", Scale: one}, []int8{-3, 1, 3, 127}},
-		"Multiplier": {encoding{DType: "int8", Profile: "ncnn", Multiplier: []float32{2}}, []int8{-5, 2, 5, 127}},
-		"ZeroPoint":  {encoding{DType: "int8", Scale: one, ZeroPoint: []int32{-7}}, []int8{-9, -6, -5, 127}},
-		"Offset":     {encoding{DType: "int8", Scale: one, Offset: []float32{0.5}}, []int8{-3, 0, 2, 127}},
-		"Clamp":      {encoding{DType: "int8", Scale: one, Clamp: &quantwire.Clamp{Low: 0, High: 6}}, []int8{0, 1, 2, 6}},
-		"Axis":       {encoding{DType: "int8", Scale: []float32{0.5, 10}, Axis: new(1)}, []int8{-5, 0, 5, 100}},
-		"BlockSize":  {encoding{DType: "int8", Scale: []float32{0.5, 10}, Axis: new(1), BlockSize: new(2)}, []int8{-5, 2, 0, 100}},
-		"BlockShape": {encoding{DType: "int8", Scale: []float32{0.5, 10}, BlockShape: []int{1, 0}}, []int8{-5, 2, 0, 100}},
-		"Saturate":   {encoding{DType: "float8_e4m3fn", Scale: one, Saturate: new(false)}, []int8{0xc2 - 256, 0x38, 0x42, 0x7f}},
+		"Profile":     {encoding{DType: "int8", Profile: "ra8", Scale: one}, []int8{-3, 1, 3, 127}},
+		"Multiplier":  {encoding{DType: "int8", Profile: "ncnn", Multiplier: []float32{2}}, []int8{-5, 2, 5, 127}},
+		"ZeroPoint":   {encoding{DType: "int8", Scale: one, ZeroPoint: []int32{-7}}, []int8{-9, -6, -5, 127}},
+		"Offset":      {encoding{DType: "int8", Scale: one, Offset: []float32{0.5}}, []int8{-3, 0, 2, 127}},
+		"Clamp":       {encoding{DType: "int8", Scale: one, Clamp: &quantwire.Clamp{Low: 0, High: 6}}, []int8{0, 1, 2, 6}},
+		"Axis":        {encoding{DType: "int8", Scale: []float32{0.5, 10}, Axis: new(1)}, []int8{-5, 0, 5, 100}},
+		"BlockSize":   {encoding{DType: "int8", Scale: []float32{0.5, 10}, Axis: new(1), BlockSize: new(2)}, []int8{-5, 2, 0, 100}},
+		"BlockShape":  {encoding{DType: "int8", Scale: []float32{0.5, 10}, BlockShape: []int{1, 0}}, []int8{-5, 2, 0, 100}},
+		"Saturate":    {encoding{DType: "float8_e4m3fn", Scale: one, Saturate: new(false)}, []int8{0xc2 - 256, 0x38, 0x42, 0x7f}},
+		"Min and Max": {encoding{DType: "int8", Profile: "sentence-transformers", Min: []float32{-3}, Max: []float32{252}}, []int8{-128, -124, -123, 127}},
 		// As a bfloat16 the scale is 1, which puts 2.5 on a tie.
 		"ScaleDType": {encoding{DType: "int8", Scale: []float32{0.9999}, ScaleDType: "bfloat16"}, []int8{-2, 1, 2, 127}},
 	} {
@@ -69,6 +70,13 @@ func TestReportCountsClipsAndNaNsAndMeasuresErrorOnRequest(t *testing.T) {
 	q := must(c.Quantize(t.Context(), quantwire.FromSlice([]float32{2.5, 0}), encoding{DType: "int8", Scale: []float32{1}}, quantwire.MeasureError()))(t)
 	e := q.Report.Error
 	equal(t, "error", []float64{e.MaxError, e.MSE, math.Round(e.SQNR)}, []float64{0.5, 0.125, 14})
+}
+
+func TestDequantizingToFloat8ComputesNoScale(t *testing.T) {
+	q := quantwire.FromSlice([]int8{2, -4})
+	q.Encoding.Scale = []float32{0.5}
+	y := must(connect(t, standard.tcp, quantwire.Options{}).Dequantize(t.Context(), q, "float8_e4m3fn"))(t)
+	equal(t, "1 and -2", y.Data, []byte{0x38, 0xc0})
 }
 
 func TestEmptyTensorsAndScalarsAreValid(t *testing.T) {
@@ -131,7 +139,6 @@ func TestBadInputIsRefusedAndTheNextCallWorks(t *testing.T) {
 			"short output":       {x: quantwire.FromSlice(large), to: tenth, option: quantwire.Into(make([]int8, 5)), mention: "needs 524288"},
 			"nil output":         {x: quantwire.FromSlice(small), to: tenth, option: quantwire.Into[int8](nil), mention: "needs 6"},
 			"overlapping output": {x: &tensor{Shape: []int{6}, Encoding: encoding{DType: "float32"}, Data: shared}, to: tenth, option: quantwire.Into(shared[18:]), mention: "overlaps"},
-			"unknown lane":       {x: quantwire.FromSlice(small), to: tenth, option: quantwire.OnLane("fast"), mention: "fast"},
 		} {
 			t.Run(name, func(t *testing.T) {
 				if test.option == nil {

@@ -21,8 +21,8 @@ type Encoding struct {
 	// BlockShape gives one group per tile of this shape, where 0 means the whole axis.
 	BlockShape []int
 
-	// Scale is the size of one step of the code. A quantized target with neither Scale nor
-	// Multiplier has them computed from the data.
+	// Scale is the size of one step of the code. A quantized target without parameters has them
+	// computed from the data.
 	Scale []float32
 	// Multiplier stands in place of Scale under the "ncnn" profile, which stores the reciprocal.
 	Multiplier []float32
@@ -31,6 +31,9 @@ type Encoding struct {
 	// Offset is subtracted before quantizing and added after dequantizing. One value may stand for
 	// all groups.
 	Offset []float32
+	// Min and Max stand in place of Scale and ZeroPoint under the "faiss" and
+	// "sentence-transformers" profiles: the range of values that the codes cover.
+	Min, Max []float32
 
 	// Clamp narrows the range of an integer target.
 	Clamp *Clamp
@@ -62,6 +65,8 @@ func (e *Encoding) proto() *pb.Encoding {
 		Multiplier: e.Multiplier,
 		ZeroPoint:  e.ZeroPoint,
 		Offset:     e.Offset,
+		Min:        e.Min,
+		Max:        e.Max,
 		Symmetric:  e.Symmetric,
 		Saturate:   e.Saturate,
 		ScaleDtype: e.ScaleDType,
@@ -86,6 +91,8 @@ func encodingOf(m *pb.Encoding) Encoding {
 		Multiplier: m.Multiplier,
 		ZeroPoint:  m.ZeroPoint,
 		Offset:     m.Offset,
+		Min:        m.Min,
+		Max:        m.Max,
 		Symmetric:  m.Symmetric,
 		Saturate:   m.Saturate,
 		ScaleDType: m.ScaleDtype,
@@ -97,7 +104,7 @@ func encodingOf(m *pb.Encoding) Encoding {
 }
 
 func (e *Encoding) parameters() *pb.Parameters {
-	return &pb.Parameters{Scale: e.Scale, Multiplier: e.Multiplier, ZeroPoint: e.ZeroPoint, Offset: e.Offset}
+	return &pb.Parameters{Scale: e.Scale, Multiplier: e.Multiplier, ZeroPoint: e.ZeroPoint, Offset: e.Offset, Min: e.Min, Max: e.Max}
 }
 
 func (e *Encoding) appendParameters(p *pb.Parameters) {
@@ -105,6 +112,8 @@ func (e *Encoding) appendParameters(p *pb.Parameters) {
 	e.Multiplier = append(e.Multiplier, p.GetMultiplier()...)
 	e.ZeroPoint = append(e.ZeroPoint, p.GetZeroPoint()...)
 	e.Offset = append(e.Offset, p.GetOffset()...)
+	e.Min = append(e.Min, p.GetMin()...)
+	e.Max = append(e.Max, p.GetMax()...)
 }
 
 func (e *Encoding) granularity() Granularity {

@@ -96,6 +96,26 @@ func ExampleClient_Calibrate() {
 	// Output: [1 2]
 }
 
+func ExampleEncoding_Save() {
+	ctx, c := exampleClient()
+	defer c.Close()
+	file := new(bytes.Buffer)
+
+	sample := quantwire.FromSlice([]float32{-1, 0, 1, 8}, 2, 2)
+	statistics, err := c.Observe(ctx, sample, quantwire.Granularity{Axis: new(1)})
+	check(err)
+	to, err := c.Calibrate(ctx, statistics, quantwire.Encoding{DType: "uint8", Profile: "faiss"})
+	check(err)
+	check(to.Save(file))
+
+	loaded, err := quantwire.LoadEncoding(file)
+	check(err)
+	q, err := c.Quantize(ctx, quantwire.FromSlice([]float32{0, 9}, 1, 2), loaded)
+	check(err)
+	fmt.Println(loaded.Min, loaded.Max, q.Data, q.Report.ClippedHigh)
+	// Output: [-1 0] [1 8] [127 255] 1
+}
+
 func ExampleTensor_MarshalBinary() {
 	ctx, c := exampleClient()
 	defer c.Close()

@@ -21,14 +21,7 @@ func (e extent) kept(n int64) int64 {
 	var count int64
 	inside := true // Whether element n lies in the slice on the axes so far.
 	for axis, length := range e.shape {
-		begin, size := int64(0), int64(length)
-		if axis < len(e.begin) {
-			begin = int64(e.begin[axis])
-			size -= begin
-		}
-		if axis < len(e.size) {
-			size = int64(e.size[axis])
-		}
+		begin, size := e.cut(axis)
 		stride /= int64(length)
 		index := n/stride - begin
 		n %= stride
@@ -39,6 +32,27 @@ func (e extent) kept(n int64) int64 {
 		}
 	}
 	return max(0, count)
+}
+
+// rows returns the length of the last axis, in the whole tensor and in the slice.
+func (e extent) rows() (whole, kept int64) {
+	last := len(e.shape) - 1
+	if last < 0 {
+		return 1, 1
+	}
+	_, kept = e.cut(last)
+	return int64(e.shape[last]), kept
+}
+
+// cut returns where the slice starts on an axis, and its length there.
+func (e extent) cut(axis int) (begin, size int64) {
+	if axis < len(e.begin) {
+		begin = int64(e.begin[axis])
+	}
+	if axis < len(e.size) {
+		return begin, int64(e.size[axis])
+	}
+	return begin, int64(e.shape[axis]) - begin
 }
 
 // product returns the elements in a shape, or 0 if a length is negative or the product overflows.

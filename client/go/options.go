@@ -10,8 +10,9 @@ type callOptions struct {
 	into         []byte
 	writer       io.Writer
 	measureError bool
-	lane         Lane
+	rangeOnly    bool
 	method       string
+	percentile   *float64
 }
 
 // Slice converts or observes only the part that starts at begin and has the given size, each with
@@ -42,18 +43,27 @@ func MeasureError() Option {
 	return func(o *callOptions) { o.measureError = true }
 }
 
-// OnLane overrides [Options].Lane.
-func OnLane(lane Lane) Option {
-	return func(o *callOptions) { o.lane = lane }
+// RangeOnly has [Client.Observe] leave out the histogram, which is quicker. Only the "minmax" method
+// can calibrate on such statistics.
+func RangeOnly() Option {
+	return func(o *callOptions) { o.rangeOnly = true }
 }
 
-// Method sets how [Client.Calibrate] chooses the range. The default is "minmax".
+// Method sets how [Client.Calibrate] chooses the range: "minmax" (the default) gives the parameters
+// that [Client.Quantize] computes, "percentile" keeps a share of the values, and "mse" gives the
+// least mean squared error.
 func Method(name string) Option {
 	return func(o *callOptions) { o.method = name }
 }
 
-func (c *Client) callOptions(options []Option) *callOptions {
-	o := &callOptions{lane: c.lane}
+// Percentile sets the share of values that the "percentile" method keeps in range: above 0 and at
+// most 100. The default is 99.99.
+func Percentile(share float64) Option {
+	return func(o *callOptions) { o.percentile = &share }
+}
+
+func gather(options []Option) *callOptions {
+	o := &callOptions{}
 	for _, option := range options {
 		option(o)
 	}

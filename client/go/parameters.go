@@ -11,9 +11,9 @@ import (
 // that [pb.Limits] gives.
 type pacer struct {
 	extent extent
-	unit   TypeInfo // Of the source.
-	lead   int64    // How many values to stay ahead of the data.
-	batch  int      // The most values of one array in one message.
+	source layout
+	lead   int64 // How many values to stay ahead of the data.
+	batch  int   // The most values of one array in one message.
 	arrays []*streamedArray
 }
 
@@ -24,15 +24,10 @@ type streamedArray struct {
 	put          func(p *pb.Parameters, from, to int)
 }
 
-func newPacer(e extent, sourceType string, capabilities *Capabilities) *pacer {
-	limits := capabilities.Limits
-	unit, ok := capabilities.Types[sourceType]
-	if !ok {
-		unit = TypeInfo{1, 1}
-	}
+func newPacer(e extent, source layout, limits Limits) *pacer {
 	// Eight arrays of at most five bytes a value leave more than half of a message for the data.
 	batch := max(1, min(1<<16, limits.MaxMessageSize/128, limits.MaxParameters))
-	return &pacer{extent: e, unit: unit, lead: limits.MaxParameters, batch: int(batch)}
+	return &pacer{extent: e, source: source, lead: limits.MaxParameters, batch: int(batch)}
 }
 
 // header returns the message for the source's or the target's encoding, less the arrays that the
@@ -43,6 +38,8 @@ func (p *pacer) header(side string, e *Encoding) *pb.Encoding {
 	takeArray(p, side, "multiplier", &m.Multiplier, func(p *pb.Parameters, v []float32) { p.Multiplier = v })
 	takeArray(p, side, "zero_point", &m.ZeroPoint, func(p *pb.Parameters, v []int32) { p.ZeroPoint = v })
 	takeArray(p, side, "offset", &m.Offset, func(p *pb.Parameters, v []float32) { p.Offset = v })
+	takeArray(p, side, "min", &m.Min, func(p *pb.Parameters, v []float32) { p.Min = v })
+	takeArray(p, side, "max", &m.Max, func(p *pb.Parameters, v []float32) { p.Max = v })
 	return m
 }
 
@@ -72,7 +69,7 @@ func (p *pacer) streamed() (names []string) {
 func (p *pacer) room(sent int64) int {
 	for _, a := range p.arrays {
 		if p.due(a, sent) < a.length {
-			return int(max(1, min(p.lead, math.MaxInt32)*int64(p.unit.UnitBytes)/int64(p.unit.UnitElements)))
+			return int(max(1, min(p.lead, math.MaxInt32)*p.source.unitBytes/p.source.unitElements))
 		}
 	}
 	return math.MaxInt
@@ -103,8 +100,7 @@ func (p *pacer) next(sent int64) (source, target *pb.Parameters, more bool) {
 
 // due returns how many of an array's values the first sent bytes of data call for.
 func (p *pacer) due(a *streamedArray, sent int64) int {
-	unitBytes := int64(p.unit.UnitBytes)
-	done, all := (sent+unitBytes-1)/unitBytes*int64(p.unit.UnitElements), p.extent.elements()
+	done, all := p.source.elementsIn(sent), p.extent.elements()
 	if a.target {
 		done, all = p.extent.kept(done), p.extent.kept(all)
 	}

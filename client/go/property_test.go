@@ -196,6 +196,30 @@ func targetTypes(t *testing.T, c *quantwire.Client) []string {
 	return slices.DeleteFunc(names, func(name string) bool { return name == "float64" || name == "int32" })
 }
 
+func TestRangesAndScalesTravelBesideRowsOfAnyLayout(t *testing.T) {
+	plain := connect(t, standard.tcp, quantwire.Options{})
+	onEachLane(t, tight, func(t *testing.T, c *quantwire.Client) {
+		for seed := range uint64(10) {
+			random := rand.New(rand.NewPCG(seed, 2))
+			shape := []int{600 + random.IntN(3000), 1 + random.IntN(20)}
+			x := quantwire.FromSlice(noise(seed, count(shape)), shape...)
+			// Each result is the next step's source.
+			for _, to := range []encoding{
+				{DType: "uint8", Profile: "faiss", Axis: new(0)},
+				{DType: "bit", Profile: "faiss"},
+				grid{shape, []int{1, 1}, encoding{DType: "int8", Profile: "onnx", BlockShape: []int{1, 1}}}.withParameters(random).encoding,
+			} {
+				want := must(plain.Requantize(t.Context(), x, to))(t)
+				want.Report.Lane = ""
+				x = byAnyRoute(t, c, random, x, len(want.Data), func(x quantwire.Source, options ...quantwire.Option) (*tensor, error) {
+					return c.Requantize(t.Context(), x, to, options...)
+				})
+				equal(t, to.DType, x, want)
+			}
+		}
+	})
+}
+
 // On the tight server most of these pass max_group_span, and stream their scales on the way back.
 func TestEveryTypeGivesTheSameResultsWhateverTheLimitsAndRoute(t *testing.T) {
 	plain := connect(t, standard.tcp, quantwire.Options{})

@@ -16,8 +16,8 @@ import (
 
 const (
 	tokenSize = 16
-	// How long a failed call waits for the server to confirm that it has stopped writing.
-	fenceTimeout = time.Second
+	// How long the server gets to finish its part, once a call has failed.
+	patience = time.Second
 )
 
 // A region is memory shared with the server, as [pb.CreateRegionResponse] describes. It stays
@@ -36,15 +36,41 @@ type region struct {
 
 // newRegion returns a region with one user.
 func (c *Client) newRegion(ctx context.Context, size int) (*region, error) {
+	// A ticket that is never redeemed holds its share of the server's cap until it expires, so the
+	// exchange goes on for a while after the caller has left.
+	lingering, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	type outcome struct {
+		r   *region
+		err error
+	}
+	made := make(chan outcome)
+	go func() {
+		defer cancel()
+		r, err := c.createRegion(lingering, size)
+		select {
+		case made <- outcome{r, err}:
+		case <-ctx.Done():
+			if err == nil {
+				r.release()
+			}
+		}
+	}()
+	select {
+	case o := <-made:
+		return o.r, o.err
+	case <-ctx.Done():
+		time.AfterFunc(patience, cancel)
+		return nil, contextError(ctx)
+	}
+}
+
+func (c *Client) createRegion(ctx context.Context, size int) (*region, error) {
 	var reply pb.CreateRegionResponse
 	if err := c.invoke(ctx, pb.Quantizer_CreateRegion_FullMethodName, &pb.CreateRegionRequest{Size: int64(size)}, &reply); err != nil {
 		return nil, err
 	}
 	r := &region{renewals: make(chan struct{}, 1)}
 	if err := r.redeem(ctx, c.shared.socket, reply.Ticket, size); err != nil {
-		if ctx.Err() != nil {
-			return nil, contextError(ctx)
-		}
 		return nil, errorf(codes.Unavailable, "shared memory: %v", err)
 	}
 	r.users.Store(1)
@@ -119,7 +145,7 @@ func (r *region) fence(token *[]byte) {
 	_, _ = r.conn.Write([]byte{0})
 	select {
 	case <-r.renewals:
-	case <-time.After(fenceTimeout):
+	case <-time.After(patience):
 		// A server that is stuck may wake and write at any time: take the memory out of its reach,
 		// or else keep waiting.
 		r.detached.Store(true)

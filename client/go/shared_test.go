@@ -18,6 +18,7 @@ import (
 
 func TestTheSharedLaneIsChosenWhereItHelpsAndWorks(t *testing.T) {
 	off, full, hidden := startServer(t, "--max-region-size=0"), startServer(t, "--max-shared-memory=1MiB"), startServer(t)
+	newBuffer[byte](t, connect(t, full.unix, quantwire.Options{Lane: quantwire.LaneShared}), 1<<20)
 	equal(t, "removing the side socket", os.Remove(strings.TrimPrefix(hidden.unix, "unix:")+".shm"), nil)
 	for name, test := range map[string]struct {
 		address string
@@ -39,7 +40,8 @@ func TestTheSharedLaneIsChosenWhereItHelpsAndWorks(t *testing.T) {
 			equal(t, "lane", q.Report.Lane, test.auto)
 			equal(t, "codes", q.Data, tenths(values))
 
-			q, err := c.Quantize(t.Context(), quantwire.FromSlice(values), tenth, quantwire.OnLane(quantwire.LaneShared))
+			c = connect(t, test.address, quantwire.Options{Retries: new(0), Lane: quantwire.LaneShared})
+			q, err := c.Quantize(t.Context(), quantwire.FromSlice(values), tenth)
 			if test.forced == codes.OK {
 				equal(t, "forced lane", must(q, err)(t).Report.Lane, quantwire.LaneShared)
 			} else {

@@ -45,6 +45,21 @@ func TestUnpacksEachPackingAndDropsThePadding(t *testing.T) {
 	refused(t, err, codes.InvalidArgument, "int4")
 }
 
+func TestUnpacksBitsRowByRowInTheProfilesOrder(t *testing.T) {
+	c, values := connect(t, standard.tcp, quantwire.Options{}), noise(1, 3*11)
+	want := make([]int8, len(values))
+	for i, value := range values {
+		if value > 0 {
+			want[i] = 1
+		}
+	}
+	for _, profile := range []string{"sentence-transformers", "faiss"} {
+		q := must(c.Quantize(t.Context(), quantwire.FromSlice(values, 3, 11), encoding{DType: "bit", Profile: profile}))(t)
+		equal(t, "bytes", len(q.Data), 3*2)
+		equal(t, profile, must(q.Unpack())(t), want)
+	}
+}
+
 func throughBytes(t *testing.T, q *tensor) (*tensor, *pb.QuantizedTensor) {
 	data := must(q.MarshalBinary())(t)
 	var back tensor
@@ -54,14 +69,16 @@ func throughBytes(t *testing.T, q *tensor) (*tensor, *pb.QuantizedTensor) {
 	return &back, &message
 }
 
+var everyField = encoding{
+	DType: "int8", Profile: "ncnn", Axis: new(0), BlockSize: new(3), BlockShape: []int{0, 4},
+	// No float16 holds 0.1, so this scale has to stay wide.
+	Scale: []float32{0.5, 0.1}, ScaleDType: "float16",
+	Multiplier: []float32{7}, ZeroPoint: []int32{-3}, Offset: []float32{0.25}, Min: []float32{-1}, Max: []float32{2},
+	Clamp: &quantwire.Clamp{}, Symmetric: new(false), Saturate: new(false),
+}
+
 func TestEveryFieldSurvivesTheTripThroughBytes(t *testing.T) {
-	q := &tensor{Shape: []int{2, 1}, Data: []byte{1, 2}, Encoding: encoding{
-		DType: "int8", Profile: "ncnn", Axis: new(0), BlockSize: new(3), BlockShape: []int{0, 4},
-		// No float16 holds 0.1, so this scale has to stay wide.
-		Scale: []float32{0.5, 0.1}, ScaleDType: "float16",
-		Multiplier: []float32{7}, ZeroPoint: []int32{-3}, Offset: []float32{0.25},
-		Clamp: &quantwire.Clamp{}, Symmetric: new(false), Saturate: new(false),
-	}}
+	q := &tensor{Shape: []int{2, 1}, Data: []byte{1, 2}, Encoding: everyField}
 	back, _ := throughBytes(t, q)
 	equal(t, "tensor", back, q)
 }

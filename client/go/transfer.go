@@ -12,11 +12,10 @@ import (
 
 // A transfer is one attempt to pass a tensor through the server.
 type transfer struct {
-	client       *Client
-	capabilities *Capabilities
-	in           *input
-	pacer        *pacer
-	carrier      carrier
+	client  *Client
+	in      *input
+	pacer   *pacer
+	carrier carrier
 }
 
 // A job is what a transfer needs to know of its call.
@@ -31,9 +30,6 @@ const smallestShared = 96 << 10
 
 // run calls attempt with a new transfer until it succeeds or cannot be repeated.
 func (c *Client) run(ctx context.Context, j job, attempt func(*transfer) error) error {
-	if err := j.options.lane.check(); err != nil {
-		return err
-	}
 	once := func(inPlace bool) error {
 		t, err := c.newTransfer(ctx, j, inPlace)
 		if err != nil {
@@ -58,16 +54,17 @@ func (c *Client) newTransfer(ctx context.Context, j job, inPlace bool) (*transfe
 		return nil, err
 	}
 	e := extent{j.in.shape, j.options.begin, j.options.size}
-	t := &transfer{client: c, capabilities: capabilities, in: j.in, pacer: newPacer(e, j.in.encoding.DType, capabilities)}
-	traffic := traffic{elements: e.elements(), inSize: capabilities.elementSize(j.in.encoding.DType)}
-	if j.target != nil {
-		traffic.outSize = capabilities.elementSize(j.target.DType)
-		traffic.heldBack = len(j.target.Scale)+len(j.target.Multiplier) == 0 && traffic.outSize < traffic.inSize
+	row, keptRow := e.rows()
+	source := layoutOf(capabilities.Types[j.in.encoding.DType], row)
+	t := &transfer{client: c, in: j.in, pacer: newPacer(e, source, capabilities.Limits)}
+	traffic := traffic{elements: e.elements(), inSize: source.elementSize()}
+	if to := j.target; to != nil {
+		traffic.outSize = layoutOf(capabilities.Types[to.DType], keptRow).elementSize()
+		traffic.heldBack = len(to.Scale)+len(to.Multiplier)+len(to.Min) == 0 && traffic.outSize < traffic.inSize
 	}
-	lane := j.options.lane
-	if lane == LaneShared || lane != LaneStream && c.shared.check(capabilities) == nil && traffic.bytes() >= smallestShared {
+	if c.lane == LaneShared || c.lane != LaneStream && c.shared.check(capabilities) == nil && traffic.bytes() >= smallestShared {
 		t.carrier, err = c.newSharedCarrier(ctx, capabilities, j, traffic, inPlace)
-		if err == nil || lane == LaneShared {
+		if err == nil || c.lane == LaneShared {
 			return t, err
 		}
 	}

@@ -10,9 +10,11 @@ import (
 type packing struct {
 	bits              int
 	signed, highFirst bool
+	paddedRows        bool
 }
 
 var packings = map[string]packing{
+	"bit":           {bits: 1, highFirst: true, paddedRows: true},
 	"int4":          {bits: 4, signed: true},
 	"uint4":         {bits: 4},
 	"int2":          {bits: 2, signed: true},
@@ -23,15 +25,22 @@ var packings = map[string]packing{
 }
 
 // Unpack returns one code per element of a tensor whose codes are narrower than a byte: the value
-// of an integer type, the bit pattern of a float4 one, and the level's index for nf4.
+// of an integer type, the bit pattern of a float4 one, the level's index for nf4, and 0 or 1 for bit.
 func (t *Tensor) Unpack() ([]int8, error) {
 	p, ok := packings[t.Encoding.DType]
 	if !ok {
 		return nil, invalidf("dtype is %q, but only these can be unpacked: %s",
 			t.Encoding.DType, strings.Join(slices.Sorted(maps.Keys(packings)), ", "))
 	}
+	p.highFirst = p.highFirst && t.Encoding.Profile != "faiss"
 	count, perByte := product(t.Shape), 8/p.bits
-	if size := (uint64(count) + uint64(perByte) - 1) / uint64(perByte); size != uint64(len(t.Data)) {
+	// Each run of codes starts a new byte.
+	run := max(1, count)
+	if p.paddedRows && count > 0 && len(t.Shape) > 0 {
+		run = int64(t.Shape[len(t.Shape)-1])
+	}
+	runBytes := divideUp(run, int64(perByte))
+	if size := count / run * runBytes; size != int64(len(t.Data)) {
 		return nil, invalidf("the tensor has %d bytes, but %s of shape %v takes %d", len(t.Data), t.Encoding.DType, t.Shape, size)
 	}
 	codes := make([]int8, len(t.Data)*perByte)
@@ -47,6 +56,9 @@ func (t *Tensor) Unpack() ([]int8, error) {
 				codes[i*perByte+place] = int8(top >> (8 - p.bits))
 			}
 		}
+	}
+	for i := int64(1); i < count/run; i++ {
+		copy(codes[i*run:][:run], codes[i*runBytes*int64(perByte):])
 	}
 	return codes[:count], nil
 }

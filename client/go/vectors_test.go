@@ -21,16 +21,18 @@ type vector struct {
 }
 
 type vectorEncoding struct {
-	DType             string
-	Scale, Multiplier []float32
-	ZeroPoint         []int32 `json:"zero_point"`
-	Axis              *int
-	BlockSize         *int `json:"block_size"`
-	Clamp             []int32
+	DType                       string
+	Scale, Multiplier, Min, Max []float32
+	ScaleDType                  string  `json:"scale_dtype"`
+	ZeroPoint                   []int32 `json:"zero_point"`
+	Axis                        *int
+	BlockSize                   *int `json:"block_size"`
+	Clamp                       []int32
 }
 
 func (v vectorEncoding) under(profile string) encoding {
 	e := encoding{DType: v.DType, Profile: profile, Scale: v.Scale, Multiplier: v.Multiplier, ZeroPoint: v.ZeroPoint, Axis: v.Axis, BlockSize: v.BlockSize}
+	e.Min, e.Max, e.ScaleDType = v.Min, v.Max, v.ScaleDType
 	if v.Clamp != nil {
 		e.Clamp = &quantwire.Clamp{Low: v.Clamp[0], High: v.Clamp[1]}
 	}
