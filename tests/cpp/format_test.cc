@@ -1,4 +1,4 @@
-// Encoding files, tensors as bytes, and packed codes.
+// Encoding and statistics files, tensors as bytes, and packed codes.
 
 #include <bit>
 #include <cmath>
@@ -18,6 +18,8 @@ const Encoding kEveryField{.dtype = "int4",
                            .multiplier = {7.038531e-26F},
                            .zero_point = {-8, 7},
                            .offset = {3.4028235e38F},
+                           .min = {-1, 0},
+                           .max = {0, 0.3F},
                            .clamp = Clamp{0, 0},
                            .symmetric = false,
                            .saturate = true,
@@ -28,7 +30,8 @@ absl::StatusOr<EncodingFile> Parse(const std::string& fields) {
                                 "}");
 }
 
-testing::AssertionResult Refused(const absl::StatusOr<EncodingFile>& file, const char* words) {
+template <class File>
+testing::AssertionResult Refused(const absl::StatusOr<File>& file, const char* words) {
   return Fails(file, absl::StatusCode::kInvalidArgument, words);
 }
 
@@ -76,6 +79,42 @@ TEST(EncodingFile, NamesWhatIsWrong) {
   EXPECT_TRUE(Refused(Parse(R"("clamp": [1])"), "[low, high]"));
   const std::string deep = std::string(200'000, '[') + std::string(200'000, ']');
   EXPECT_TRUE(Refused(Parse("\"scale\": " + deep), "\"scale\" has an array"));
+}
+
+const Statistics kObserved{.axis = 1,
+                           .parameter_shape = {2},
+                           .count = 6,
+                           .nan_count = 2,
+                           .infinite_count = 1,
+                           .min = {-2, INFINITY},
+                           .max = {1, -INFINITY},
+                           .bins = {16256, 49152},
+                           .bin_counts = {2, 1}};
+
+TEST(StatisticsFile, KeepsEmptyGroupsAndWhetherThereIsAHistogram) {
+  EXPECT_NE(kObserved.ToJson().find("\"min\": [-2.0,null]"), std::string::npos);
+  const Statistics nothing{.min = {INFINITY}, .max = {-INFINITY}};
+  const Statistics ranges{.count = (1L << 60) + 1, .min = {0.1F}, .max = {3}, .range_only = true};
+  for (const Statistics& statistics : {kObserved, nothing, ranges}) {
+    EXPECT_TRUE(Value(Statistics::FromJson(statistics.ToJson())) == statistics);
+  }
+}
+
+TEST(StatisticsFile, NamesWhatIsWrong) {
+  const auto with = [](const std::string& old_text, const std::string& new_text) {
+    std::string text = kObserved.ToJson();
+    return Statistics::FromJson(text.replace(text.find(old_text), old_text.size(), new_text));
+  };
+  EXPECT_TRUE(Refused(with("statistics", "encoding"), "not a statistics file"));
+  EXPECT_TRUE(Refused(with("\"version\": 1", "\"version\": 2"), "later quantwire"));
+  EXPECT_TRUE(Refused(with("\"count\": 6", "\"count\": null"), "\"count\" is missing"));
+  EXPECT_TRUE(Refused(with("\"count\": 6", "\"count\": -6"), "count is -6"));
+  EXPECT_TRUE(Refused(with("[2]", "[3]"), "parameter_shape is [3]"));
+  EXPECT_TRUE(Refused(with("[2,1]", "[2]"), "bin_counts has 1"));
+  EXPECT_TRUE(Refused(with("[2,1]", "[2,0]"), "bin_counts[1] is 0"));
+  EXPECT_TRUE(Refused(with("[2,1]", "[2,5]"), "at most 6"));
+  EXPECT_TRUE(Refused(with("49152", "16256"), "must ascend"));
+  EXPECT_TRUE(Refused(with("49152", "131072"), "below 131072"));
 }
 
 TEST(TensorBytes, KeepEveryField) {
@@ -138,6 +177,9 @@ TEST(Unpack, GivesOneCodeToAnElement) {
   EXPECT_EQ(Value(unpack("int2", 5)), Codes({-2, -1, 1, -2, -1}));
   EXPECT_EQ(Value(unpack("uint2", 6)), Codes({2, 3, 1, 2, 3, 1}));
   EXPECT_EQ(Value(unpack("nf4", 4)), Codes({9, 14, 0, 7}));
+  EXPECT_EQ(Value(View(bytes, {2, 3}, {.dtype = "bit"}).Unpack()), Codes({1, 0, 0, 0, 0, 0}));
+  EXPECT_EQ(Value(View(bytes, {2, 3}, {.dtype = "bit", .profile = "faiss"}).Unpack()),
+            Codes({0, 1, 1, 1, 1, 1}));
   EXPECT_TRUE(Fails(unpack("int4", 5), absl::StatusCode::kInvalidArgument, "2 bytes"));
   EXPECT_TRUE(Fails(unpack("q4_0", 4), absl::StatusCode::kInvalidArgument, "int4, uint4"));
 }

@@ -38,10 +38,12 @@ template <class Tensor>
 absl::StatusOr<Statistics> ObserveGroups(Connection& connection, const Tensor& tensor,
                                          const ObserveOptions& options) {
   Call call(options);
-  return internal::Observe(
-      connection, Input(tensor, options.begin, options.size),
-      {.axis = options.axis, .block_size = options.block_size, .block_shape = options.block_shape},
-      call);
+  return internal::Observe(connection, Input(tensor, options.begin, options.size),
+                           {.axis = options.axis,
+                            .block_size = options.block_size,
+                            .block_shape = options.block_shape,
+                            .range_only = options.range_only},
+                           call);
 }
 
 }  // namespace

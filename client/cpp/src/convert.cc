@@ -64,8 +64,10 @@ absl::StatusOr<Encoding> ComputeParameters(Connection& connection, const Convers
                                            Call& call) {
   Encoding target = conversion.target;
   if (target.profile.empty()) target.profile = conversion.input.source.outline.profile();
-  Statistics groups{
-      .axis = target.axis, .block_size = target.block_size, .block_shape = target.block_shape};
+  Statistics groups{.axis = target.axis,
+                    .block_size = target.block_size,
+                    .block_shape = target.block_shape,
+                    .range_only = true};
   ASSIGN_OR_RETURN(const Statistics statistics,
                    Observe(connection, conversion.input, std::move(groups), call));
   return Calibrate(connection, statistics, target, {.allow_empty = true}, call);

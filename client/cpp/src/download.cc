@@ -82,8 +82,7 @@ absl::Status Download::Receive(v1::ConvertResponse& reply, SharedLane* shared) {
   if (reply.has_parameters()) {
     absl::Status status;
     ForEachField(*reply.mutable_parameters(), [&](int index, const auto& field) {
-      const std::span values(field.data(), field.size());
-      if (status.ok()) status = AddParameters(index, std::as_bytes(values));
+      if (status.ok()) status = AddParameters(index, std::as_bytes(AsSpan(field)));
     });
     RETURN_IF_ERROR(status);
   }
@@ -113,13 +112,9 @@ Tensor Download::Take() && {
     result.data = memory_->data;
     result.owner = std::move(memory_->owner);
   }
-  const auto keep_given = [](auto& array, const auto& given) {
+  ForEachPair(result.encoding, conversion_.target, [](auto& array, const auto& given) {
     if (!given.empty()) array = given;
-  };
-  keep_given(result.encoding.scale, conversion_.target.scale);
-  keep_given(result.encoding.multiplier, conversion_.target.multiplier);
-  keep_given(result.encoding.zero_point, conversion_.target.zero_point);
-  keep_given(result.encoding.offset, conversion_.target.offset);
+  });
   return result;
 }
 

@@ -37,8 +37,7 @@ Input::Input(const TensorSource& tensor, const Shape& begin, const Shape& size)
       source(tensor.encoding, &tensor.parameters),
       data(tensor.data) {}
 
-// Doubles count any real tensor exactly, and cannot overflow on a shape that is nonsense.
-double Input::Count() const {
+double ElementsOf(std::span<const int64_t> shape) {
   double count = 1;
   for (const int64_t length : shape) count *= length < 0 ? NAN : static_cast<double>(length);
   return count;

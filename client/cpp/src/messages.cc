@@ -25,6 +25,8 @@ v1::Encoding ToProto(const Encoding& encoding) {
   Assign(message.mutable_multiplier(), encoding.multiplier);
   Assign(message.mutable_zero_point(), encoding.zero_point);
   Assign(message.mutable_offset(), encoding.offset);
+  Assign(message.mutable_min(), encoding.min);
+  Assign(message.mutable_max(), encoding.max);
   return message;
 }
 
@@ -36,6 +38,8 @@ Encoding FromProto(const v1::Encoding& message) {
                     .multiplier = ToVector(message.multiplier()),
                     .zero_point = ToVector(message.zero_point()),
                     .offset = ToVector(message.offset()),
+                    .min = ToVector(message.min()),
+                    .max = ToVector(message.max()),
                     .scale_dtype = message.scale_dtype()};
   if (message.has_axis()) encoding.axis = message.axis();
   if (message.has_block_size()) encoding.block_size = message.block_size();
@@ -70,7 +74,8 @@ Capabilities FromProto(const v1::GetCapabilitiesResponse& message) {
   capabilities.isa = message.isa();
   capabilities.threads = message.threads();
   for (const v1::TypeInfo& type : message.types()) {
-    capabilities.types.push_back({type.name(), type.unit_elements(), type.unit_bytes()});
+    capabilities.types.push_back(
+        {type.name(), type.unit_elements(), type.unit_bytes(), type.padded_rows()});
   }
   for (const v1::ProfileInfo& profile : message.profiles()) {
     capabilities.profiles.push_back({profile.name(), profile.covers()});

@@ -17,6 +17,11 @@ std::vector<T> ToVector(const google::protobuf::RepeatedField<T>& field) {
   return {field.begin(), field.end()};
 }
 
+template <class T>
+std::span<const T> AsSpan(const google::protobuf::RepeatedField<T>& field) {
+  return {field.data(), static_cast<size_t>(field.size())};
+}
+
 // All but the parameter arrays.
 v1::Encoding OutlineToProto(const Encoding& encoding);
 v1::Encoding ToProto(const Encoding& encoding);

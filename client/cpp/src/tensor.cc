@@ -7,7 +7,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "client/cpp/src/messages.h"
+#include "client/cpp/src/job.h"
 
 namespace quantwire {
 namespace {
@@ -48,11 +48,12 @@ struct PackedType {
   int bits;
   bool is_signed = false;
   bool first_is_high = false;
+  bool padded_rows = false;
 };
 
 constexpr PackedType kPackedTypes[] = {
     {"int4", 4, true}, {"uint4", 4},         {"int2", 2, true},       {"uint2", 2},
-    {"mxfp4", 4},      {"float4_e2m1fn", 4}, {"nf4", 4, false, true},
+    {"mxfp4", 4},      {"float4_e2m1fn", 4}, {"nf4", 4, false, true}, {"bit", 1, false, true, true},
 };
 
 template <class Type, size_t N>
@@ -84,20 +85,26 @@ absl::StatusOr<std::vector<int8_t>> Tensor::Unpack() const {
                                                    "\", but the types that unpack are ",
                                                    absl::StrJoin(kPackedTypes, ", ", name)));
   }
-  double count = 1;
-  for (const int64_t length : shape) count *= length < 0 ? NAN : static_cast<double>(length);
-  if (std::ceil(count * type->bits / 8) != static_cast<double>(data.size())) {
+  const double count = internal::ElementsOf(shape);
+  const double row =
+      type->padded_rows && count > 0 && !shape.empty() ? static_cast<double>(shape.back()) : count;
+  const double row_bytes = std::ceil(row * type->bits / 8);
+  if ((count == 0 ? 0 : count / row * row_bytes) != static_cast<double>(data.size())) {
     return absl::InvalidArgumentError(absl::StrCat("data has ", data.size(),
                                                    " bytes, which do not hold ", type->name,
                                                    " of shape [", absl::StrJoin(shape, ", "), "]"));
   }
   const int mask = (1 << type->bits) - 1;
   const int sign = type->is_signed ? 1 << (type->bits - 1) : 0;
-  const size_t flip = type->first_is_high ? 8 - type->bits : 0;
+  const bool first_is_high = type->first_is_high && encoding.profile != "faiss";
+  const size_t flip = first_is_high ? 8 - type->bits : 0;
   std::vector<int8_t> codes(static_cast<size_t>(count));
-  for (size_t i = 0, bit = 0; i < codes.size(); ++i, bit += type->bits) {
-    const int code = std::to_integer<int>(data[bit / 8]) >> (bit % 8 ^ flip) & mask;
-    codes[i] = static_cast<int8_t>((code ^ sign) - sign);
+  const auto row_length = static_cast<size_t>(row);
+  for (size_t i = 0, bit = 0; i < codes.size(); bit = (bit + 7) / 8 * 8) {
+    for (const size_t end = i + row_length; i < end; ++i, bit += type->bits) {
+      const int code = std::to_integer<int>(data[bit / 8]) >> (bit % 8 ^ flip) & mask;
+      codes[i] = static_cast<int8_t>((code ^ sign) - sign);
+    }
   }
   return codes;
 }

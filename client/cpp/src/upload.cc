@@ -45,9 +45,9 @@ Upload::Upload(const Input& input, const Capabilities::Limits& limits, SharedLan
 
 absl::Status Upload::AddSide(const Side& side, bool of_target, v1::Encoding& encoding,
                              google::protobuf::RepeatedPtrField<std::string>& streamed) {
-  // Eight arrays of five-byte varints must leave most of a message to the data.
+  // Twelve arrays, two of them of five-byte varints, must leave most of a message to the data.
   const int64_t header_values = std::max<int64_t>(
-      1, std::min({kMaxHeaderValues, limits_.max_parameters, limits_.max_message_size / 160}));
+      1, std::min({kMaxHeaderValues, limits_.max_parameters, limits_.max_message_size / 200}));
   encoding = side.outline;
   for (int index = 0; index < std::ssize(side.arrays); ++index) {
     const Feed& feed = side.arrays[index];

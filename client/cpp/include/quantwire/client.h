@@ -19,6 +19,7 @@
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
 #include "quantwire/encoding.h"
+#include "quantwire/statistics.h"
 #include "quantwire/stream.h"
 #include "quantwire/tensor.h"
 
@@ -70,6 +71,8 @@ struct ObserveOptions {
   std::optional<int64_t> axis{};
   std::optional<int64_t> block_size{};
   Shape block_shape{};
+  // Leave out the histogram, which only the "percentile" and "mse" methods need.
+  bool range_only = false;
   Shape begin{};
   Shape size{};
   absl::Duration timeout = absl::InfiniteDuration();
@@ -77,30 +80,14 @@ struct ObserveOptions {
 };
 
 struct CalibrateOptions {
+  // "minmax", "percentile" or "mse".
   std::string method = "minmax";
+  // For "percentile": the share of values to keep in range. The default is 99.99.
+  std::optional<double> percentile{};
   // Accept statistics without a finite value, and give each group a scale of 1.
   bool allow_empty = false;
   absl::Duration timeout = absl::InfiniteDuration();
   std::stop_token stop{};
-};
-
-// The range of each group's finite values.
-struct Statistics {
-  std::optional<int64_t> axis{};
-  std::optional<int64_t> block_size{};
-  Shape block_shape{};
-  // Of `min` and `max`.
-  Shape parameter_shape{};
-  std::vector<float> min{};
-  std::vector<float> max{};
-  int64_t count = 0;
-  int64_t nan_count = 0;
-  int64_t infinite_count = 0;
-
-  // Adds the statistics of another tensor with the same groups.
-  absl::Status Merge(const Statistics& other);
-
-  bool operator==(const Statistics&) const = default;
 };
 
 // As `GetCapabilitiesResponse` in proto/quantwire/v1/quantizer.proto.
@@ -109,6 +96,7 @@ struct Capabilities {
     std::string name;
     int unit_elements = 1;
     int unit_bytes = 1;
+    bool padded_rows = false;
   };
   struct Profile {
     std::string name;
@@ -137,7 +125,7 @@ class Client {
   static absl::StatusOr<Client> Connect(const std::string& address,
                                         const ClientOptions& options = {});
 
-  // A target with neither scale nor multiplier has them computed.
+  // A target without parameters has them computed.
   absl::StatusOr<Tensor> Quantize(const Tensor& x, const Encoding& target,
                                   const ConvertOptions& options = {}) const;
   // Follows the profile in `q.encoding`.

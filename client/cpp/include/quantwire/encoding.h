@@ -39,6 +39,8 @@ struct Encoding {
   std::vector<float> multiplier{};
   std::vector<int32_t> zero_point{};
   std::vector<float> offset{};
+  std::vector<float> min{};
+  std::vector<float> max{};
   std::optional<Clamp> clamp{};
   std::optional<bool> symmetric{};
   std::optional<bool> saturate{};

@@ -38,6 +38,8 @@ struct ParameterStreams {
   Stream multiplier{};
   Stream zero_point{};
   Stream offset{};
+  Stream min{};
+  Stream max{};
 };
 
 struct TensorSource {

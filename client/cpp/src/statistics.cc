@@ -1,0 +1,129 @@
+#include "client/cpp/src/statistics.h"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "client/cpp/src/job.h"
+#include "common/status_macros.h"
+
+namespace quantwire {
+namespace internal {
+
+absl::Status CheckArrays(const Statistics& statistics) {
+  const auto invalid = [](const auto&... parts) {
+    return absl::InvalidArgumentError(absl::StrCat(parts...));
+  };
+  const int64_t groups = std::ssize(statistics.min);
+  if (ElementsOf(statistics.parameter_shape) != static_cast<double>(groups) ||
+      std::ssize(statistics.max) != groups) {
+    return invalid("min has ", groups, " values and max has ", statistics.max.size(),
+                   ", but parameter_shape is [", absl::StrJoin(statistics.parameter_shape, ", "),
+                   "]");
+  }
+  const std::vector<int64_t>& bins = statistics.bins;
+  if (bins.size() != statistics.bin_counts.size()) {
+    return invalid("bins has ", bins.size(), " values, but bin_counts has ",
+                   statistics.bin_counts.size());
+  }
+  if (std::min({statistics.count, statistics.nan_count, statistics.infinite_count}) < 0 ||
+      statistics.nan_count > statistics.count - statistics.infinite_count) {
+    return invalid("count is ", statistics.count, ", but must cover nan_count, ",
+                   statistics.nan_count, ", and infinite_count, ", statistics.infinite_count,
+                   ", and none may be negative");
+  }
+  int64_t unbinned = statistics.count;
+  for (size_t i = 0; i < bins.size(); ++i) {
+    if (bins[i] <= (i == 0 ? -1 : bins[i - 1]) || bins[i] / kBinsPerGroup >= groups) {
+      return invalid("bins[", i, "] is ", bins[i], ", but bins must ascend from 0 and stay below ",
+                     groups * kBinsPerGroup);
+    }
+    const int64_t count = statistics.bin_counts[i];
+    if (count <= 0 || count > unbinned) {
+      return invalid("bin_counts[", i, "] is ", count,
+                     ", but the counts must be positive and add up to at most ", statistics.count);
+    }
+    unbinned -= count;
+  }
+  return absl::OkStatus();
+}
+
+void BinSum::Add(std::span<const int64_t> bins, std::span<const int64_t> counts) {
+  for (size_t i = 0; i < bins.size(); ++i) entries_.emplace_back(bins[i], counts[i]);
+  if (std::ssize(entries_) > 2 * compacted_) Compact();
+}
+
+void BinSum::Compact() {
+  const auto middle = entries_.begin() + compacted_;
+  if (!std::is_sorted(middle, entries_.end())) std::sort(middle, entries_.end());
+  std::inplace_merge(entries_.begin(), middle, entries_.end());
+  compacted_ = 0;
+  for (const auto& entry : entries_) {
+    if (compacted_ > 0 && entries_[compacted_ - 1].first == entry.first) {
+      entries_[compacted_ - 1].second += entry.second;
+    } else {
+      entries_[compacted_++] = entry;
+    }
+  }
+  entries_.resize(compacted_);
+}
+
+void BinSum::WriteTo(Statistics& statistics) {
+  Compact();
+  statistics.bins.resize(entries_.size());
+  statistics.bin_counts.resize(entries_.size());
+  for (size_t i = 0; i < entries_.size(); ++i) {
+    std::tie(statistics.bins[i], statistics.bin_counts[i]) = entries_[i];
+  }
+}
+
+}  // namespace internal
+
+namespace {
+
+std::string DescribeGroups(const Statistics& statistics) {
+  std::string text = absl::StrCat("shape [", absl::StrJoin(statistics.parameter_shape, ", "), "]");
+  if (statistics.axis) absl::StrAppend(&text, ", axis ", *statistics.axis);
+  if (statistics.block_size) absl::StrAppend(&text, ", block_size ", *statistics.block_size);
+  if (!statistics.block_shape.empty()) {
+    absl::StrAppend(&text, ", block_shape [", absl::StrJoin(statistics.block_shape, ", "), "]");
+  }
+  return text;
+}
+
+// Puts -0 below 0, so that the order of merging does not decide between them.
+bool Below(float a, float b) { return a < b || (a == b && std::signbit(a)); }
+
+}  // namespace
+
+absl::Status Statistics::Merge(const Statistics& other) {
+  if (DescribeGroups(*this) != DescribeGroups(other)) {
+    return absl::InvalidArgumentError(absl::StrCat("statistics of ", DescribeGroups(*this),
+                                                   " cannot merge with those of ",
+                                                   DescribeGroups(other)));
+  }
+  RETURN_IF_ERROR(internal::CheckArrays(*this));
+  RETURN_IF_ERROR(internal::CheckArrays(other));
+  if (other.count > std::numeric_limits<int64_t>::max() - count) {
+    return absl::InvalidArgumentError("the two counts add up to more than 64 bits hold");
+  }
+  for (size_t i = 0; i < min.size(); ++i) {
+    min[i] = std::min(min[i], other.min[i], Below);
+    max[i] = std::max(max[i], other.max[i], Below);
+  }
+  count += other.count;
+  nan_count += other.nan_count;
+  infinite_count += other.infinite_count;
+  range_only = range_only || other.range_only;
+  internal::BinSum sum;
+  if (!range_only) {
+    sum.Add(bins, bin_counts);
+    sum.Add(other.bins, other.bin_counts);
+  }
+  sum.WriteTo(*this);
+  return absl::OkStatus();
+}
+
+}  // namespace quantwire
