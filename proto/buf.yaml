@@ -1,4 +1,6 @@
 version: v2
+breaking:
+  use: [FILE]
 lint:
   use: [STANDARD, COMMENTS]
   except:

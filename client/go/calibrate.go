@@ -36,6 +36,11 @@ func (c *Client) calibrateOn(ctx context.Context, in *input, to Encoding, o *cal
 	if to.Profile == "" {
 		to.Profile = in.encoding.Profile
 	}
+	// This profile's default is the source's type, which Calibrate does not see.
+	from := in.encoding.DType
+	if to.Profile == "compressed-tensors" && to.ScaleDType == "" && (from == "float16" || from == "bfloat16") {
+		to.ScaleDType = from
+	}
 	return c.calibrate(ctx, statistics, to, &callOptions{}, true)
 }
 

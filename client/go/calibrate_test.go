@@ -129,6 +129,15 @@ func TestCalibratingWithoutAFiniteValueIsRefusedButQuantizingIsNot(t *testing.T)
 	equal(t, "scale", must(c.Quantize(t.Context(), x, encoding{DType: "int8"}))(t).Encoding.Scale, []float32{1})
 }
 
+func TestTwoPassesGiveWhatOneDoesUnderProfilesWithDefaultsOfTheirOwn(t *testing.T) {
+	one, two := connect(t, standard.tcp, quantwire.Options{}), connect(t, tight.tcp, quantwire.Options{})
+	x := must(one.Cast(t.Context(), quantwire.FromSlice(noise(1, 1<<20)), encoding{DType: "bfloat16"}))(t)
+	for profile, dtype := range map[string]string{"compressed-tensors": "int8", "faiss": "uint8", "ncnn": "int8"} {
+		to := encoding{DType: dtype, Profile: profile}
+		equal(t, profile, must(two.Quantize(t.Context(), x, to))(t), must(one.Quantize(t.Context(), x, to))(t))
+	}
+}
+
 func TestAGroupPastTheSpanLimitIsCalibratedUnseenUnderTheSourcesProfile(t *testing.T) {
 	s := startServer(t, "--max-group-span=4096")
 	c, x := connect(t, s.tcp, quantwire.Options{}), quantwire.FromSlice(noise(1, 1<<19))

@@ -30,10 +30,6 @@ def run(*command, **options):
     return subprocess.check_output(command, text=True, **options)
 
 
-def printed_codes(*command):
-    return [int(line) for line in run(*command).split()]
-
-
 def install_with_pip(requirement):
     run(sys.executable, "-m", "venv", "venv")
     run("venv/bin/python", "-m", "pip", "install", "--quiet", requirement)
@@ -67,22 +63,10 @@ def test_the_client_from_git_uses_a_server_on_the_path_or_says_how_to_get_one(bi
     assert "./dev build" in without.stderr
 
 
-def test_a_cmake_project_links_the_installed_client_and_kernels(server):
-    run("cmake", "--install", ROOT / "build", "--prefix", "first")
-    # An installed tree can be moved.
-    prefix = Path("first").rename("prefix").resolve()
-    shutil.copytree(HERE / "cmake", "source")
-    run("cmake", "-S", "source", "-B", "build", f"-DCMAKE_PREFIX_PATH={prefix}")
-    run("cmake", "--build", "build")
-    assert printed_codes("build/with_client", server.address) == CODES
-    assert printed_codes("build/with_kernels") == CODES
-    assert "--listen" in run(prefix / "bin" / "quantwire-server", "--help")
-
-
 def test_a_go_module_imports_the_client_without_cgo(server, monkeypatch):
     monkeypatch.setenv("CGO_ENABLED", "0")
     shutil.copy(HERE / "go" / "main.go", ".")
     run("go", "mod", "init", "consumer")
     run("go", "mod", "edit", "-replace", f"{GO_MODULE}={ROOT}/client/go")
     run("go", "get", GO_MODULE)
-    assert printed_codes("go", "run", ".", server.address) == CODES
+    assert [int(line) for line in run("go", "run", ".", server.address).split()] == CODES

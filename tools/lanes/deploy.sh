@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
-# Check deploy/ with a real Kubernetes API server and Prometheus: [PYTEST_ARGUMENT...]
+# Check deploy/ with a real Kubernetes API server and Prometheus
 #
+# Usage: ./dev deploy [PYTEST_ARGUMENT...]
 # Everything listens on loopback. Needs micromamba, mamba or conda, and root or sudo to run the
 # sidecar's two programs as their own users.
 source "$(dirname "$0")/../lib.sh"
@@ -14,7 +15,7 @@ unpack_prometheus() {
   cd "$TOOLS_DIR/prometheus"
   # Newer releases have promtool as a package of its own.
   for package in $(apt-cache search --names-only '^(prometheus|promtool)$' | cut -d' ' -f1); do
-    apt-get download -qq "$package"
+    apt-get download -qq -o APT::Sandbox::User="$(id -un)" "$package"
     dpkg-deb --extract "$package"_*.deb .
     rm "$package"_*.deb
   done

@@ -54,7 +54,11 @@ shell_lint() {
 }
 
 mypy_lint() { mypy; }
-buf_lint() { buf lint proto; }
+
+buf_lint() {
+  buf lint proto
+  buf breaking proto --against proto/baseline.binpb
+}
 
 failed=()
 # check NAME REGEX COMMAND...
@@ -79,7 +83,7 @@ check ruff '\.py$' ruff check --quiet
 check 'ruff format' '\.py$' ruff format --quiet --diff
 check mypy '^client/python/.*\.py$' mypy_lint
 check 'gofmt and go vet' '\.go$' go_lint
-check 'buf lint' '\.proto$' buf_lint
+check 'buf lint and breaking' '\.proto$' buf_lint
 check shellcheck '\.sh$|^dev$|^\.ci/run$' shell_lint
 check clang-tidy '\.cc$' clang_tidy
 ((${#failed[@]} == 0)) || die "not clean: $(printf '[%s] ' "${failed[@]}")"

@@ -9,26 +9,8 @@ import pytest
 
 pytestmark = pytest.mark.slow
 
-ROOT = Path(__file__).parents[2]
-
-KERNELS_JOB = """
-#include <iostream>
-
-#include "quantwire/kernels/converter.h"
-
-int main() {
-  using namespace quantwire::kernels;
-  const Engine engine = Engine::Create({}).value();
-  Converter converter = Converter::Create(engine, {
-      .input = {.shape = {3}, .source = {.dtype = "float32"}},
-      .target = {.dtype = "int8", .parameters = {.scale = {0.5f}}}}).value();
-  const float x[] = {1, -2.25, 100};
-  int8_t codes[3];
-  converter.Step(std::as_bytes(std::span(x)), std::as_writable_bytes(std::span(codes))).value();
-  for (const int code : codes) std::cout << code << ' ';
-  std::cout << converter.Finish().value().clipped_high;
-}
-"""
+HERE = Path(__file__).resolve().parent
+ROOT = HERE.parents[1]
 
 
 def run(*command):
@@ -63,11 +45,16 @@ def test_the_manuals_program_prints_what_its_comments_say(prefix, server, tmp_pa
     assert run(example, server.unix_address).splitlines() == expected
 
 
-def test_the_kernels_work_without_grpc(prefix, tmp_path):
-    project = blocks("cmake").replace("client", "kernels")
-    without = [f"-DCMAKE_DISABLE_FIND_PACKAGE_{name}=ON" for name in ("gRPC", "Protobuf")]
-    example = build(tmp_path, prefix, project, KERNELS_JOB, "--no-warn-unused-cli", *without)
-    assert run(example) == "2 -4 127 1"
+@pytest.mark.parametrize(
+    ("components", "hidden"), [("COMPONENTS kernels", ["gRPC", "Protobuf"]), ("", [])]
+)
+def test_the_kernels_work_alone_without_grpc_and_beside_the_client(
+    prefix, tmp_path, components, hidden
+):
+    project = blocks("cmake").replace("COMPONENTS client", components).replace("client", "kernels")
+    flags = ["--no-warn-unused-cli", *(f"-DCMAKE_DISABLE_FIND_PACKAGE_{n}=ON" for n in hidden)]
+    example = build(tmp_path, prefix, project, (HERE / "with_kernels.cc").read_text(), *flags)
+    assert run(example).split() == ["-128", "-2", "0", "3", "127"]
 
 
 def test_the_programs_work(prefix, tmp_path):
