@@ -83,7 +83,8 @@ def test_images_and_variables_are_those_of_this_server(cluster, folder, bin_dir,
     spec = template_of(cluster, folder)["spec"]
     container = spec.get("initContainers", spec["containers"])[0]
     usage = subprocess.check_output([bin_dir / "quantwire-server", "--help"], text=True)
-    assert set(variables(container)) <= set(re.findall(r"QUANTWIRE_\w+", usage))
+    flags = re.findall(r"--([a-z-]+)", usage)
+    assert set(variables(container)) <= {f"QUANTWIRE_{f.upper().replace('-', '_')}" for f in flags}
     with qw.Client(server.address) as client:
         assert container["image"] == f"quantwire:{client.capabilities().version}"
 
@@ -122,8 +123,15 @@ class Pod:
     def command(self, container, program):
         context = self.spec["securityContext"] | container["securityContext"]
         settings = [f"{name}={value}" for name, value in variables(container).items()]
+        read_only = [
+            self._localize(container, mount["mountPath"])
+            for mount in container.get("volumeMounts", [])
+            if mount.get("readOnly")
+        ]
+        mounts = "".join(f"mount --bind -o ro {path} {path}; " for path in read_only)
         return [
             *AS_ROOT,
+            *("unshare", "--mount", "sh", "-ec", f'{mounts}exec "$@"', "sh"),
             "setpriv",
             f"--reuid={context['runAsUser']}",
             f"--regid={context['runAsGroup']}",
@@ -172,9 +180,10 @@ def test_the_sidecars_two_users_share_memory_through_their_group(
         return json.loads(line)
 
     pod.start_server(sidecar, bin_dir)
-    assert (
-        first_event().items() >= {"count": 1024 * 768, "lane": "shared", "in_place": True}.items()
-    )
+    users = [container["securityContext"]["runAsUser"] for container in (sidecar, app)]
+    assert {path.stat().st_uid for path in volume.iterdir()} == {users[0]}
+    expected = {"uid": users[1], "count": 1024 * 768, "lane": "shared", "in_place": True}
+    assert first_event().items() >= expected.items()
     del pod.spec["securityContext"]["fsGroup"]
     assert "permission denied" in first_event()["msg"]
 

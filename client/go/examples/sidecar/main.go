@@ -20,7 +20,7 @@ const rows, width = 1024, 768
 func main() {
 	address := flag.String("server", "unix:/run/quantwire/quantwire.sock", "the server's address")
 	flag.Parse()
-	log := slog.New(slog.NewJSONHandler(os.Stdout, nil))
+	log := slog.New(slog.NewJSONHandler(os.Stdout, nil)).With("uid", os.Getuid())
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, os.Interrupt)
 	defer stop()
 	if err := run(ctx, *address, log); ctx.Err() == nil {
