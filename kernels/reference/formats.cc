@@ -47,6 +47,7 @@ constexpr Format kFormats[] = {
     {"q4_1", kGgml, 4},
     {"q5_0", kGgml, 5},
     {"q5_1", kGgml, 5},
+    {"bit", kBit, 1},
 };
 
 constexpr std::array<float, 16> kNf4Levels = {
@@ -130,6 +131,15 @@ int64_t ByteCount(const Format& format, int64_t elements) {
   return code_bytes + elements / 32 * (format.name.ends_with("_1") ? 4 : 2);
 }
 
+int64_t TensorByteCount(const Format& format, const std::vector<int64_t>& shape) {
+  int64_t elements = 1;
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    const bool padded = format.family == kBit && axis + 1 == shape.size();
+    elements *= padded ? (shape[axis] + 7) / 8 * 8 : shape[axis];
+  }
+  return ByteCount(format, elements);
+}
+
 uint64_t ReadCode(const Format& format, kernels::Bytes bytes, int64_t index) {
   uint64_t code = 0;
   for (int i = 0; i * 8 < format.bits; ++i) {
@@ -152,9 +162,16 @@ int64_t DecodeInteger(const Format& format, uint64_t code) {
 
 float DecodeFloat(const Format& format, uint64_t code) {
   if (format.family == kNf4) return kNf4Levels[code];
+  if (format.family == kBit) return code == 0 ? -1 : 1;
   if (format.bits == 64) return static_cast<float>(std::bit_cast<double>(code));
   if (format.bits == 32) return std::bit_cast<float>(static_cast<uint32_t>(code));
   return format.minifloat.Decode(static_cast<uint32_t>(code));
+}
+
+float RoundToScaleType(float value, const kernels::Encoding& encoding) {
+  if (encoding.scale_dtype != "float16" && encoding.scale_dtype != "bfloat16") return value;
+  const Minifloat& format = encoding.scale_dtype == "float16" ? kFloat16 : kBfloat16;
+  return format.Decode(format.Encode(value, /*saturate=*/false));
 }
 
 float Nf4Midpoint(uint32_t code) { return (kNf4Levels[code] + kNf4Levels[code + 1]) / 2; }

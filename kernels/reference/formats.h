@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <string_view>
+#include <vector>
 
 #include "quantwire/kernels/encoding.h"
 
@@ -31,7 +32,7 @@ struct Minifloat {
 inline constexpr Minifloat kFloat16{5, 10, 15, 65504, true};
 inline constexpr Minifloat kBfloat16{8, 7, 127, 0x1.FEp127, true};
 
-enum class Family : uint8_t { kFloat, kInteger, kScaledFloat, kMx, kNf4, kGgml };
+enum class Family : uint8_t { kFloat, kInteger, kScaledFloat, kMx, kNf4, kGgml, kBit };
 
 struct Format {
   std::string_view name;
@@ -47,6 +48,7 @@ struct Format {
 const Format& FindFormat(std::string_view name);
 
 int64_t ByteCount(const Format& format, int64_t elements);
+int64_t TensorByteCount(const Format& format, const std::vector<int64_t>& shape);
 
 // Codes lie one after another from the lowest bits up; nf4's from the highest down.
 uint64_t ReadCode(const Format& format, kernels::Bytes bytes, int64_t index);
@@ -55,6 +57,9 @@ void WriteCode(const Format& format, kernels::MutableBytes bytes, int64_t index,
 int64_t DecodeInteger(const Format& format, uint64_t code);
 // For every family but kInteger and kGgml: the code's value before any scale.
 float DecodeFloat(const Format& format, uint64_t code);
+
+// The nearest value of the encoding's `scale_dtype`, or infinity.
+float RoundToScaleType(float value, const kernels::Encoding& encoding);
 
 // Half way from the level of `code` to the next.
 float Nf4Midpoint(uint32_t code);

@@ -10,7 +10,7 @@ namespace {
 constexpr int kBlock = 32;
 constexpr Format kHalf{"float16", Family::kFloat, 16};
 constexpr Format kNibble{"uint4", Family::kInteger, 4};
-constexpr Format kBit{"uint1", Family::kInteger, 1};
+constexpr Format kFifthBit{"uint1", Family::kInteger, 1};
 
 bool HasMinimum(const Format& format) { return format.name.ends_with("_1"); }
 size_t HeaderSize(const Format& format) { return HasMinimum(format) ? 4 : 2; }
@@ -21,14 +21,14 @@ int NibbleIndex(int element) { return element % 16 * 2 + element / 16; }
 int ReadElement(const Format& format, kernels::Bytes block, int element) {
   const kernels::Bytes codes = block.subspan(HeaderSize(format));
   if (format.bits == 8) return static_cast<int8_t>(codes[element]);
-  const uint64_t fifth = format.bits == 5 ? ReadCode(kBit, codes, element) : 0;
+  const uint64_t fifth = format.bits == 5 ? ReadCode(kFifthBit, codes, element) : 0;
   return static_cast<int>(fifth << 4 | ReadCode(kNibble, codes.last(16), NibbleIndex(element)));
 }
 
 void WriteElement(const Format& format, kernels::MutableBytes block, int element, int code) {
   const kernels::MutableBytes codes = block.subspan(HeaderSize(format));
   if (format.bits == 8) return WriteCode(format, codes, element, code);
-  if (format.bits == 5) WriteCode(kBit, codes, element, code >> 4);
+  if (format.bits == 5) WriteCode(kFifthBit, codes, element, code >> 4);
   WriteCode(kNibble, codes.last(16), NibbleIndex(element), code);
 }
 
@@ -90,8 +90,10 @@ float DecodeGgml(const Format& format, kernels::Bytes bytes, int64_t index) {
     return kFloat16.Decode(static_cast<uint32_t>(ReadCode(kHalf, block, i)));
   };
   const int code = ReadElement(format, block, static_cast<int>(index % kBlock));
-  if (HasMinimum(format)) return header(0) * static_cast<float>(code) + header(1);
-  return header(0) * static_cast<float>(format.bits == 8 ? code : code - (1 << (format.bits - 1)));
+  const int zero = format.bits == 8 || HasMinimum(format) ? 0 : 1 << (format.bits - 1);
+  float value = header(0) * static_cast<float>(code - zero);
+  if (HasMinimum(format)) value += header(1);
+  return std::isnan(value) ? NAN : value;
 }
 
 void EncodeGgml(const Format& format, std::span<const float> values, kernels::MutableBytes bytes,

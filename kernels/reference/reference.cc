@@ -4,9 +4,10 @@
 #include <bit>
 #include <cfloat>
 #include <cmath>
+#include <map>
 #include <string>
-#include <string_view>
 
+#include "kernels/reference/embeddings.h"
 #include "kernels/reference/formats.h"
 #include "kernels/reference/ggml.h"
 #include "kernels/reference/groups.h"
@@ -16,13 +17,13 @@
 namespace quantwire::reference {
 namespace {
 
-// An encoding with its type, its profile and the parameters of each of a tensor's elements.
+// An encoding, with its profile named, and the parameters of each of a tensor's elements.
 class Side {
  public:
-  Side(const Shape& shape, const kernels::Encoding& encoding, std::string_view profile)
+  Side(const Shape& shape, const kernels::Encoding& encoding)
       : format(FindFormat(encoding.dtype)),
+        shape(shape),
         encoding(encoding),
-        profile(profile),
         groups(FindGroups(shape, encoding)) {}
 
   Group GroupAt(int64_t position) const {
@@ -40,20 +41,26 @@ class Side {
     }
     if (!given.zero_point.empty()) group.zero_point = pick(given.zero_point);
     if (!given.offset.empty()) group.offset = pick(given.offset);
+    if (!given.min.empty()) group.min = pick(given.min);
+    if (!given.max.empty()) group.max = pick(given.max);
     return group;
   }
 
-  bool per_tensor() const {
-    return !encoding.granularity.axis && encoding.granularity.block_shape.empty();
+  // Where the code of the element at `position` lies.
+  int64_t Index(int64_t position) const {
+    return format.family == Family::kBit ? BitIndex(profile(), shape, position) : position;
   }
+
+  const std::string& profile() const { return encoding.profile; }
   bool has_scale() const {
     return !encoding.parameters.scale.empty() || !encoding.parameters.multiplier.empty();
   }
+  bool has_range() const { return !encoding.parameters.min.empty(); }
   int64_t count() const { return std::ssize(groups.of); }
 
   const Format& format;
+  Shape shape;
   kernels::Encoding encoding;
-  std::string_view profile;
   Groups groups;
 };
 
@@ -67,8 +74,10 @@ float ValueAt(const Side& side, kernels::Bytes bytes, int64_t position, bool fus
   const Group group = side.GroupAt(position);
   float value = 0;
   if (format.family != Family::kInteger) {
-    value = DecodeFloat(format, ReadCode(format, bytes, position));
+    value = DecodeFloat(format, ReadCode(format, bytes, side.Index(position)));
     if (side.has_scale()) value *= group.scale;
+  } else if (side.has_range()) {
+    value = MiddleOfStep(side.profile(), CodeAt(side, bytes, position) - format.lowest, group);
   } else if (fused) {
     value = std::fma(static_cast<float>(CodeAt(side, bytes, position)), group.scale,
                      static_cast<float>(-group.zero_point) * group.scale);
@@ -82,7 +91,7 @@ std::vector<float> Values(const Side& side, kernels::Bytes bytes,
                           const std::vector<int64_t>& positions) {
   std::vector<float> values;
   values.reserve(positions.size());
-  const size_t fused = side.profile == "one-neon" ? positions.size() / 8 * 8 : 0;
+  const size_t fused = side.profile() == "one-neon" ? positions.size() / 8 * 8 : 0;
   for (const int64_t position : positions) {
     values.push_back(ValueAt(side, bytes, position, values.size() < fused));
   }
@@ -95,10 +104,24 @@ kernels::Statistics FiniteRanges(const std::vector<float>& values, const Groups&
   for (size_t i = 0; i < values.size(); ++i) {
     if (!std::isfinite(values[i])) continue;
     const int64_t group = groups.of[i];
-    ranges.min[group] = std::min(ranges.min[group], values[i]);
-    ranges.max[group] = std::max(ranges.max[group], values[i]);
+    const float x = values[i] == 0 ? 0 : values[i];
+    ranges.min[group] = std::min(ranges.min[group], x);
+    ranges.max[group] = std::max(ranges.max[group], x);
   }
   return ranges;
+}
+
+void AddHistogram(const std::vector<float>& values, const Groups& groups,
+                  kernels::Statistics& statistics) {
+  std::map<int64_t, int64_t> counts;
+  for (size_t i = 0; i < values.size(); ++i) {
+    if (!std::isfinite(values[i])) continue;
+    ++counts[groups.of[i] * 65536 + std::bit_cast<uint32_t>(values[i]) / 65536];
+  }
+  for (const auto& [bin, count] : counts) {
+    statistics.bins.push_back(bin);
+    statistics.bin_counts.push_back(count);
+  }
 }
 
 double ClampAndCount(double value, double low, double high, kernels::Report& report) {
@@ -108,7 +131,7 @@ double ClampAndCount(double value, double low, double high, kernels::Report& rep
 }
 
 Range TargetRange(const Side& target) {
-  Range range = CodeRange(target.format, target.profile);
+  Range range = CodeRange(target.format, target.profile());
   if (const auto& clamp = target.encoding.clamp) {
     range = {std::max<int64_t>(range.low, clamp->low), std::min<int64_t>(range.high, clamp->high)};
   }
@@ -133,7 +156,7 @@ uint32_t EncodeNf4(float x, float amax, bool in_short_block, kernels::Report& re
 uint32_t EncodeScaledFloat(float x, float scale, const Side& target, kernels::Report& report) {
   const Minifloat& minifloat = target.format.minifloat;
   const bool mx = target.format.family == Family::kMx;
-  float scaled = x / (mx ? std::max(scale, FLT_MIN) : scale);
+  float scaled = Divide(x, mx ? std::max(scale, FLT_MIN) : scale, target.encoding);
   if (!mx && minifloat.bits() == 4 && scaled == 0) scaled = 0;
   ClampAndCount(minifloat.Round(scaled), -minifloat.largest, minifloat.largest, report);
   return minifloat.Encode(scaled, target.encoding.saturate.value_or(true));
@@ -143,22 +166,27 @@ uint64_t Encode(float x, const Side& target, int64_t position, kernels::Report& 
   const Format& format = target.format;
   if (format.name == "float32") return std::bit_cast<uint32_t>(x) | (std::isnan(x) ? kQuietNan : 0);
   if (format.family == Family::kFloat) return format.minifloat.Encode(x, /*saturate=*/false);
+  if (format.family == Family::kBit) return x > 0 ? 1 : 0;
   const Group group = target.GroupAt(position);
+  if (target.has_range()) {
+    ClampAndCount(x, group.min, group.max, report);
+    return format.lowest + StepOf(target.profile(), x, group);
+  }
   if (format.family == Family::kNf4) {
     return EncodeNf4(x, group.scale, position >= target.count() / 64 * 64, report);
   }
   if (group.offset) x -= *group.offset;
   if (format.family != Family::kInteger) return EncodeScaledFloat(x, group.scale, target, report);
-  if (std::isnan(x)) return NanCode(target.profile, group, TargetRange(target));
-  return ClampCode(Quantize(target.profile, x, group, target.per_tensor()), target, report);
+  if (std::isnan(x)) return NanCode(target.profile(), group, TargetRange(target));
+  return ClampCode(Quantize(x, group, target.encoding), target, report);
 }
 
 int64_t Recode(int64_t code, const Group& from, const Side& target, int64_t position,
                kernels::Report& report) {
   const Group to = target.GroupAt(position);
   const bool same = from.scale == to.scale && from.zero_point == to.zero_point;
-  if (same && target.profile == "mindspore") return code;
-  return ClampCode(Requantize(target.profile, code, from, to), target, report);
+  if (same && target.profile() == "mindspore") return code;
+  return ClampCode(Requantize(target.profile(), code, from, to), target, report);
 }
 
 kernels::ErrorReport MeasureError(const std::vector<float>& values, const Side& target,
@@ -181,13 +209,47 @@ kernels::ErrorReport MeasureError(const std::vector<float>& values, const Side& 
   return error;
 }
 
-std::string_view Or(std::string_view name, std::string_view fallback) {
-  return name.empty() ? fallback : name;
+// A float target lends its profile to a source that has none.
+kernels::Encoding SourceWithDefaults(kernels::Encoding source, const kernels::Encoding& target) {
+  if (source.profile.empty() && FindFormat(target.dtype).family == Family::kFloat) {
+    source.profile = target.profile;
+  }
+  if (source.profile.empty()) source.profile = "onnx";
+  return source;
+}
+
+kernels::Encoding TargetWithDefaults(const kernels::Conversion& conversion) {
+  const kernels::Encoding& source = conversion.input.source;
+  kernels::Encoding target = conversion.target;
+  const Family family = FindFormat(target.dtype).family;
+  if (target.profile.empty() && (family == Family::kInteger || family == Family::kBit)) {
+    target.profile = source.profile;
+  }
+  if (target.profile.empty()) target.profile = "onnx";
+  if (target.profile == "compressed-tensors" && target.scale_dtype.empty() &&
+      (source.dtype == "float16" || source.dtype == "bfloat16")) {
+    target.scale_dtype = source.dtype;
+  }
+  return target;
+}
+
+bool LacksParameters(const Side& target) {
+  const Family family = target.format.family;
+  return family != Family::kFloat && family != Family::kGgml && family != Family::kBit &&
+         !target.has_scale() && !target.has_range();
+}
+
+bool SkipsTheFloat(const Side& source, const Side& target) {
+  const auto plain_integers = [](const Side& side) {
+    return side.format.family == Family::kInteger && side.has_scale() &&
+           side.encoding.parameters.offset.empty();
+  };
+  return plain_integers(source) && plain_integers(target) && RequantizesDirectly(target.profile());
 }
 
 kernels::Parameters Compute(const std::vector<float>& values, const Side& target) {
   kernels::Parameters computed =
-      ComputeParameters(FiniteRanges(values, target.groups), target.encoding, target.profile);
+      ComputeParameters(FiniteRanges(values, target.groups), target.encoding);
   if (target.format.family == Family::kNf4 && target.count() % 64 != 0) {
     computed.scale.back() = std::max(computed.scale.back(), 1e-38f);
   }
@@ -200,31 +262,27 @@ Outcome Convert(const kernels::Conversion& conversion, kernels::Bytes input) {
   const kernels::Input& tensor = conversion.input;
   Outcome outcome;
   outcome.shape = SliceShape(tensor);
-  const std::string_view source_profile = Or(tensor.source.profile, "onnx");
-  Side target(outcome.shape, conversion.target, Or(conversion.target.profile, source_profile));
+  const Side source(tensor.shape, SourceWithDefaults(tensor.source, conversion.target));
+  Side target(outcome.shape, TargetWithDefaults(conversion));
   const Family family = target.format.family;
-  const Side source(tensor.shape, tensor.source,
-                    family == Family::kFloat ? target.profile : source_profile);
   const std::vector<int64_t> positions = SlicePositions(tensor);
   const std::vector<float> values = Values(source, input, positions);
 
-  if (family != Family::kFloat && family != Family::kGgml && !conversion.cast &&
-      !target.has_scale()) {
+  if (!conversion.cast && LacksParameters(target)) {
     target.encoding.parameters = outcome.computed = Compute(values, target);
   }
 
   kernels::Report& report = outcome.report;
   report.count = target.count();
   report.nan_count = std::ranges::count_if(values, [](float x) { return std::isnan(x); });
-  outcome.bytes.resize(ByteCount(target.format, report.count));
+  outcome.bytes.resize(TensorByteCount(target.format, outcome.shape));
   if (family == Family::kGgml) {
     EncodeGgml(target.format, values, outcome.bytes, report);
   } else {
-    const bool direct = source.format.family == Family::kInteger && family == Family::kInteger &&
-                        RequantizesDirectly(target.profile);
+    const bool direct = SkipsTheFloat(source, target);
     for (int64_t i = 0; i < report.count; ++i) {
       const int64_t from = positions[i];
-      WriteCode(target.format, outcome.bytes, i,
+      WriteCode(target.format, outcome.bytes, target.Index(i),
                 direct
                     ? Recode(CodeAt(source, input, from), source.GroupAt(from), target, i, report)
                     : Encode(values[i], target, i, report));
@@ -237,13 +295,15 @@ Outcome Convert(const kernels::Conversion& conversion, kernels::Bytes input) {
   return outcome;
 }
 
-Observation Observe(const kernels::Input& tensor, const kernels::Granularity& granularity,
-                    kernels::Bytes input) {
-  const Side source(tensor.shape, tensor.source, Or(tensor.source.profile, "onnx"));
+Observed Observe(const kernels::Observation& observation, kernels::Bytes input) {
+  const kernels::Input& tensor = observation.input;
+  const kernels::Encoding floats{.dtype = "float32", .granularity = observation.granularity};
+  const Side source(tensor.shape, SourceWithDefaults(tensor.source, floats));
   const std::vector<float> values = Values(source, input, SlicePositions(tensor));
-  const Groups groups =
-      FindGroups(SliceShape(tensor), {.dtype = "float32", .granularity = granularity});
-  return {.statistics = FiniteRanges(values, groups),
+  const Groups groups = FindGroups(SliceShape(tensor), floats);
+  kernels::Statistics statistics = FiniteRanges(values, groups);
+  if (!observation.range_only) AddHistogram(values, groups, statistics);
+  return {.statistics = statistics,
           .count = std::ssize(values),
           .nan_count = std::ranges::count_if(values, [](float x) { return std::isnan(x); }),
           .infinite_count = std::ranges::count_if(values, [](float x) { return std::isinf(x); })};

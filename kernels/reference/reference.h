@@ -28,14 +28,14 @@ struct Outcome {
 
 Outcome Convert(const kernels::Conversion& conversion, kernels::Bytes input);
 
-struct Observation {
+struct Observed {
+  // Its bins ascend, and none comes twice.
   kernels::Statistics statistics;
   int64_t count = 0;
   int64_t nan_count = 0;
   int64_t infinite_count = 0;
 };
 
-Observation Observe(const kernels::Input& tensor, const kernels::Granularity& granularity,
-                    kernels::Bytes input);
+Observed Observe(const kernels::Observation& observation, kernels::Bytes input);
 
 }  // namespace quantwire::reference

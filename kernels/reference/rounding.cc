@@ -30,23 +30,33 @@ Range CodeRange(const Format& format, std::string_view profile) {
   return {narrow ? -127 : format.lowest, format.highest};
 }
 
-double Quantize(std::string_view profile, float x, const Group& group, bool per_tensor) {
+float Divide(float x, float scale, const kernels::Encoding& target) {
+  const float quotient = x / scale;
+  if (target.profile != "compressed-tensors") return quotient;
+  return RoundToScaleType(quotient, target);
+}
+
+double Quantize(float x, const Group& group, const kernels::Encoding& target) {
+  const std::string& profile = target.profile;
   const float s = group.scale;
   const float m = group.multiplier;
   const double z = group.zero_point;
-  if (profile == "onnx" || profile == "odp") return std::rint(x / s) + z;
+  if (profile == "onnx" || profile == "odp" || profile == "compressed-tensors") {
+    return std::rint(Divide(x, s, target)) + z;
+  }
   if (profile == "ncnn") return std::round(x * m);
   if (profile == "litert") return std::round(x / s) + z;
   if (profile == "pytorch" || profile == "xnnpack") return std::rint(x * m) + z;
   if (profile == "pytorch-eager") {
     const auto zero = static_cast<float>(z);
+    const bool per_tensor = !target.granularity.axis && target.granularity.block_shape.empty();
     return std::rint(per_tensor ? std::fma(x, m, zero) : x * m + zero);
   }
   if (profile == "ra8") {
     const float v = x / s;
     return std::trunc(v >= 0 ? v + 0.5f : v - 0.5f) + z;
   }
-  throw std::invalid_argument("the reference cannot quantize under " + std::string(profile));
+  throw std::invalid_argument("the reference cannot quantize under " + profile);
 }
 
 int64_t NanCode(std::string_view profile, const Group& group, Range range) {

@@ -17,6 +17,8 @@ struct Group {
   float multiplier = 1;
   int32_t zero_point = 0;
   std::optional<float> offset{};
+  float min = 0;
+  float max = 0;
 };
 
 struct Range {
@@ -27,8 +29,11 @@ struct Range {
 // The codes of an integer type that the profile writes.
 Range CodeRange(const Format& format, std::string_view profile);
 
+// `x / scale`, as the target's profile rounds it.
+float Divide(float x, float scale, const kernels::Encoding& target);
+
 // The code of a value other than NaN, before it is clamped.
-double Quantize(std::string_view profile, float x, const Group& group, bool per_tensor);
+double Quantize(float x, const Group& group, const kernels::Encoding& target);
 
 int64_t NanCode(std::string_view profile, const Group& group, Range range);
 

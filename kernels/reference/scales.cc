@@ -4,7 +4,9 @@
 #include <cmath>
 #include <cstddef>
 #include <cstdint>
+#include <string>
 
+#include "kernels/reference/embeddings.h"
 #include "kernels/reference/formats.h"
 #include "kernels/reference/rounding.h"
 
@@ -20,12 +22,24 @@ float MxScale(float amax, const Minifloat& element) {
 float Usable(float scale, bool all_zero, const kernels::Encoding& target, bool pytorch) {
   if (pytorch) scale = std::max(scale, 0x1p-23f);
   if (all_zero && !pytorch) return 1;
-  if (target.scale_dtype == "float16") scale = std::clamp(scale, 0x1p-24f, 65504.0f);
   return NarrowScale(std::clamp(scale, 0x1p-126f, 0x1p126f), target);
 }
 
-void AddIntegerGroup(float lo, float hi, const kernels::Encoding& target, std::string_view profile,
+void AddCompressedTensorsGroup(float amax, const kernels::Encoding& target,
+                               kernels::Parameters& parameters) {
+  const float steps =
+      target.dtype == "float8_e4m3fn" ? 448 : (target.dtype == "int8" ? 127.5f : 7.5f);
+  float epsilon = 0x1p-23f;
+  if (target.scale_dtype == "float16") epsilon = 0x1p-10f;
+  if (target.scale_dtype == "bfloat16") epsilon = 0x1p-7f;
+  const bool vanishes = RoundToScaleType(amax / steps, target) == 0;
+  parameters.scale.push_back(vanishes ? epsilon : NarrowScale(amax / steps, target));
+  parameters.zero_point.push_back(target.dtype == "uint4" ? 8 : 0);
+}
+
+void AddIntegerGroup(float lo, float hi, const kernels::Encoding& target,
                      kernels::Parameters& parameters) {
+  const std::string& profile = target.profile;
   const Format& format = FindFormat(target.dtype);
   const Range range = CodeRange(format, profile);
   const auto qmin = static_cast<float>(range.low);
@@ -53,21 +67,28 @@ void AddIntegerGroup(float lo, float hi, const kernels::Encoding& target, std::s
 }  // namespace
 
 float NarrowScale(float scale, const kernels::Encoding& encoding) {
-  if (encoding.scale_dtype == "float16") return static_cast<float>(kFloat16.Round(scale));
-  if (encoding.scale_dtype == "bfloat16") return static_cast<float>(kBfloat16.Round(scale));
-  return scale;
+  float magnitude = std::abs(scale);
+  if (encoding.scale_dtype == "float16") magnitude = std::clamp(magnitude, 0x1p-24f, 65504.0f);
+  if (encoding.scale_dtype == "bfloat16") magnitude = std::clamp(magnitude, 0x1p-133f, 0x1.FEp127f);
+  return std::copysign(RoundToScaleType(magnitude, encoding), scale);
 }
 
 kernels::Parameters ComputeParameters(const kernels::Statistics& statistics,
-                                      const kernels::Encoding& target, std::string_view profile) {
+                                      const kernels::Encoding& target) {
   const Format& format = FindFormat(target.dtype);
   kernels::Parameters parameters;
   for (size_t group = 0; group < statistics.min.size(); ++group) {
     const float lo = std::min(statistics.min[group], 0.0f);
     const float hi = std::max(statistics.max[group], 0.0f);
     const float amax = std::max(std::abs(lo), std::abs(hi));
-    if (format.family == Family::kInteger) {
-      AddIntegerGroup(lo, hi, target, profile, parameters);
+    if (HasFloatRange(target.profile)) {
+      const bool empty = statistics.min[group] > statistics.max[group];
+      parameters.min.push_back(empty ? 0 : statistics.min[group]);
+      parameters.max.push_back(empty ? 0 : statistics.max[group]);
+    } else if (target.profile == "compressed-tensors") {
+      AddCompressedTensorsGroup(amax, target, parameters);
+    } else if (format.family == Family::kInteger) {
+      AddIntegerGroup(lo, hi, target, parameters);
     } else if (format.family == Family::kNf4) {
       parameters.scale.push_back(amax);
     } else if (format.family == Family::kMx) {

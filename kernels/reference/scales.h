@@ -2,8 +2,6 @@
 
 #pragma once
 
-#include <string_view>
-
 #include "quantwire/kernels/encoding.h"
 #include "quantwire/kernels/observer.h"
 
@@ -11,9 +9,9 @@ namespace quantwire::reference {
 
 // Every array that the target has holds one value per group, a symmetric zero point included.
 kernels::Parameters ComputeParameters(const kernels::Statistics& statistics,
-                                      const kernels::Encoding& target, std::string_view profile);
+                                      const kernels::Encoding& target);
 
-// `scale` in the encoding's `scale_dtype`.
+// `scale` in the encoding's `scale_dtype`, still finite and not zero.
 float NarrowScale(float scale, const kernels::Encoding& encoding);
 
 }  // namespace quantwire::reference

@@ -4,7 +4,8 @@ add_library(kernel_test_support STATIC cases.cc describe.cc feed.cc values.cc)
 target_link_libraries(kernel_test_support PUBLIC quantwire_reference absl::strings absl::str_format)
 
 add_executable(kernel_tests
-  converter_test.cc errors_test.cc observer_test.cc property_test.cc vectors_test.cc)
+  calibrate_test.cc converter_test.cc errors_test.cc observer_test.cc property_test.cc
+  vectors_test.cc)
 target_link_libraries(kernel_tests PRIVATE
   kernel_test_support GTest::gtest_main nlohmann_json::nlohmann_json)
 target_compile_options(kernel_tests PRIVATE -O0)

@@ -1,10 +1,13 @@
 #include "tests/kernels/cases.h"
 
 #include <algorithm>
+#include <cmath>
 #include <stdexcept>
 #include <string_view>
+#include <tuple>
 #include <utility>
 
+#include "kernels/reference/embeddings.h"
 #include "kernels/reference/formats.h"
 #include "kernels/reference/groups.h"
 #include "kernels/reference/rounding.h"
@@ -43,10 +46,40 @@ bool Covers(const std::string& profile, const std::string& source, const std::st
   if (profile == "pytorch") {
     return among({"int2", "uint2", "int4", "uint4", "int8", "uint8", "int16", "uint16", "int32"});
   }
+  if (profile == "faiss") return among({"uint8", "bit"});
+  if (profile == "sentence-transformers") return among({"int8", "uint8", "bit"});
+  if (profile == "compressed-tensors") return among({"int8", "int4", "uint4", "float8_e4m3fn"});
   throw std::invalid_argument("the tests do not know what this profile covers: " + profile);
 }
 
-Wish ChooseNames(const Wish& wish, Random& random) {
+// A wish with every name filled in. Its `profile` is the target's.
+struct Names : Wish {
+  std::string source_profile{};
+  // Whether the codes go from integer to integer by the profile's own rule.
+  bool direct = false;
+  // Whether the source has an offset to keep them from that.
+  bool shifted = false;
+};
+
+void ChooseRoute(Names& names, Random& random) {
+  static const std::vector<ProfileInfo> profiles = ListProfiles();
+  names.source_profile = names.profile;
+  if (FamilyOf(names.source) == Family::kFloat || FamilyOf(names.target) == Family::kFloat ||
+      names.profile == "mindspore") {
+    names.direct = names.profile == "mindspore";
+    return;
+  }
+  const std::string& other = random.Pick(profiles).name;
+  if (random.OneIn(2) && Covers(other, names.source, "float32")) names.source_profile = other;
+  if (!reference::RequantizesDirectly(names.profile) ||
+      reference::HasFloatRange(names.source_profile)) {
+    return;
+  }
+  names.shifted = random.OneIn(4);
+  names.direct = !names.shifted;
+}
+
+Names ChooseNames(const Wish& wish, Random& random) {
   static const std::vector<TypeInfo> types = ListTypes();
   static const std::vector<ProfileInfo> profiles = ListProfiles();
   const auto any_type = [&]() -> std::string {
@@ -54,11 +87,12 @@ Wish ChooseNames(const Wish& wish, Random& random) {
     return random.Pick({"float32", "float32", "float32", "int8"});
   };
   for (;;) {
-    Wish chosen = wish;
+    Names chosen{wish};
     if (chosen.source.empty()) chosen.source = any_type();
     if (chosen.target.empty()) chosen.target = any_type();
     if (chosen.profile.empty()) chosen.profile = random.Pick(profiles).name;
     if (CanBeTarget(chosen.target) && Covers(chosen.profile, chosen.source, chosen.target)) {
+      ChooseRoute(chosen, random);
       return chosen;
     }
   }
@@ -127,7 +161,8 @@ auto PerGroup(int64_t groups, Make make) {
   return values;
 }
 
-void GiveScales(Encoding& encoding, int64_t groups, const std::string& profile, Random& random) {
+void GiveScales(Encoding& encoding, int64_t groups, const Names& names, const std::string& profile,
+                Random& random) {
   const Family family = FamilyOf(encoding.dtype);
   const bool wild = random.OneIn(4);
   const bool signs = profile != "ra8" && family != Family::kNf4 && random.OneIn(6);
@@ -137,7 +172,7 @@ void GiveScales(Encoding& encoding, int64_t groups, const std::string& profile, 
     const float scale = wild ? RandomScale(random) : usual * static_cast<float>(random.Real(.5, 1));
     return signs && random.OneIn(2) ? -scale : scale;
   });
-  const bool as_multiplier = profile == "ncnn" && !random.OneIn(3);
+  const bool as_multiplier = profile == "ncnn" && !names.direct && !random.OneIn(3);
   (as_multiplier ? encoding.parameters.multiplier : encoding.parameters.scale) = std::move(scales);
 }
 
@@ -151,31 +186,46 @@ void GiveZeroPoints(Encoding& encoding, int64_t groups, const std::string& profi
   });
 }
 
-// Groups and parameters for either side. A target may be left to have its scales computed.
-void Complete(Encoding& encoding, const Shape& shape, const Wish& names, bool is_target,
+void GiveRanges(Encoding& encoding, int64_t groups, Random& random) {
+  const bool wild = random.OneIn(4);
+  for (int64_t i = 0; i < groups; ++i) {
+    const double size = wild ? std::min(RandomScale(random), 1e37f) : random.Real(0.1, 1);
+    const auto min = static_cast<float>(size * random.Real(-1, 0.5));
+    const auto max = static_cast<float>(min + size * random.Real(0, 2));
+    encoding.parameters.min.push_back(min);
+    encoding.parameters.max.push_back(
+        wild ? random.Pick({max, max, min, std::nextafter(min, INFINITY)}) : max);
+  }
+}
+
+// Groups and parameters for either side. A target may be left to have its parameters computed.
+void Complete(Encoding& encoding, const Shape& shape, const Names& names, bool is_target,
               Random& random) {
   const Family family = FamilyOf(encoding.dtype);
-  if (family == Family::kFloat || family == Family::kGgml) return;
-  const bool direct = reference::RequantizesDirectly(names.profile) &&
-                      FamilyOf(names.source) == Family::kInteger &&
-                      FamilyOf(names.target) == Family::kInteger;
+  if (family == Family::kFloat || family == Family::kGgml || family == Family::kBit) return;
+  const std::string& profile = is_target ? names.profile : names.source_profile;
   const bool fixed_blocks = family == Family::kMx || family == Family::kNf4;
-  if (!fixed_blocks && !direct && names.profile != "one-neon") {
-    encoding.granularity = RandomGranularity(shape, random);
-  }
+  const bool one_group = (names.direct && names.profile != "mindspore") || profile == "one-neon";
+  if (!fixed_blocks && !one_group) encoding.granularity = RandomGranularity(shape, random);
   const int64_t groups = reference::FindGroups(shape, encoding).count;
-  if (is_target && !direct && (fixed_blocks || groups == 0 || random.OneIn(3))) {
-    if (family == Family::kInteger && names.profile != "ncnn" && random.OneIn(2)) {
-      encoding.symmetric = random.OneIn(2);
-    }
-    if (!fixed_blocks && names.profile != "ncnn" && random.OneIn(4)) {
-      encoding.scale_dtype = random.Pick({"float32", "float16", "bfloat16"});
-    }
+  const bool computed =
+      is_target && (groups == 0 || (!names.direct && (fixed_blocks || random.OneIn(3))));
+  if (reference::HasFloatRange(profile)) {
+    if (!computed) GiveRanges(encoding, groups, random);
     return;
   }
-  GiveScales(encoding, groups, names.profile, random);
-  if (family == Family::kInteger) GiveZeroPoints(encoding, groups, names.profile, random);
-  if (!fixed_blocks && !direct && names.profile != "one-neon" && random.OneIn(6)) {
+  if (!fixed_blocks && !names.direct && profile != "ncnn" && random.OneIn(computed ? 4 : 8)) {
+    encoding.scale_dtype = random.Pick({"float32", "float16", "bfloat16"});
+  }
+  if (computed) {
+    const bool either = !IsOneOf(profile, {"ncnn", "compressed-tensors"});
+    if (family == Family::kInteger && either && random.OneIn(2))
+      encoding.symmetric = random.OneIn(2);
+    return;
+  }
+  GiveScales(encoding, groups, names, profile, random);
+  if (family == Family::kInteger) GiveZeroPoints(encoding, groups, profile, random);
+  if (!fixed_blocks && !names.direct && (names.shifted || random.OneIn(6))) {
     encoding.parameters.offset = PerGroup(random.OneIn(3) ? 1 : groups,
                                           [&] { return static_cast<float>(random.Real(-3, 3)); });
   }
@@ -198,14 +248,15 @@ void RelateScales(Conversion& conversion, const std::string& profile, Random& ra
 void ChooseTargetOptions(Conversion& conversion, const std::string& profile, Random& random) {
   Encoding& target = conversion.target;
   const reference::Format& format = FindFormat(target.dtype);
-  if (format.family == Family::kInteger && random.OneIn(5)) {
+  if (format.family == Family::kInteger && !reference::HasFloatRange(profile) && random.OneIn(5)) {
     const reference::Range range = reference::CodeRange(format, profile);
     const int64_t low = random.Between(range.low, range.high);
     target.clamp =
         Clamp{static_cast<int32_t>(low), static_cast<int32_t>(random.Between(low, range.high))};
   }
   if (format.family == Family::kScaledFloat) {
-    conversion.cast = FamilyOf(conversion.input.source.dtype) == Family::kFloat && random.OneIn(4);
+    conversion.cast = profile == "onnx" &&
+                      FamilyOf(conversion.input.source.dtype) == Family::kFloat && random.OneIn(4);
     if (conversion.cast) target = {.dtype = target.dtype};
     if (format.bits == 8 && random.OneIn(2)) target.saturate = random.OneIn(3);
   }
@@ -225,8 +276,9 @@ Granularity RandomGranularity(const Shape& shape, Random& random) {
   };
   if (form >= 2 && form <= 5) granularity.axis = random.Between(-rank, rank - 1);
   if (form == 4) granularity.axis = -1;
-  if (form >= 4 && form <= 5)
+  if (form >= 4 && form <= 5) {
     granularity.block_size = block(shape[(*granularity.axis + rank) % rank]);
+  }
   if (form == 6) {
     for (const int64_t length : shape) {
       granularity.block_shape.push_back(random.Pick<int64_t>({0, 1, block(length)}));
@@ -236,7 +288,7 @@ Granularity RandomGranularity(const Shape& shape, Random& random) {
 }
 
 Case RandomCase(const Wish& wish, Random& random) {
-  const Wish names = ChooseNames(wish, random);
+  const Names names = ChooseNames(wish, random);
   Conversion conversion{.input = {.source = {.dtype = names.source}},
                         .target = {.dtype = names.target}};
   Input& input = conversion.input;
@@ -251,8 +303,10 @@ Case RandomCase(const Wish& wish, Random& random) {
   RelateScales(conversion, names.profile, random);
 
   const bool from_float = FamilyOf(names.source) == Family::kFloat;
-  if (!from_float) input.source.profile = names.profile;
-  if (from_float || random.OneIn(2)) conversion.target.profile = names.profile;
+  if (!from_float) input.source.profile = names.source_profile;
+  const bool inherits =
+      input.source.profile == names.profile && FamilyOf(names.target) != Family::kScaledFloat;
+  if (!inherits || random.OneIn(2)) conversion.target.profile = names.profile;
   ChooseTargetOptions(conversion, names.profile, random);
   std::vector<std::byte> bytes = RandomInput(conversion, random);
   return {std::move(conversion), std::move(bytes)};
@@ -265,7 +319,9 @@ Feeding RandomFeeding(const Case& which, Random& random) {
   Feeding feeding{.seed = random.Bits(), .max_piece = limit(), .max_room = limit()};
   if (size < 1000 && random.OneIn(10)) feeding.max_piece = 3;
   // XNNPACK's requantization is checked against both scales before any data.
-  feeding.stream_parameters = which.conversion.input.source.profile != "xnnpack" && random.OneIn(3);
+  const auto& [source, target] = std::tie(which.conversion.input.source, which.conversion.target);
+  const bool xnnpack = source.profile == "xnnpack" || target.profile == "xnnpack";
+  feeding.stream_parameters = !xnnpack && random.OneIn(3);
   return feeding;
 }
 

@@ -36,7 +36,8 @@ std::string Describe(const Encoding& e) {
       Field("block_size", e.granularity.block_size),
       Field("block_shape", e.granularity.block_shape), Field("scale", e.parameters.scale),
       Field("multiplier", e.parameters.multiplier), Field("zero_point", e.parameters.zero_point),
-      Field("offset", e.parameters.offset),
+      Field("offset", e.parameters.offset), Field("min", e.parameters.min),
+      Field("max", e.parameters.max),
       e.clamp ? Field("clamp", std::vector{e.clamp->low, e.clamp->high}) : "",
       Field("symmetric", e.symmetric), Field("saturate", e.saturate),
       e.scale_dtype.empty() ? "" : " scale_dtype=", e.scale_dtype);
@@ -47,7 +48,8 @@ std::string Differ(const char* name, const std::vector<T>& expected, const std::
   if (expected.size() != actual.size()) {
     return absl::StrFormat("%s has %d values, not %d; ", name, actual.size(), expected.size());
   }
-  const auto [wanted, found] = std::ranges::mismatch(expected, actual);
+  const auto same = [](T a, T b) { return a == b && std::signbit(a) == std::signbit(b); };
+  const auto [wanted, found] = std::ranges::mismatch(expected, actual, same);
   if (wanted == expected.end()) return "";
   return absl::StrFormat("%s[%d] is %.9g, not %.9g; ", name, wanted - expected.begin(),
                          static_cast<double>(*found), static_cast<double>(*wanted));
@@ -72,7 +74,10 @@ std::string DifferentByte(const Conversion& conversion, Bytes input, Bytes expec
   const reference::Format& to = reference::FindFormat(conversion.target.dtype);
   std::string text = absl::StrFormat("byte %d is %02x, not %02x", at, static_cast<int>(actual[at]),
                                      static_cast<int>(expected[at]));
-  if (from.family != reference::Family::kGgml && to.family != reference::Family::kGgml) {
+  const auto in_order = [](const reference::Format& format) {
+    return format.family != reference::Family::kGgml && format.family != reference::Family::kBit;
+  };
+  if (in_order(from) && in_order(to)) {
     const int64_t element = at * 8 / to.bits;
     const int64_t position = reference::SlicePositions(conversion.input)[element];
     absl::StrAppendFormat(&text, " (element %d, from code %#x, is %#x, not %#x)", element,
@@ -106,6 +111,7 @@ std::string Difference(const Parameters& expected, const Parameters& actual) {
   };
   return Differ("scale", expected.scale, actual.scale) +
          Differ("multiplier", expected.multiplier, actual.multiplier) +
+         Differ("min", expected.min, actual.min) + Differ("max", expected.max, actual.max) +
          Differ("zero_point", zero_points(expected), zero_points(actual));
 }
 
@@ -133,11 +139,13 @@ std::string Difference(const Conversion& conversion, Bytes input,
   return text;
 }
 
-std::string Difference(const reference::Observation& expected,
-                       const absl::StatusOr<reference::Observation>& actual) {
+std::string Difference(const reference::Observed& expected,
+                       const absl::StatusOr<reference::Observed>& actual) {
   if (!actual.ok()) return actual.status().ToString();
   return Differ("min", expected.statistics.min, actual->statistics.min) +
          Differ("max", expected.statistics.max, actual->statistics.max) +
+         Differ("bins", expected.statistics.bins, actual->statistics.bins) +
+         Differ("bin_counts", expected.statistics.bin_counts, actual->statistics.bin_counts) +
          Differ("count", expected.count, actual->count) +
          Differ("nan_count", expected.nan_count, actual->nan_count) +
          Differ("infinite_count", expected.infinite_count, actual->infinite_count);

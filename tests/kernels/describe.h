@@ -17,8 +17,8 @@ std::string Describe(const Engine& engine, const Feeding& feeding);
 std::string Difference(const Conversion& conversion, Bytes input,
                        const reference::Outcome& expected,
                        const absl::StatusOr<reference::Outcome>& actual);
-std::string Difference(const reference::Observation& expected,
-                       const absl::StatusOr<reference::Observation>& actual);
+std::string Difference(const reference::Observed& expected,
+                       const absl::StatusOr<reference::Observed>& actual);
 // A single zero point, or none, stands for all groups.
 std::string Difference(const Parameters& expected, const Parameters& actual);
 

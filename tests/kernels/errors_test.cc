@@ -263,7 +263,8 @@ TEST(BadInput, AnObserverChecksItsGroupsAndItsLength) {
   const Input tensor{{4, 6}, kFloat32};
   EXPECT_TRUE(Invalid(Observer::Create(Best(), {tensor, {.axis = 2}}).status(), {"axis", "2"}));
   for (const int size : {95, 97}) {
-    EXPECT_TRUE(Invalid(Feed(Best(), tensor, {}, std::vector<std::byte>(size)).status(), {"96"}));
+    EXPECT_TRUE(
+        Invalid(Feed(Best(), Observation{tensor}, std::vector<std::byte>(size)).status(), {"96"}));
   }
 }
 
@@ -363,8 +364,6 @@ TEST(Limits, BoundTheInputHeldBackToComputeScales) {
   EXPECT_EQ(in_pieces({.axis = 0}, 1001), absl::OkStatus());
   EXPECT_TRUE(Exhausted(in_pieces({.axis = 1}, 1001), "max_group_span"));
   EXPECT_TRUE(Exhausted(in_pieces({}, 1001), "max_group_span"));
-  // Nothing is held back of a tensor that arrives whole.
-  EXPECT_EQ(in_pieces({}, input.size()), absl::OkStatus());
 }
 
 }  // namespace

@@ -10,11 +10,9 @@
 #include <string>
 #include <utility>
 
+#include "common/status_macros.h"
 #include "kernels/reference/groups.h"
 #include "tests/kernels/random.h"
-
-#define RETURN_IF_ERROR(expression) \
-  if (const absl::Status failure = (expression); !failure.ok()) return failure
 
 namespace quantwire::kernels {
 namespace {
@@ -78,6 +76,8 @@ void ForEachArray(Parameters& a, Parameters& b, Visit visit) {
   visit("multiplier", a.multiplier, b.multiplier);
   visit("zero_point", a.zero_point, b.zero_point);
   visit("offset", a.offset, b.offset);
+  visit("min", a.min, b.min);
+  visit("max", a.max, b.max);
 }
 
 // The arrays of one encoding that travel beside the data.
@@ -86,7 +86,7 @@ class Streamed {
   void TakeFrom(Encoding& encoding, const std::string& side, std::vector<std::string>& names,
                 Random& random) {
     Parameters& given = encoding.parameters;
-    groups_ = std::max(std::ssize(given.scale), std::ssize(given.multiplier));
+    groups_ = std::ssize(given.scale) + std::ssize(given.multiplier) + std::ssize(given.min);
     ForEachArray(given, arrays_, [&](const char* name, auto& from, auto& to) {
       if (groups_ == 0 || std::ssize(from) != groups_ || random.OneIn(5)) return;
       names.push_back(side + "." + name);
@@ -181,7 +181,18 @@ void TakeAllParameters(Converter& converter, Random& random, Parameters& all) {
   for (;;) {
     Parameters more = converter.TakeParameters(random.Size(100'000));
     ForEachArray(all, more, [](const char*, auto& to, auto& from) { Append(to, from); });
-    if (more.scale.empty() && more.multiplier.empty()) return;
+    if (more.scale.empty() && more.multiplier.empty() && more.min.empty()) return;
+  }
+}
+
+void TakeAllStatistics(Observer& observer, Random& random, Statistics& all) {
+  for (;;) {
+    const Statistics more = observer.TakeStatistics(random.Size(100'000));
+    if (more.empty()) return;
+    Append(all.min, more.min);
+    Append(all.max, more.max);
+    Append(all.bins, more.bins);
+    Append(all.bin_counts, more.bin_counts);
   }
 }
 
@@ -245,19 +256,17 @@ absl::StatusOr<reference::Outcome> Feed(const Engine& engine, const Conversion& 
   return outcome;
 }
 
-absl::StatusOr<reference::Observation> Feed(const Engine& engine, const Input& tensor,
-                                            const Granularity& granularity, Bytes input,
-                                            const Feeding& feeding) {
+absl::StatusOr<reference::Observed> Feed(const Engine& engine, const Observation& observation,
+                                         Bytes input, const Feeding& feeding) {
   Random random(feeding.seed);
-  Input header = tensor;
+  Observation header = observation;
   Encoding no_target;
-  Sender sender(header, no_target, input, feeding, random);
-  absl::StatusOr<Observer> observer = sender.Open([&](const Limits& limits) {
-    return Observer::Create(engine, {header, granularity}, limits);
-  });
+  Sender sender(header.input, no_target, input, feeding, random);
+  absl::StatusOr<Observer> observer =
+      sender.Open([&](const Limits& limits) { return Observer::Create(engine, header, limits); });
   RETURN_IF_ERROR(observer.status());
 
-  reference::Observation seen;
+  reference::Observed seen;
   do {
     Sender::Piece piece = sender.Next();
     RETURN_IF_ERROR(observer->PushParameters(piece.source));
@@ -266,11 +275,7 @@ absl::StatusOr<reference::Observation> Feed(const Engine& engine, const Input& t
       RETURN_IF_ERROR(consumed.status());
       if (*consumed == 0 && !piece.data.empty()) return absl::InternalError("a step stalled");
       piece.data = piece.data.subspan(*consumed);
-      for (Statistics more;
-           more = observer->TakeStatistics(random.Size(100'000)), !more.min.empty();) {
-        Append(seen.statistics.min, more.min);
-        Append(seen.statistics.max, more.max);
-      }
+      TakeAllStatistics(*observer, random, seen.statistics);
     } while (!piece.data.empty());
   } while (!sender.done());
   const absl::StatusOr<ObserveReport> report = observer->Finish();
@@ -278,7 +283,25 @@ absl::StatusOr<reference::Observation> Feed(const Engine& engine, const Input& t
   seen.count = report->count;
   seen.nan_count = report->nan_count;
   seen.infinite_count = report->infinite_count;
+  SortBins(seen.statistics);
   return seen;
+}
+
+void SortBins(Statistics& statistics) {
+  auto& [min, max, bins, counts] = statistics;
+  std::vector<std::pair<int64_t, int64_t>> pairs;
+  pairs.reserve(bins.size());
+  for (size_t i = 0; i < bins.size(); ++i) pairs.emplace_back(bins[i], counts.at(i));
+  std::ranges::sort(pairs);
+  bins.clear();
+  counts.clear();
+  for (const auto& [bin, count] : pairs) {
+    if (bins.empty() || bins.back() != bin) {
+      bins.push_back(bin);
+      counts.push_back(0);
+    }
+    counts.back() += count;
+  }
 }
 
 }  // namespace quantwire::kernels

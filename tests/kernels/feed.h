@@ -33,9 +33,11 @@ const std::vector<Engine>& Engines(int threads = 1);
 absl::StatusOr<reference::Outcome> Feed(const Engine& engine, const Conversion& conversion,
                                         Bytes input, const Feeding& feeding = {});
 
-absl::StatusOr<reference::Observation> Feed(const Engine& engine, const Input& tensor,
-                                            const Granularity& granularity, Bytes input,
-                                            const Feeding& feeding = {});
+absl::StatusOr<reference::Observed> Feed(const Engine& engine, const Observation& observation,
+                                         Bytes input, const Feeding& feeding = {});
+
+// Makes the bins ascend, adding the counts of those that come more than once.
+void SortBins(Statistics& statistics);
 
 template <class T>
 Bytes AsBytes(const std::vector<T>& values) {

@@ -2,11 +2,12 @@
 
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <cmath>
+#include <cstddef>
 #include <cstdint>
 #include <vector>
 
-#include "kernels/reference/formats.h"
 #include "kernels/reference/groups.h"
 #include "kernels/reference/reference.h"
 #include "tests/kernels/cases.h"
@@ -17,6 +18,8 @@
 namespace quantwire::kernels {
 namespace {
 
+const Encoding kFloat32{.dtype = "float32"};
+
 void MatchReference(int64_t elements, int cases) {
   Random random(TestSeed());
   for (int i = 0; i < cases; ++i) {
@@ -24,60 +27,87 @@ void MatchReference(int64_t elements, int cases) {
     const Input& tensor = which.conversion.input;
     Granularity& granularity = which.conversion.target.granularity;
     granularity = RandomGranularity(reference::SliceShape(tensor), random);
-    const reference::Observation expected = reference::Observe(tensor, granularity, which.input);
+    const Observation observation{tensor, granularity, random.OneIn(3)};
+    const reference::Observed expected = reference::Observe(observation, which.input);
     for (const Engine& engine : Engines(random.Pick({1, 2, 3}))) {
       const Feeding feeding = RandomFeeding(which, random);
-      ASSERT_EQ(Difference(expected, Feed(engine, tensor, granularity, which.input, feeding)), "")
+      ASSERT_EQ(Difference(expected, Feed(engine, observation, which.input, feeding)), "")
           << Describe(which.conversion) << "\n"
           << Describe(engine, feeding);
     }
   }
 }
 
-TEST(Observer, FindsTheRangesAndCountsOfTheReference) { MatchReference(500, 300); }
+TEST(Observer, FindsTheStatisticsOfTheReference) { MatchReference(500, 300); }
 
-TEST(Observer, FindsThemInTensorsThatThreadsShare) { MatchReference(300'000, 4); }
+TEST(Observer, FindsThemInLargeTensorsThatThreadsShare) { MatchReference(300'000, 4); }
 
 TEST(Observer, LeavesOutValuesThatAreNotFinite) {
   const std::vector<float> x = {NAN, -2, INFINITY, 5, NAN, -INFINITY, NAN, NAN};
-  const auto seen = Feed(Engines().back(), {.shape = {2, 4}, .source = {.dtype = "float32"}},
-                         {.axis = 0}, AsBytes(x));
-  const reference::Observation expected{
-      .statistics = {.min = {-2, INFINITY}, .max = {5, -INFINITY}},
-      .count = 8,
-      .nan_count = 4,
-      .infinite_count = 2};
-  EXPECT_EQ(Difference(expected, seen), "");
+  const reference::Observed expected{.statistics = {.min = {-2, INFINITY},
+                                                    .max = {5, -INFINITY},
+                                                    .bins = {0x40A0, 0xC000},
+                                                    .bin_counts = {1, 1}},
+                                     .count = 8,
+                                     .nan_count = 4,
+                                     .infinite_count = 2};
+  const Observation rows{.input = {{2, 4}, kFloat32}, .granularity = {.axis = 0}};
+  EXPECT_EQ(Difference(expected, Feed(Engines().back(), rows, AsBytes(x))), "");
 }
 
-TEST(Calibrate, GivesTheParametersThatConvertComputes) {
-  Random random(TestSeed());
-  for (int compared = 0; compared < 200;) {
-    const auto [conversion, input] = RandomCase({.source = "float32", .elements = 100}, random);
-    const Parameters expected = reference::Convert(conversion, input).computed;
-    const reference::Family family = reference::FindFormat(conversion.target.dtype).family;
-    if (expected == Parameters() || family == reference::Family::kNf4 ||
-        family == reference::Family::kMx) {
-      continue;
-    }
-    const auto seen = reference::Observe(conversion.input, conversion.target.granularity, input);
-    const absl::StatusOr<Encoding> encoding = Calibrate(
-        {.statistics = seen.statistics, .target = conversion.target, .allow_empty = true});
-    ASSERT_EQ(encoding.status(), absl::OkStatus()) << Describe(conversion);
-    ASSERT_EQ(Difference(expected, encoding->parameters), "") << Describe(conversion);
-    ++compared;
+TEST(Observer, CountsABinPastWhatNarrowCountersHold) {
+  const std::vector<float> x(3 * 70'000, 1.5f);
+  for (const Engine& engine : Engines(2)) {
+    const Observation whole{.input = {{70'000, 3}, kFloat32}};
+    EXPECT_EQ(Feed(engine, whole, AsBytes(x)).value().statistics.bin_counts,
+              std::vector<int64_t>{210'000});
+    const Observation columns{whole.input, {.axis = 1}};
+    EXPECT_EQ(Feed(engine, columns, AsBytes(x)).value().statistics.bin_counts,
+              std::vector<int64_t>(3, 70'000));
   }
 }
 
-TEST(Calibrate, KeepsTheTargetAndNamesItsProfile) {
-  const absl::StatusOr<Encoding> encoding =
-      Calibrate({.statistics = {.min = {-127, 0}, .max = {128, 510}},
-                 .target = {.dtype = "uint8", .granularity = {.axis = 1}}});
-  ASSERT_EQ(encoding.status(), absl::OkStatus());
-  EXPECT_EQ(encoding->dtype, "uint8");
-  EXPECT_EQ(encoding->profile, "onnx");
-  EXPECT_EQ(encoding->granularity.axis, 1);
-  EXPECT_EQ(encoding->parameters, (Parameters{.scale = {1, 2}, .zero_point = {127, 0}}));
+// As the proto tells clients to.
+void Merge(const reference::Observed& part, reference::Observed& all) {
+  const Statistics& more = part.statistics;
+  Statistics& sum = all.statistics;
+  sum.min.resize(more.min.size(), INFINITY);
+  sum.max.resize(more.max.size(), -INFINITY);
+  for (size_t i = 0; i < more.min.size(); ++i) {
+    sum.min[i] = std::min(sum.min[i], more.min[i]);
+    sum.max[i] = std::max(sum.max[i], more.max[i]);
+  }
+  sum.bins.insert(sum.bins.end(), more.bins.begin(), more.bins.end());
+  sum.bin_counts.insert(sum.bin_counts.end(), more.bin_counts.begin(), more.bin_counts.end());
+  SortBins(sum);
+  all.count += part.count;
+  all.nan_count += part.nan_count;
+  all.infinite_count += part.infinite_count;
+}
+
+TEST(Observer, GivesStatisticsThatMergeExactlyInAnySplitAndOrder) {
+  Random random(TestSeed());
+  for (int i = 0; i < 40; ++i) {
+    const int64_t rows = random.Size(100);
+    const int64_t width = random.Size(70);
+    const Granularity groups = random.OneIn(3) ? Granularity{} : Granularity{.axis = 1};
+    const Input tensor{{rows, width}, kFloat32};
+    const std::vector<std::byte> input =
+        RandomInput({tensor, {.dtype = "int8", .granularity = groups}}, random);
+
+    reference::Observed all;
+    // Batches come off either end of the rows that are left.
+    for (int64_t first = 0, end = rows; first < end;) {
+      const int64_t size = random.Size(end - first);
+      const bool from_front = random.OneIn(2);
+      const Bytes batch =
+          Bytes(input).subspan((from_front ? first : end - size) * width * 4, size * width * 4);
+      const Observation part{{{size, width}, kFloat32}, groups};
+      Merge(Feed(random.Pick(Engines()), part, batch).value(), all);
+      (from_front ? first : end) += from_front ? size : -size;
+    }
+    ASSERT_EQ(Difference(reference::Observe({tensor, groups}, input), all), "");
+  }
 }
 
 }  // namespace

@@ -4,6 +4,7 @@
 #include <bit>
 #include <cfloat>
 #include <cmath>
+#include <optional>
 #include <utility>
 
 #include "kernels/reference/formats.h"
@@ -40,7 +41,7 @@ double Tie(const Format& format, int32_t zero_point, bool beyond_range, Random& 
     const int64_t middle = int64_t{1} << (format.bits - 1);
     return static_cast<double>(random.Between(1 - middle, middle - 2)) + 0.5;
   }
-  if (format.bits == 32) return random.Real(-1, 1);
+  if (format.bits == 32 || format.family == Family::kBit) return random.Real(-1, 1);
   const auto code = static_cast<uint64_t>(random.Between(0, (1 << format.bits) - 2));
   const double tie = (double{DecodeFloat(format, code)} + DecodeFloat(format, code + 1)) / 2;
   return std::isfinite(tie) ? tie : 1;
@@ -50,7 +51,8 @@ double Tie(const Format& format, int32_t zero_point, bool beyond_range, Random& 
 double FullScale(const Format& format) {
   if (format.family == Family::kInteger) return static_cast<double>(format.highest);
   if (format.family == Family::kGgml) return format.bits == 8 ? 127 : 1 << (format.bits - 1);
-  return format.family == Family::kNf4 ? 1 : format.minifloat.largest;
+  return format.family == Family::kNf4 || format.family == Family::kBit ? 1
+                                                                        : format.minifloat.largest;
 }
 
 enum class Style : uint8_t { kTies, kSmooth, kPositive, kConstant, kZero, kTiny, kHuge, kSpecial };
@@ -60,6 +62,8 @@ struct GroupPlan {
   float scale = 1;
   int32_t zero_point = 0;
   bool started = false;
+  // Where the steps of a float range begin.
+  std::optional<float> min{};
 };
 
 std::vector<GroupPlan> PlanGroups(const Parameters& given, int64_t groups, Random& random) {
@@ -72,7 +76,11 @@ std::vector<GroupPlan> PlanGroups(const Parameters& given, int64_t groups, Rando
     if (!given.scale.empty()) plan.scale = given.scale[i];
     if (!given.multiplier.empty()) plan.scale = 1 / given.multiplier[i];
     if (!given.zero_point.empty()) plan.zero_point = given.zero_point[i % given.zero_point.size()];
-    plan.started = !given.scale.empty() || !given.multiplier.empty();
+    if (!given.min.empty()) {
+      plan.min = given.min[i];
+      plan.scale = (given.max[i] - given.min[i]) / 255;
+    }
+    plan.started = !given.scale.empty() || !given.multiplier.empty() || !given.min.empty();
   }
   return plans;
 }
@@ -82,6 +90,10 @@ float NextValue(GroupPlan& plan, const Format& target, bool beyond_range, Random
   const bool first = !std::exchange(plan.started, true);
   switch (plan.style) {
     case Style::kTies: {
+      if (plan.min) {
+        const int64_t step = beyond_range ? random.Between(-9, 264) : random.Between(0, 255);
+        return Nudge(*plan.min + static_cast<float>(step) * plan.scale, random.Between(-2, 2));
+      }
       if (first) return static_cast<float>(random.OneIn(2) ? full : -full);
       if (random.OneIn(40)) return static_cast<float>(random.OneIn(2) ? full : -full);
       const double scale = target.family == Family::kFloat ? 1 : plan.scale;
@@ -136,16 +148,6 @@ void WriteFloats(const Conversion& conversion, MutableBytes bytes, Random& rando
   }
 }
 
-// Which NaN comes of arithmetic on infinities, or on two NaNs, is the processor's choice.
-void KeepBlockHeadersFinite(const Format& format, MutableBytes bytes) {
-  for (size_t block = 0; block < bytes.size(); block += ByteCount(format, 32)) {
-    for (size_t high = 1; high < (format.name.ends_with("_1") ? 4U : 2U); high += 2) {
-      std::byte& exponent = bytes[block + high];
-      if ((exponent & std::byte{0x7C}) == std::byte{0x7C}) exponent &= std::byte{0x80};
-    }
-  }
-}
-
 }  // namespace
 
 float RandomScale(Random& random) {
@@ -160,14 +162,13 @@ float RandomScale(Random& random) {
 
 std::vector<std::byte> RandomInput(const Conversion& conversion, Random& random) {
   const Format& source = reference::FindFormat(conversion.input.source.dtype);
-  std::vector<std::byte> bytes(ByteCount(source, reference::ElementCount(conversion.input.shape)));
+  std::vector<std::byte> bytes(TensorByteCount(source, conversion.input.shape));
   uint64_t bits = 0;
   for (size_t i = 0; i < bytes.size(); ++i) {
     bits = i % 8 == 0 ? random.Bits() : bits >> 8;
     bytes[i] = static_cast<std::byte>(bits);
   }
   if (source.family == Family::kFloat) WriteFloats(conversion, bytes, random);
-  if (source.family == Family::kGgml) KeepBlockHeadersFinite(source, bytes);
   if (source.name == "int32") {
     // Accumulators of every magnitude.
     for (int64_t i = 0; i < std::ssize(bytes) / 4; ++i) {

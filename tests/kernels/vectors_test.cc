@@ -52,6 +52,8 @@ Encoding ReadEncoding(const json& object) {
   Read(object, "scale", encoding.parameters.scale);
   Read(object, "multiplier", encoding.parameters.multiplier);
   Read(object, "zero_point", encoding.parameters.zero_point);
+  Read(object, "min", encoding.parameters.min);
+  Read(object, "max", encoding.parameters.max);
   if (object.contains("clamp")) encoding.clamp = Clamp{object["clamp"][0], object["clamp"][1]};
   return encoding;
 }
