@@ -1,6 +1,8 @@
 """Compares the service, through the Python client, with the runtimes that its profiles name."""
 
 import collections
+import pydoc_data.topics
+import re
 import zlib
 from importlib.metadata import version
 
@@ -12,7 +14,10 @@ from safetensors.numpy import load_file
 
 import quantwire as qw
 
+MODEL = "sentence-transformers/all-MiniLM-L6-v2"
+
 _compared = collections.Counter()
+_largest = {}
 
 
 @pytest.fixture(scope="session")
@@ -24,7 +29,7 @@ def client(server):
 @pytest.fixture(scope="session")
 def model():
     """Every float tensor of all-MiniLM-L6-v2, by name."""
-    path = hf_hub_download("sentence-transformers/all-MiniLM-L6-v2", "model.safetensors")
+    path = hf_hub_download(MODEL, "model.safetensors")
     return {name: x for name, x in load_file(path).items() if x.dtype == np.float32}
 
 
@@ -33,6 +38,27 @@ def weights(model):
     """Rows from all of the model's linear layers."""
     rows = np.concatenate([x.reshape(-1, 384) for n, x in model.items() if "dense.weight" in n])
     return np.ascontiguousarray(rows[:: len(rows) // samples.SHAPE[0]][: samples.SHAPE[0]])
+
+
+@pytest.fixture(scope="session")
+def encoder():
+    from sentence_transformers import SentenceTransformer  # Takes seconds, and few tests need it.
+
+    return SentenceTransformer(MODEL, device="cpu")
+
+
+@pytest.fixture(scope="session")
+def texts():
+    """Different lines of prose, from the language reference that comes with Python."""
+    lines = re.findall(r"^ *([A-Za-z].{40,})", "".join(pydoc_data.topics.topics.values()), re.M)
+    return list(dict.fromkeys(lines))[: samples.SHAPE[0]]
+
+
+@pytest.fixture(scope="session")
+def embeddings(encoder, texts):
+    x = encoder.encode(texts)
+    assert x.shape == samples.SHAPE
+    return x
 
 
 @pytest.fixture
@@ -75,7 +101,15 @@ def same():
     return check
 
 
+@pytest.fixture
+def note():
+    """`note(name, share)` keeps the largest share of each name for the summary."""
+    return lambda name, share: _largest.update({name: max(share, _largest.get(name, share))})
+
+
 def pytest_terminal_summary(terminalreporter):
+    for name, share in _largest.items():
+        terminalreporter.line(f"{name}: {share:.2%}")
     for package, count in sorted(_compared.items()):
         release = "from conda-forge" if package == "llama.cpp" else version(package)
         terminalreporter.line(f"{package} {release}: {count:,} bytes equal")

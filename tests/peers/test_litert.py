@@ -24,8 +24,9 @@ def test_codes_and_values_match(client, same, scaled, profile, dtype, groups):
     q = client.quantize(x, dtype, profile=profile, **fields)
     encoding = {"dtype": dtype, "zero_point": np.zeros_like(fields["scale"], int), **fields}
     same("ai-edge-litert", q.data, litert.convert(x, FLOAT32, encoding, KERNELS[profile]))
-    values = litert.convert(q.data, encoding, FLOAT32, KERNELS[profile])
-    same("ai-edge-litert", client.dequantize(q), values)
+    if dtype != "int16" or not groups:  # LiteRT dequantizes int16 only per tensor.
+        values = litert.convert(q.data, encoding, FLOAT32, KERNELS[profile])
+        same("ai-edge-litert", client.dequantize(q), values)
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""The `pytorch` and `pytorch-eager` profiles, PyTorch's observers and its casts."""
+"""The `pytorch` profile against PyTorch's export flow, eager mode and observers, and the casts."""
 
 import platform
 
@@ -40,12 +40,13 @@ def test_export_flow_matches(client, same, scaled, dtype, groups):
     same("torch", client.dequantize(q), raw(values))
 
 
-@pytest.mark.skipif(platform.machine() != "x86_64", reason="the profile is PyTorch's rule on x86")
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="eager mode has another rule on Arm")
 @pytest.mark.parametrize("groups", [{}, {"axis": 0}, {"axis": 1}], ids=str)
 @pytest.mark.parametrize("dtype", ["int8", "uint8"])
 def test_eager_mode_matches(client, same, scaled, dtype, groups):
     x, fields = scaled(dtype, **groups)
-    q = client.quantize(x, dtype, profile="pytorch-eager", **fields)
+    # `pytorch-eager` is the rule of 2.13 and before, whose results are in tests/vectors.
+    q = client.quantize(x, dtype, profile="pytorch", **fields)
     quantize = torch.quantize_per_channel if groups else torch.quantize_per_tensor
     theirs = quantize(torch.from_numpy(x), *parameters(fields), getattr(torch, f"q{dtype}"))
     same("torch", q.data, raw(theirs.int_repr()))
