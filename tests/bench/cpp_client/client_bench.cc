@@ -4,6 +4,10 @@
 //   stream        ordinary memory in and out, on the stream lane
 //   ring          the same on the shared lane
 //   shared        shared buffers in and out
+//   streams-N     as "stream", shared out over N threads with a connection each
+//   source        one stream from a source to a sink, which may be larger than memory
+//   health        a health check
+//   busy-WORK     WORK beside a bulk stream; prints the 99th percentile in place of the median
 //   null-CHUNK    the same bytes to the null server, in requests of CHUNK bytes
 //   null-unary    an empty unary call
 
@@ -15,11 +19,13 @@
 #include <algorithm>
 #include <chrono>
 #include <cmath>
+#include <cstring>
 #include <functional>
 #include <iostream>
 #include <map>
 #include <random>
 #include <stdexcept>
+#include <thread>
 
 #include "quantwire/client.h"
 #include "tests/bench/cpp_client/framing.h"
@@ -62,21 +68,50 @@ Buffer HeapInput(int64_t size) {
   return inputs[size];
 }
 
-Work Quantize(const std::string& kind, const std::string& address, int64_t size) {
+// `part` says which `size` bytes of the ordinary input, of `parts` times that, to convert.
+Work Quantize(const std::string& kind, const std::string& address, int64_t size, int part = 0,
+              int parts = 1) {
   const Lane lane = kind == "stream" ? Lane::kStream : Lane::kShared;
   const Client client = Value(Client::Connect(address, {.lane = lane}));
   const Client owner =
       kind == "shared" ? client : Value(Client::Connect(address, {.lane = Lane::kStream}));
-  const Buffer in = kind == "shared" ? Value(client.Empty(size)) : HeapInput(size);
+  const Buffer in = kind == "shared" ? Value(client.Empty(size)) : HeapInput(size * parts);
   if (in.shared) FillGaussian(in.values<float>());
   const Buffer out = Value(owner.Empty(size / 4));
   return [=] {
-    const std::span<float> x = in.values<float>();
+    const std::span<float> x = in.values<float>().subspan(part * size / 4, size / 4);
     const Tensor q = Value(client.Quantize(
         View(x, {size / 4}), {.dtype = "int8", .scale = {kScale}}, {.out = out.data}));
     const float last = std::clamp(std::nearbyint(x.back() / kScale), -128.0F, 127.0F);
     Require(q.report.count == size / 4 && q.values<int8_t>().back() == last, "a wrong result");
   };
+}
+
+Work Concurrent(const std::string& address, int64_t size, int streams) {
+  std::vector<Work> works(streams);
+  for (int i = 0; i < streams; ++i)
+    works[i] = Quantize("stream", address, size / streams, i, streams);
+  return [works] { const std::vector<std::jthread> threads(works.begin(), works.end()); };
+}
+
+Work FromSource(const std::string& address, int64_t size) {
+  const Client client = Value(Client::Connect(address, {.lane = Lane::kStream}));
+  return [client, size, values = HeapInput(4 << 20)] {
+    const auto read = [&](int64_t /*offset*/, MutableBytes into) {
+      Require(into.size() <= values.data.size(), "a larger read than expected");
+      std::memcpy(into.data(), values.data.data(), into.size());
+      return absl::OkStatus();
+    };
+    const TensorSource input{{size / 4}, {.dtype = "float32"}, {.size = size, .read = read}};
+    const Tensor q = Value(client.Convert(input, {{.dtype = "int8", .scale = {kScale}}},
+                                          {.data = [](Bytes) { return absl::OkStatus(); }}));
+    Require(q.report.count == size / 4, "a wrong count");
+  };
+}
+
+Work Health(const std::string& address) {
+  return
+      [client = Value(Client::Connect(address))] { Require(client.Health().ok(), "not healthy"); };
 }
 
 std::shared_ptr<grpc::Channel> Channel(const std::string& address) {
@@ -138,10 +173,24 @@ Work NullUnary(const std::string& address) {
 Work Prepare(const std::string& kind, const std::string& address, int64_t size) {
   if (kind == "null-unary") return NullUnary(address);
   if (kind.starts_with("null-")) return NullStream(address, size, std::stoll(kind.substr(5)));
+  if (kind.starts_with("streams-")) return Concurrent(address, size, std::stoi(kind.substr(8)));
+  if (kind == "source") return FromSource(address, size);
+  if (kind == "health") return Health(address);
   return Quantize(kind, address, size);
 }
 
-double MedianSeconds(const Work& work, int calls) {
+// Prepared and run once, the first time that it is asked for.
+const Work& WarmWork(const std::string& kind, const std::string& address, int64_t size) {
+  static std::map<std::tuple<std::string, std::string, int64_t>, Work> works;
+  Work& work = works[{kind, address, size}];
+  if (!work) {
+    work = Prepare(kind, address, size);
+    if (kind != "source") work();
+  }
+  return work;
+}
+
+double Seconds(const Work& work, int calls, int percentile) {
   std::vector<double> seconds(calls);
   for (double& sample : seconds) {
     const auto start = std::chrono::steady_clock::now();
@@ -149,7 +198,17 @@ double MedianSeconds(const Work& work, int calls) {
     sample = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
   }
   std::sort(seconds.begin(), seconds.end());
-  return seconds[seconds.size() / 2];
+  return seconds[seconds.size() * percentile / 100];
+}
+
+double Measure(const std::string& kind, const std::string& address, int64_t size, int calls) {
+  if (!kind.starts_with("busy-")) return Seconds(WarmWork(kind, address, size), calls, 50);
+  const Work& work = WarmWork(kind.substr(5), address, size);
+  const Work& bulk = WarmWork("stream", address, 256 << 20);
+  const std::jthread load([&](const std::stop_token& stop) {
+    while (!stop.stop_requested()) bulk();
+  });
+  return Seconds(work, calls, 99);
 }
 
 }  // namespace
@@ -159,13 +218,10 @@ int main() {
   // As the null server does, and for both sides alike.
   mallopt(M_MMAP_THRESHOLD, 32 << 20);
   mallopt(M_TRIM_THRESHOLD, 256 << 20);
-  std::map<std::tuple<std::string, std::string, int64_t>, quantwire::bench::Work> works;
   std::string kind;
   std::string address;
   int64_t size = 0;
   for (int calls = 0; std::cin >> kind >> address >> size >> calls;) {
-    quantwire::bench::Work& work = works[{kind, address, size}];
-    if (!work) (work = quantwire::bench::Prepare(kind, address, size))();
-    std::cout << quantwire::bench::MedianSeconds(work, calls) << '\n' << std::flush;
+    std::cout << quantwire::bench::Measure(kind, address, size, calls) << '\n' << std::flush;
   }
 }
