@@ -14,6 +14,7 @@
 #include <thread>
 #include <utility>
 
+#include "common/grpc_lifetime.h"
 #include "common/status_macros.h"
 #include "kernels/reference/self_check.h"
 #include "server/core/state.h"
@@ -70,12 +71,12 @@ absl::Status WhyNotListening(Address address) {
 // Members are destroyed from the last to the first, and each may use those before it.
 struct Server::Impl {
   Impl(const Config& config, kernels::Engine engine) : state(config, std::move(engine)) {}
-  ~Impl() { Stop(Clock::duration::zero()); }
+  ~Impl();
 
   absl::Status Start();
   absl::Status Prepare(const Address& address);
   absl::Status StartGrpc();
-  int64_t Stop(Clock::duration grace);
+  void StopAccepting();
 
   State state;
   std::vector<Address> addresses;
@@ -86,10 +87,12 @@ struct Server::Impl {
   std::vector<std::unique_ptr<SideSocket>> side_sockets;
   std::unique_ptr<Dispatcher> dispatcher;
   std::unique_ptr<grpc::Server> grpc;
+  std::future<void> shutdown;
 };
 
 absl::Status Server::Impl::Start() {
   const Config& config = state.config;
+  KeepGrpcInitialized();
   ASSIGN_OR_RETURN(security, Security::Create(config));
   ASSIGN_OR_RETURN(loop, EventLoop::Create());
   if (config.listen.empty()) return absl::InvalidArgumentError("--listen needs an address");
@@ -141,26 +144,27 @@ absl::Status Server::Impl::StartGrpc() {
   return grpc ? absl::OkStatus() : absl::InternalError("gRPC did not start");
 }
 
-int64_t Server::Impl::Stop(Clock::duration grace) {
-  if (!dispatcher || state.phase.exchange(Phase::kDraining) == Phase::kDraining) return 0;
-  int64_t unfinished = 0;
+void Server::Impl::StopAccepting() {
+  state.phase = Phase::kDraining;
+  for (const auto& side_socket : side_sockets) side_socket->StopListening();
+  // Shutdown tells clients to go elsewhere, and then waits for each to hang up, which an idle one
+  // may be slow to do. So the wait that counts is the one for calls.
+  shutdown = std::async(std::launch::async, [this] { grpc->Shutdown(); });
+}
+
+Server::Impl::~Impl() {
   if (grpc) {
-    for (const auto& side_socket : side_sockets) side_socket->StopListening();
-    // Shutdown tells clients to go elsewhere, and then waits for each to hang up, which an idle one
-    // may be slow to do. So the wait that counts is the one for calls.
-    const auto shutdown = std::async(std::launch::async, [this] { grpc->Shutdown(); });
-    dispatcher->AwaitCalls(Clock::now() + grace);
-    unfinished = state.streams.used();
+    const bool drained = shutdown.valid();
+    if (!drained) StopAccepting();
     // Cancelling before Shutdown has closed the listeners would miss a new connection.
-    for (auto wait = std::min<Clock::duration>(grace, kLinger);
+    for (auto wait = drained ? kLinger : std::chrono::milliseconds(0);
          shutdown.wait_for(wait) != std::future_status::ready;
          wait = std::chrono::milliseconds(5)) {
       grpc_server_cancel_all_calls(grpc->c_server());
     }
   }
-  dispatcher->Stop();
-  loop->Stop();
-  return unfinished;
+  if (dispatcher) dispatcher->Stop();
+  if (loop) loop->Stop();
 }
 
 absl::StatusOr<std::unique_ptr<Server>> Server::Start(const Config& config) {
@@ -178,7 +182,9 @@ Server::~Server() = default;
 int64_t Server::Drain() {
   impl_->state.phase = Phase::kNotReady;
   std::this_thread::sleep_for(Seconds(impl_->state.config.shutdown_delay));
-  return impl_->Stop(Seconds(impl_->state.config.shutdown_grace));
+  impl_->StopAccepting();
+  impl_->dispatcher->AwaitCalls(Clock::now() + Seconds(impl_->state.config.shutdown_grace));
+  return impl_->state.streams.used();
 }
 
 std::vector<std::string> Server::addresses() const {

@@ -20,11 +20,11 @@ class Server {
   // Checks the kernels against the reference, and only then listens.
   static absl::StatusOr<std::unique_ptr<Server>> Start(const Config& config);
 
-  // Cancels the calls that are left.
+  // Cancels the calls that are left. It waits for writes under way, which a frozen client holds up.
   ~Server();
 
   // Stops being ready, waits `shutdown_delay`, and gives running tensors `shutdown_grace` to
-  // finish. Returns how many calls did not.
+  // finish. Returns how many calls did not. Call it at most once.
   int64_t Drain();
 
   // With the ports that were chosen. The HTTP address is empty if HTTP is off.

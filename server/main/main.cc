@@ -6,8 +6,11 @@
 #include <sys/signalfd.h>
 #include <unistd.h>
 
+#include <chrono>
 #include <csignal>
+#include <cstdlib>
 #include <string>
+#include <thread>
 
 #include "server/core/log.h"
 #include "server/core/owned.h"
@@ -64,6 +67,15 @@ void WarnIfExposed(const Server& server, const Config& config) {
       {{"addresses", server.exposed_addresses()}, {"message", message}});
 }
 
+// gRPC closes no connection while a write to it is under way, and a frozen client never lets that
+// end.
+void ExitSoonRegardless() {
+  std::thread([] {
+    std::this_thread::sleep_for(std::chrono::seconds(2));
+    std::_Exit(0);
+  }).detach();
+}
+
 int Fail(const absl::Status& status, int exit_code) {
   StartLogging(Level::kError);
   Log(Level::kError, "cannot_start", {{"message", std::string(status.message())}});
@@ -97,6 +109,7 @@ int Main(int argc, char** argv) {
     const int64_t unfinished = server.Drain();
     Log(Level::kInfo, "stopped", {{"unfinished_calls", unfinished}});
   }
+  ExitSoonRegardless();
   return 0;
 }
 

@@ -93,7 +93,7 @@ bool Call::Proceed(Lock lock) {
       close_.pending) {
     return false;
   }
-  if (route_ != nullptr) Record();
+  Record();
   lock.unlock();
   dispatcher_.Destroy(this);
   return false;
@@ -154,7 +154,14 @@ void Call::End(absl::Status outcome) {
 }
 
 void Call::StartOperations() {
-  if (route_ == nullptr || finish_sent_) return;
+  if (route_ == nullptr) return;
+  // Even a cancelled write ends only once the socket takes it, which a frozen client puts off for
+  // ever. So nothing else waits for it.
+  if (cancelled_ && !working_) {
+    Release();
+    Record();
+  }
+  if (finish_sent_) return;
   if (!outcome_ && may_read_ && !read_.pending && !request_waiting_) {
     stream_.Read(&arriving_, Begin(read_));
   }
@@ -185,11 +192,17 @@ void Call::SendOutcome() {
     }
   }
   // Given back first, so that a client that sees this call end can start another.
-  slot_.reset();
-  session_.reset();
+  Release();
   finish_sent_ = true;
   stream_.Finish({static_cast<grpc::StatusCode>(outcome_->code()), Shorten(*outcome_)},
                  Begin(finish_));
+}
+
+void Call::Release() {
+  slot_.reset();
+  session_.reset();
+  request_.clear();
+  reply_waiting_.reset();
 }
 
 bool Call::HasWork() const {
@@ -289,7 +302,8 @@ void Call::TimeOut() {
                                nullptr);
 }
 
-void Call::Record() const {
+void Call::Record() {
+  if (route_ == nullptr || std::exchange(recorded_, true)) return;
   absl::Status status = *outcome_;
   const std::string refusal = RefusalReason(status);
   // A cancellation looks to the session like a stream that ended early.

@@ -68,10 +68,11 @@ class Call {
   void StartOperations();
   void SendReply();
   void SendOutcome();
+  void Release();
   bool HasWork() const;
   void Work(Lock& lock);
   void TimeOut();
-  void Record() const;
+  void Record();
 
   // These run without the lock, on the one thread that set `working_`.
   absl::StatusOr<std::optional<Reply>> Step(grpc::ByteBuffer& message);
@@ -109,6 +110,7 @@ class Call {
   bool finish_sent_ = false;
   // Whether the call was cut off before its outcome could be sent.
   bool cancelled_ = false;
+  bool recorded_ = false;
 };
 
 }  // namespace quantwire::server

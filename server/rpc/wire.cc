@@ -68,26 +68,35 @@ void AppendRange(const Pieces& from, int64_t begin, int64_t end, Pieces& to) {
   }
 }
 
-// The bytes that lie in packed arrays of 4-byte values, in this message and those inside it.
-int64_t FixedWidthBytes(CodedInputStream& in, const Descriptor& type) {
+// Bytes of memory for a byte on the wire, with the kernels' copy. The worst is a run of empty
+// strings.
+constexpr int64_t kWorstGrowth = 48;
+
+int64_t GrowthOfContents(const FieldDescriptor& field) {
+  const bool varints =
+      field.type() == FieldDescriptor::TYPE_INT64 || field.type() == FieldDescriptor::TYPE_SINT32;
+  return varints ? 16 : 3;
+}
+
+// How far the arrays and strings, in this message and those inside it, stay below kWorstGrowth.
+int64_t Savings(CodedInputStream& in, const Descriptor& type) {
   int64_t total = 0;
   while (const uint32_t tag = in.ReadTag()) {
     const FieldDescriptor* field = type.FindFieldByNumber(Format::GetTagFieldNumber(tag));
-    const int start = in.CurrentPosition();
     int size = 0;
     if (field == nullptr || Format::GetTagWireType(tag) != Format::WIRETYPE_LENGTH_DELIMITED) {
       if (!Format::SkipField(&in, tag)) break;
-    } else if (!in.ReadVarintSizeAsInt(&size)) {
-      break;
-    } else if (field->type() == FieldDescriptor::TYPE_MESSAGE) {
+      continue;
+    }
+    if (!in.ReadVarintSizeAsInt(&size)) break;
+    if (field->type() == FieldDescriptor::TYPE_MESSAGE) {
       const CodedInputStream::Limit outer = in.PushLimit(size);
-      total += FixedWidthBytes(in, *field->message_type());
+      total += Savings(in, *field->message_type());
       in.PopLimit(outer);
-    } else if (!in.Skip(size)) {
+    } else if (in.Skip(size)) {
+      total += (kWorstGrowth - GrowthOfContents(*field)) * size;
+    } else {
       break;
-    } else if (field->type() == FieldDescriptor::TYPE_FLOAT ||
-               field->type() == FieldDescriptor::TYPE_SFIXED32) {
-      total += in.CurrentPosition() - start;
     }
   }
   return total;
@@ -136,15 +145,11 @@ absl::StatusOr<SplitMessage> Split(const Pieces& message, const Descriptor& type
 }
 
 int64_t ParsedSize(const Pieces& message, const Descriptor& type) {
-  // A one-byte varint becomes an int64, and the kernels get a copy.
-  constexpr int64_t kGrowth = 16;
-  constexpr int64_t kFixedWidthGrowth = 3;
   const int64_t size = SizeOf(message);
-  if (size <= 4 * kKiB) return kGrowth * size;
+  if (size <= kKiB) return kWorstGrowth * size;
   PieceStream stream(message);
   CodedInputStream in(&stream);
-  const int64_t fixed = FixedWidthBytes(in, type);
-  return kFixedWidthGrowth * fixed + kGrowth * (size - fixed);
+  return kWorstGrowth * size - Savings(in, type);
 }
 
 absl::Status Parse(const Pieces& message, google::protobuf::Message& result) {

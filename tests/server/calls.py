@@ -27,6 +27,7 @@ def connect(address, credentials=None):
     options = [("grpc.use_local_subchannel_pool", 1), ("grpc.enable_retries", 0)]
     if credentials is None:
         return grpc.insecure_channel(address, options)
+    options.append(("grpc.ssl_target_name_override", "localhost"))
     return grpc.secure_channel(address, credentials, options)
 
 

@@ -23,6 +23,8 @@ from calls import (
     wait_for,
 )
 
+from quantwire.v1 import quantizer_pb2 as pb
+
 HELD = ["quantwire_streams", "quantwire_buffered_bytes", "quantwire_regions", "process_open_fds"]
 
 
@@ -75,6 +77,14 @@ def test_a_client_that_freezes_at_any_point_is_timed_out(start_watched):
         client.send_signal(signal.SIGSTOP)
         wait_for(lambda: metric(server, "quantwire_streams"), 0)
         wait_for(lambda: metric(server, "quantwire_buffered_bytes"), 0)
+
+
+def test_a_client_that_freezes_does_not_hold_the_exit_up(start_server):
+    server = start_server("--shutdown-grace=0.2")
+    stub_for(server.address).GetCapabilities(pb.GetCapabilitiesRequest())
+    with client_process(server) as client:
+        client.send_signal(signal.SIGSTOP)
+        assert server.stop() == 0
 
 
 def test_a_client_that_cancels_at_any_point_leaves_nothing(start_watched):

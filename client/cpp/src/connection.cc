@@ -17,6 +17,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
+#include "common/grpc_lifetime.h"
 #include "common/status_macros.h"
 
 namespace quantwire::internal {
@@ -108,6 +109,7 @@ absl::StatusOr<std::shared_ptr<Connection>> Connection::Create(const std::string
     return absl::InvalidArgumentError(
         absl::StrCat("retries is ", options.retries, ", but must be 0 or more"));
   }
+  KeepGrpcInitialized();
   ASSIGN_OR_RETURN(const auto credentials, Credentials(options));
   auto connection = std::make_shared<Connection>(options);
   Call probe(CallOptions{});

@@ -63,7 +63,13 @@ absl::Status ConvertOnce(Lane lane, Replica& replica, const Conversion& conversi
 absl::StatusOr<Encoding> ComputeParameters(Connection& connection, const Conversion& conversion,
                                            Call& call) {
   Encoding target = conversion.target;
-  if (target.profile.empty()) target.profile = conversion.input.source.outline.profile();
+  // Calibrate never sees the source, so it is told what a target takes from there.
+  const v1::Encoding& source = conversion.input.source.outline;
+  if (target.profile.empty()) target.profile = source.profile();
+  if (target.profile == "compressed-tensors" && target.scale_dtype.empty() &&
+      (source.dtype() == "float16" || source.dtype() == "bfloat16")) {
+    target.scale_dtype = source.dtype();
+  }
   Statistics groups{.axis = target.axis,
                     .block_size = target.block_size,
                     .block_shape = target.block_shape,
