@@ -49,7 +49,8 @@ def run(bench):
 
         size = 4 * LARGE
         if bench.wants(work := "Go, shared buffers, 256 MiB"):
-            limit = memory_limit(gaussian(LARGE), aligned(LARGE, np.int8), THREADS, 0.8)
+            x, codes = gaussian(LARGE), aligned(LARGE, np.int8)
+            limit = memory_limit(x, codes, THREADS, 0.8)
             loop = side("plain Go loop", "loop")
             bench.compare(work, side("ours", "buffers"), limit, loop, size=size, rounds=15)
         for output, name in ("slices", "a reused"), ("new slice", "a new"):
