@@ -19,9 +19,6 @@ namespace {
 // Small bands are measured and then encoded this many elements at a time, from the cache.
 constexpr int64_t kMeasuredAtOnce = 4096;
 
-// A step's output of this many bytes would only push other data out of the cache.
-constexpr int64_t kMinStreamedBytes = int64_t{8} << 20;
-
 }  // namespace
 
 class Converter::Impl {
@@ -119,7 +116,8 @@ class Converter::Impl {
     if (done_ == 0) table_ = Tabulate(job);
     job.table = table_ ? &*table_ : nullptr;
     job.stream =
-        !plan_.measure_error && plan_.target.type->BytesOf(end - done_) >= kMinStreamedBytes;
+        !plan_.measure_error && engine_->Streams(job.source.view.type->BytesOf(end - done_),
+                                                 plan_.target.type->BytesOf(end - done_));
     if (plan_.target.computed()) {
       if (grid_->BandsAlignTo(plan_.unit())) {
         EncodeTo(std::min(end, measured_), job);
@@ -165,7 +163,7 @@ class Converter::Impl {
     const int64_t per_piece = ((end - first - 1) / wanted / at_once + 1) * at_once;
     // While one stretch is encoded, the next is fetched.
     const int64_t ahead =
-        job.source.view.type->BytesOf(std::min(at_once * grid_->band_elements(), kLongTile));
+        job.source.view.type->BytesOf(std::min(at_once * grid_->band_elements(), kMaxRun));
     target_window_.Reserve(end * per_band);
     engine_->ForEachPiece((end - first - 1) / per_piece + 1, [&](int64_t piece) {
       const int64_t from = first + piece * per_piece;

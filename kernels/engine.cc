@@ -25,6 +25,9 @@ constexpr int64_t kMinPieceElements = int64_t{1} << 18;
 // More pieces than threads, so that one that starts late or is descheduled holds nothing up.
 constexpr int64_t kPiecesPerThread = 16;
 
+// This much output would only push other data out of the cache.
+constexpr int64_t kMinStreamedBytes = int64_t{8} << 20;
+
 struct Isa {
   std::string_view name;
   const Loops* loops;
@@ -46,6 +49,16 @@ std::vector<Isa> RunnableIsas() {
   isas.push_back({"neon", &kNeonLoops});
 #endif
   return isas;
+}
+
+// A core of the Skylake server family streams only three quarters as fast as it stores.
+bool HasSlowStreaming() {
+#ifdef __x86_64__
+  return __builtin_cpu_is("skylake-avx512") || __builtin_cpu_is("cascadelake") ||
+         __builtin_cpu_is("cooperlake");
+#else
+  return false;
+#endif
 }
 
 // oneTBB knows the affinity mask, but older versions ignore a container's CPU quota.
@@ -75,9 +88,17 @@ struct Engine::Impl::Pool {
 };
 
 Engine::Impl::Impl(std::string_view isa, const Loops& loops, int threads)
-    : isa_(isa), loops_(&loops), threads_(threads), pool_(std::make_unique<Pool>(threads)) {}
+    : isa_(isa),
+      loops_(&loops),
+      threads_(threads),
+      slow_streaming_(HasSlowStreaming()),
+      pool_(std::make_unique<Pool>(threads)) {}
 
 Engine::Impl::~Impl() = default;
+
+bool Engine::Impl::Streams(int64_t input_bytes, int64_t output_bytes) const {
+  return output_bytes >= kMinStreamedBytes && (!slow_streaming_ || output_bytes <= input_bytes / 4);
+}
 
 int64_t Engine::Impl::PiecesFor(int64_t elements) const {
   if (threads_ == 1) return 1;

@@ -21,6 +21,9 @@ class Engine::Impl {
   const Loops& loops() const { return *loops_; }
   int threads() const { return threads_; }
 
+  // Whether it pays to write this much output around the cache, while reading this much input.
+  bool Streams(int64_t input_bytes, int64_t output_bytes) const;
+
   // How many pieces this many elements are worth splitting into.
   int64_t PiecesFor(int64_t elements) const;
 
@@ -37,6 +40,7 @@ class Engine::Impl {
   std::string_view isa_;
   const Loops* loops_;
   int threads_;
+  bool slow_streaming_;
   std::unique_ptr<Pool> pool_;
 };
 

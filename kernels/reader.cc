@@ -126,7 +126,8 @@ void Reader::Widen(int64_t goal_bytes) {
                 .count = padded,
                 .prefetch = {packed_.data(), 0}};
   if (type.kind == Kind::kGgml) {
-    loops_->decoder(type.format, false)(run);
+    Tally unused{};
+    loops_->decoder(type.format, false)(run, unused);
   } else {
     loops_->unpack(run, type.packing());
   }

@@ -17,7 +17,7 @@ TileDecoder::TileDecoder(const Source& source, int64_t first)
       feed_(source.loops, source.side.grid, source.window.decoding_scale(), source.window, first) {}
 
 int64_t TileDecoder::CodesRoom() const {
-  int64_t room = std::min(feed_.Room(), packing_.bits == 0 ? kLongTile : kTile);
+  int64_t room = std::min(feed_.Room(), packing_.bits == 0 ? kMaxRun : kTile);
   if (const Slice* slice = source_->view.slice) {
     const int64_t together = slice->RunAt(type_->BytesOf(position_));
     room = std::min(room, type_->ElementsIn(std::max<int64_t>(together, sizeof raw_)));
@@ -59,16 +59,17 @@ const void* TileDecoder::Codes(int64_t count, RunParameters& parameters) {
   return codes;
 }
 
-Decoder TileDecoder::NextDecoder() const {
+Loop TileDecoder::NextDecoder() const {
   return position_ < fused_end_ ? source_->loops.decoder(type_->format, true) : plain_;
 }
 
 const void* TileDecoder::Floats(int64_t count) {
-  const Decoder decode = NextDecoder();
+  const Loop decode = NextDecoder();
   Run run{.out = floats_, .count = Padded(count), .prefetch = {floats_, 0}};
   run.in = Codes(count, run.parameters);
   if (type_->format == Format::kFloat32 && count == run.count) return run.in;
-  decode(run);
+  Tally unused{};
+  decode(run, unused);
   if (run.parameters.offset != nullptr) {
     run.in = floats_;
     source_->loops.shift(run, 1);
@@ -77,11 +78,11 @@ const void* TileDecoder::Floats(int64_t count) {
   return floats_;
 }
 
-void TileDecoder::Into(int64_t count, void* out, bool stream, Prefetch prefetch) {
-  const Decoder decode = NextDecoder();
+void TileDecoder::Into(int64_t count, void* out, bool stream, Prefetch prefetch, Tally& tally) {
+  const Loop decode = NextDecoder();
   Run run{.out = out, .count = count, .prefetch = prefetch, .stream = stream};
   run.in = Codes(count, run.parameters);
-  decode(run);
+  decode(run, tally);
 }
 
 Prefetch TileDecoder::Ahead(int64_t distance) const {

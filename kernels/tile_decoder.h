@@ -26,9 +26,6 @@ inline int64_t TileLength(int64_t room) {
   return room < kRunMultiple ? room : room & -kRunMultiple;
 }
 
-// Tiles that use no scratch array may be this long, which keeps the loops' counters in range.
-inline constexpr int64_t kLongTile = int64_t{1} << 16;
-
 // What one side of a conversion reads from.
 struct Source {
   const Loops& loops;
@@ -53,7 +50,7 @@ class TileDecoder {
   // float32 values, padded with NaN.
   const void* Floats(int64_t count);
   // The same, written to `out`; only for a count of whole runs, and codes that have no offset.
-  void Into(int64_t count, void* out, bool stream, Prefetch prefetch);
+  void Into(int64_t count, void* out, bool stream, Prefetch prefetch, Tally& tally);
 
   // The input that lies `distance` bytes beyond the next tile.
   Prefetch Ahead(int64_t distance) const;
@@ -61,14 +58,14 @@ class TileDecoder {
  private:
   // The next tile's bytes, if they lie together in the view.
   const std::byte* InPlace(int64_t size) const;
-  Decoder NextDecoder() const;
+  Loop NextDecoder() const;
 
   const Source* source_;
   const Type* type_;
   Packing packing_;
   int64_t position_;
   int64_t fused_end_;
-  Decoder plain_;
+  Loop plain_;
   ParameterFeed feed_;
   alignas(64) std::byte raw_[kTile * sizeof(double)];
   alignas(64) std::byte unpacked_[kTile];

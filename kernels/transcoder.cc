@@ -60,11 +60,8 @@ Transcoder::Transcoder(const Job& job, int64_t first, int64_t prefetch_distance)
       loops_(&job.source.loops),
       packing_(target_->type->packing()),
       encoder_(loops_->encoder(target_->type->format, target_->rounding)),
-      // Other sources can hold NaN, which the encoder counts.
       decodes_into_output_(target_->type->format == Format::kFloat32 &&
-                           job.source.window.offset() == nullptr &&
-                           (job.plan.source.type->kind == Kind::kInteger ||
-                            job.plan.source.type->kind == Kind::kNf4)),
+                           job.source.window.offset() == nullptr),
       position_(first),
       // bitsandbytes divides in a short last block, and multiplies in the others.
       short_block_start_(target_->type->kind == Kind::kNf4
@@ -95,11 +92,11 @@ int64_t Transcoder::NextLength(int64_t end, const std::byte* out) const {
     room = std::min(room, decoder_.CodesRoom());
   } else {
     const bool scratch = packing_.bits != 0 || job_->target_window.offset() != nullptr;
-    room = std::min({room, decoder_.FloatsRoom(), scratch ? kTile : kLongTile});
+    room = std::min({room, decoder_.FloatsRoom(), scratch ? kTile : kMaxRun});
   }
   // A short tile brings a long streamed output to a cache line, where the rest then stays.
   const int64_t gap = BytesToCacheLine(out);
-  if (job_->stream && gap != 0 && end - position_ >= kLongTile) {
+  if (job_->stream && gap != 0 && end - position_ >= kMaxRun) {
     const int64_t lead = target_->type->ElementsIn(gap);
     if (target_->type->BytesOf(lead) == gap && lead % job_->plan.unit() == 0) {
       room = std::min(room, lead);
@@ -118,7 +115,7 @@ void Transcoder::ConvertTile(int64_t count, std::byte* out) {
   if (whole && job_->table != nullptr) {
     LookUp(run);
   } else if (whole && decodes_into_output_) {
-    decoder_.Into(count, out, run.stream, run.prefetch);
+    decoder_.Into(count, out, run.stream, run.prefetch, tally_);
   } else if (job_->plan.rescaling != Rescaling::kNone) {
     Rescale(count, run);
   } else {
@@ -164,7 +161,7 @@ void Transcoder::Rescale(int64_t count, Run run) {
 }
 
 void Transcoder::Encode(int64_t count, Run run) {
-  Encoder encode = encoder_;
+  Loop encode = encoder_;
   run.in = decoder_.Floats(count);
   run.parameters = feed_.Next(count);
   if (position_ >= short_block_start_) {

@@ -2,7 +2,7 @@
 //
 //   [gather] -> [unpack] -> decode -> [+ offset] -> [- offset] -> encode -> [pack]
 //
-// float32 needs no decoding as a source, and no encoding as the target of integers. A profile's own
+// float32 needs no decoding as a source, and no encoding as a target. A profile's own
 // integer rule stands in for decoding, and a ByteTable for everything.
 
 #pragma once
@@ -41,9 +41,6 @@ std::optional<CodeTable> Tabulate(const Job& job);
 
 class Transcoder {
  public:
-  // Far enough to hide the memory's latency, and near enough to stay in the cache.
-  static constexpr int64_t kPrefetchDistance = 4096;
-
   // Positions are multiples of the plan's unit, or the tensor's end.
   Transcoder(const Job& job, int64_t first, int64_t prefetch_distance = kPrefetchDistance);
 
@@ -63,7 +60,7 @@ class Transcoder {
   const Side* target_;
   const Loops* loops_;
   Packing packing_;
-  Encoder encoder_;
+  Loop encoder_;
   bool decodes_into_output_;
   int64_t position_;
   int64_t short_block_start_;

@@ -16,9 +16,12 @@ inline constexpr bool kFastFma = true;
 
 using Floats = float __attribute__((vector_size(32)));
 using Words = uint32_t __attribute__((vector_size(32)));
+using Shorts = int16_t __attribute__((vector_size(32)));
 using Mask = Floats;
 
 inline __m256i Raw(Words x) { return __builtin_bit_cast(__m256i, x); }
+inline __m256i Raw(Shorts x) { return __builtin_bit_cast(__m256i, x); }
+inline Shorts WrapShorts(__m256i x) { return __builtin_bit_cast(Shorts, x); }
 inline Words Wrap(__m256i x) { return __builtin_bit_cast(Words, x); }
 
 inline Mask Less(Floats a, Floats b) { return _mm256_cmp_ps(a, b, _CMP_LT_OQ); }
@@ -36,6 +39,7 @@ inline Floats Truncate(Floats x) {
 }
 inline Floats ToFloats(Words x) { return _mm256_cvtepi32_ps(Raw(x)); }
 inline Words ToWords(Floats x) { return Wrap(_mm256_cvttps_epi32(x)); }
+inline Words RoundToWords(Floats x) { return Wrap(_mm256_cvtps_epi32(x)); }
 
 // Shuffles and packs work within 128-bit lanes; this restores the order of their 64-bit results.
 template <class Vector>
@@ -72,11 +76,18 @@ inline Words PackShorts(Words a, Words b) {
   return InOrder(Wrap(_mm256_packs_epi32(Raw(a), Raw(b))));
 }
 
-inline Words PackBytes(Words a, Words b, Words c, Words d) {
-  return Wrap(_mm256_permutevar8x32_epi32(
-      _mm256_packs_epi16(_mm256_packs_epi32(Raw(a), Raw(b)), _mm256_packs_epi32(Raw(c), Raw(d))),
-      _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7)));
+inline Shorts ToShorts(Words a, Words b) { return WrapShorts(_mm256_packs_epi32(Raw(a), Raw(b))); }
+
+inline Words ToBytes(Shorts a, Shorts b) {
+  constexpr Words kOrder = {0, 4, 1, 5, 2, 6, 3, 7};
+  return Wrap(_mm256_permutevar8x32_epi32(_mm256_packs_epi16(Raw(a), Raw(b)), Raw(kOrder)));
 }
+
+inline Shorts AddSaturated(Shorts a, Shorts b) {
+  return WrapShorts(_mm256_adds_epi16(Raw(a), Raw(b)));
+}
+inline Shorts CountLess(Shorts a, Shorts b, Shorts counts) { return counts - (a < b); }
+inline bool AnyLowest(Shorts x) { return _mm256_movemask_epi8(Raw(x == INT16_MIN)) != 0; }
 
 inline Words PackHalves(Floats a, Floats b) {
   return Wrap(_mm256_set_m128i(_mm256_cvtps_ph(b, _MM_FROUND_TO_NEAREST_INT),

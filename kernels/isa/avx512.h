@@ -16,9 +16,12 @@ inline constexpr bool kFastFma = true;
 
 using Floats = float __attribute__((vector_size(64)));
 using Words = uint32_t __attribute__((vector_size(64)));
+using Shorts = int16_t __attribute__((vector_size(64)));
 using Mask = __mmask16;
 
 inline __m512i Raw(Words x) { return __builtin_bit_cast(__m512i, x); }
+inline __m512i Raw(Shorts x) { return __builtin_bit_cast(__m512i, x); }
+inline Shorts WrapShorts(__m512i x) { return __builtin_bit_cast(Shorts, x); }
 inline Words Wrap(__m512i x) { return __builtin_bit_cast(Words, x); }
 
 inline Mask Less(Floats a, Floats b) { return _mm512_cmp_ps_mask(a, b, _CMP_LT_OQ); }
@@ -40,6 +43,7 @@ inline Floats Truncate(Floats x) {
 }
 inline Floats ToFloats(Words x) { return _mm512_cvtepi32_ps(Raw(x)); }
 inline Words ToWords(Floats x) { return Wrap(_mm512_cvttps_epi32(x)); }
+inline Words RoundToWords(Floats x) { return Wrap(_mm512_cvtps_epi32(x)); }
 
 inline constexpr Words kEvenLanes = {0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30};
 inline Floats Evens(Floats a, Floats b) { return _mm512_permutex2var_ps(a, Raw(kEvenLanes), b); }
@@ -72,11 +76,22 @@ inline Words PackShorts(Words a, Words b) {
                                        _mm512_packs_epi32(Raw(a), Raw(b))));
 }
 
-inline Words PackBytes(Words a, Words b, Words c, Words d) {
+inline Shorts ToShorts(Words a, Words b) { return WrapShorts(_mm512_packs_epi32(Raw(a), Raw(b))); }
+
+inline Words ToBytes(Shorts a, Shorts b) {
   constexpr Words kOrder = {0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15};
-  return Wrap(_mm512_permutexvar_epi32(
-      Raw(kOrder),
-      _mm512_packs_epi16(_mm512_packs_epi32(Raw(a), Raw(b)), _mm512_packs_epi32(Raw(c), Raw(d)))));
+  return Wrap(_mm512_permutexvar_epi32(Raw(kOrder), _mm512_packs_epi16(Raw(a), Raw(b))));
+}
+
+inline Shorts AddSaturated(Shorts a, Shorts b) {
+  return WrapShorts(_mm512_adds_epi16(Raw(a), Raw(b)));
+}
+inline Shorts CountLess(Shorts a, Shorts b, Shorts counts) {
+  const __mmask32 less = _mm512_cmplt_epi16_mask(Raw(a), Raw(b));
+  return WrapShorts(_mm512_mask_sub_epi16(Raw(counts), less, Raw(counts), _mm512_set1_epi16(-1)));
+}
+inline bool AnyLowest(Shorts x) {
+  return _mm512_cmpeq_epi16_mask(Raw(x), _mm512_set1_epi16(INT16_MIN)) != 0;
 }
 
 inline Words PackHalves(Floats a, Floats b) {

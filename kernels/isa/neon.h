@@ -16,6 +16,7 @@ inline constexpr bool kFastFma = true;
 
 using Floats = float32x4_t;
 using Words = uint32x4_t;
+using Shorts = int16x8_t;
 using Mask = uint32x4_t;
 
 inline Mask Less(Floats a, Floats b) { return vcltq_f32(a, b); }
@@ -32,7 +33,13 @@ inline Floats Max(Floats a, Floats b) { return Select(Less(b, a), a, b); }
 inline Floats Fma(Floats a, Floats b, Floats c) { return vfmaq_f32(c, a, b); }
 inline Floats Truncate(Floats x) { return vrndq_f32(x); }
 inline Floats ToFloats(Words x) { return vcvtq_f32_s32(vreinterpretq_s32_u32(x)); }
-inline Words ToWords(Floats x) { return vreinterpretq_u32_s32(vcvtq_s32_f32(x)); }
+
+// NEON converts NaN to 0.
+inline Floats NanToLowest(Floats x) { return vmaxnmq_f32(x, vdupq_n_f32(-0x1p31f)); }
+inline Words ToWords(Floats x) { return vreinterpretq_u32_s32(vcvtq_s32_f32(NanToLowest(x))); }
+inline Words RoundToWords(Floats x) {
+  return vreinterpretq_u32_s32(vcvtnq_s32_f32(NanToLowest(x)));
+}
 
 inline Floats Evens(Floats a, Floats b) { return vuzp1q_f32(a, b); }
 inline Floats Odds(Floats a, Floats b) { return vuzp2q_f32(a, b); }
@@ -68,10 +75,18 @@ inline Words PackShorts(Words a, Words b) {
   return vreinterpretq_u32_u16(vuzp1q_u16(vreinterpretq_u16_u32(a), vreinterpretq_u16_u32(b)));
 }
 
-inline Words PackBytes(Words a, Words b, Words c, Words d) {
-  return vreinterpretq_u32_u8(
-      vuzp1q_u8(vreinterpretq_u8_u32(PackShorts(a, b)), vreinterpretq_u8_u32(PackShorts(c, d))));
+inline Shorts ToShorts(Words a, Words b) {
+  return vqmovn_high_s32(vqmovn_s32(vreinterpretq_s32_u32(a)), vreinterpretq_s32_u32(b));
 }
+inline Words ToBytes(Shorts a, Shorts b) {
+  return vreinterpretq_u32_s8(vqmovn_high_s16(vqmovn_s16(a), b));
+}
+
+inline Shorts AddSaturated(Shorts a, Shorts b) { return vqaddq_s16(a, b); }
+inline Shorts CountLess(Shorts a, Shorts b, Shorts counts) {
+  return counts - vreinterpretq_s16_u16(vcltq_s16(a, b));
+}
+inline bool AnyLowest(Shorts x) { return vminvq_s16(x) == INT16_MIN; }
 
 inline Words PackHalves(Floats a, Floats b) {
   return vreinterpretq_u32_f16(vcvt_high_f16_f32(vcvt_f16_f32(a), b));

@@ -15,6 +15,7 @@ inline constexpr bool kFastFma = false;
 // These take C++'s arithmetic and bitwise operators.
 using Floats = float;
 using Words = uint32_t;
+using Shorts = int16_t __attribute__((vector_size(4)));
 using Mask = bool;
 
 inline Mask Less(Floats a, Floats b) { return a < b; }
@@ -31,11 +32,13 @@ inline Floats Max(Floats a, Floats b) { return a > b ? a : b; }
 inline Floats Fma(Floats a, Floats b, Floats c) { return __builtin_fmaf(a, b, c); }
 inline Floats Truncate(Floats x) { return __builtin_truncf(x); }
 
-// Between float32 and int32, toward zero. A value beyond int32 gives any result.
+// Between float32 and int32: toward zero, or to the nearest with ties to even. NaN gives INT32_MIN,
+// and a value beyond int32 gives that or the nearer end.
 inline Floats ToFloats(Words x) { return static_cast<float>(static_cast<int32_t>(x)); }
 inline Words ToWords(Floats x) {
-  return __builtin_fabsf(x) < 0x1p31f ? static_cast<Words>(static_cast<int32_t>(x)) : 0;
+  return __builtin_fabsf(x) < 0x1p31f ? static_cast<Words>(static_cast<int32_t>(x)) : 0x80000000;
 }
+inline Words RoundToWords(Floats x) { return ToWords(__builtin_rintf(x)); }
 
 // The even and the odd lanes of `a` followed by `b`.
 inline Floats Evens(Floats a, Floats /*b*/) { return a; }
@@ -64,11 +67,29 @@ inline Floats LoadHalves(const void* from) {
   return __builtin_bit_cast(float, bits | (half & 0x8000) << 16);
 }
 
-// Narrow lanes that already fit int8 or int16, and join them in order.
+// Narrows lanes that already fit int16, and joins them in order.
 inline Words PackShorts(Words a, Words b) { return (a & 0xffff) | b << 16; }
-inline Words PackBytes(Words a, Words b, Words c, Words d) {
-  return (a & 0xff) | (b & 0xff) << 8 | (c & 0xff) << 16 | d << 24;
+
+template <int32_t kHighest>
+int16_t Saturate(int32_t x) {
+  return static_cast<int16_t>(x > kHighest ? kHighest : (x < ~kHighest ? ~kHighest : x));
 }
+
+// Narrow with saturation, in two steps. The shorts may be in any order; the bytes are in order.
+inline Shorts ToShorts(Words a, Words b) {
+  return Shorts{Saturate<INT16_MAX>(static_cast<int32_t>(a)),
+                Saturate<INT16_MAX>(static_cast<int32_t>(b))};
+}
+inline Words ToBytes(Shorts a, Shorts b) {
+  const auto byte = [](int16_t x) { return static_cast<Words>(Saturate<INT8_MAX>(x)) & 0xff; };
+  return byte(a[0]) | byte(a[1]) << 8 | byte(b[0]) << 16 | byte(b[1]) << 24;
+}
+
+inline Shorts AddSaturated(Shorts a, Shorts b) {
+  return Shorts{Saturate<INT16_MAX>(a[0] + b[0]), Saturate<INT16_MAX>(a[1] + b[1])};
+}
+inline Shorts CountLess(Shorts a, Shorts b, Shorts counts) { return counts - (a < b); }
+inline bool AnyLowest(Shorts x) { return x[0] == INT16_MIN || x[1] == INT16_MIN; }
 
 inline Words ToHalf(Floats x) {
   const auto bits = __builtin_bit_cast(Words, x);
@@ -91,7 +112,9 @@ inline Floats LookUp16(const float* table, Words index) { return table[index & 1
 
 // Each byte's entry of 256.
 inline Words LookUpBytes(const uint8_t* table, Words x) {
-  return PackBytes(table[x & 255], table[x >> 8 & 255], table[x >> 16 & 255], table[x >> 24]);
+  Words found = 0;
+  for (int shift = 0; shift < 32; shift += 8) found |= Words{table[x >> shift & 255]} << shift;
+  return found;
 }
 
 // Stores to an aligned address, around the cache if the CPU can.

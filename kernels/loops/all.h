@@ -17,12 +17,12 @@ namespace quantwire::kernels::QUANTWIRE_ISA {
 
 // A format's two directions. The encoder is null for one that is only read.
 struct Codec {
-  Decoder decode;
-  Encoder encode;
+  Loop decode;
+  Loop encode;
 };
 
 template <class Code>
-Encoder Quantizing(Rounding rounding) {
+Loop Quantizing(Rounding rounding) {
   using enum Rounding;
   if (rounding == kDivideEven) return Quantize<Code, kDivideEven>;
   if (rounding == kDivideAway) return Quantize<Code, kDivideAway>;
@@ -42,7 +42,7 @@ Codec IntegerCodec(Rounding rounding, bool fused) {
 }
 
 template <Format kFormat>
-inline constexpr Codec kFloatCodec = {DecodeFloats<kFormat>, EncodeFloats<kFormat>};
+inline constexpr Codec kHalfCodec = {DecodeFloats<kFormat>, EncodeHalves<kFormat>};
 template <const Minifloat& kType>
 inline constexpr Codec kMinifloatCodec = {DecodeMinifloats<kType>, EncodeMinifloats<kType>};
 template <int kBits, bool kHasMin>
@@ -54,9 +54,9 @@ inline Codec CodecOf(Format format, Rounding rounding, bool fused) {
   // clang-format off
   switch (format) {
     case Format::kFloat64:  return {DecodeFloats<Format::kFloat64>, nullptr};
-    case Format::kFloat32:  return kFloatCodec<Format::kFloat32>;
-    case Format::kFloat16:  return kFloatCodec<Format::kFloat16>;
-    case Format::kBfloat16: return kFloatCodec<Format::kBfloat16>;
+    case Format::kFloat32:  return {DecodeFloats<Format::kFloat32>, DecodeFloats<Format::kFloat32>};
+    case Format::kFloat16:  return kHalfCodec<Format::kFloat16>;
+    case Format::kBfloat16: return kHalfCodec<Format::kBfloat16>;
     case Format::kInt32:    return {Dequantize<int32_t, false>, nullptr};
     case Format::kInt16:    return IntegerCodec<int16_t>(rounding, fused);
     case Format::kUint16:   return IntegerCodec<uint16_t>(rounding, fused);
@@ -79,9 +79,9 @@ inline Codec CodecOf(Format format, Rounding rounding, bool fused) {
   return {};
 }
 
-inline Decoder DecoderOf(Format format, bool fused) { return CodecOf(format, {}, fused).decode; }
+inline Loop DecoderOf(Format format, bool fused) { return CodecOf(format, {}, fused).decode; }
 
-inline Encoder EncoderOf(Format format, Rounding rounding) {
+inline Loop EncoderOf(Format format, Rounding rounding) {
   return CodecOf(format, rounding, false).encode;
 }
 

@@ -20,34 +20,26 @@ Floats LoadAs(const void* array, int64_t i) {
 }
 
 template <Format kFormat>
-[[gnu::flatten]] void DecodeFloats(const Run& given) {
+[[gnu::flatten]] void DecodeFloats(const Run& given, Tally& tally) {
   const Run run = given;
-  ForEachBatch(run, [&](int64_t i) {
-    for (int64_t k = 0; k < kBatch; k += kLanes) {
-      Put<float>(run, i + k, LoadAs<kFormat>(run.in, i + k));
-    }
-  });
+  Words nans{};
+  ForEachBatch<kFormat == Format::kFloat64 || kFormat == Format::kFloat32 ? 16 : 32>(
+      run, [&](int64_t i) {
+        PutValues(run, i, nans, [&](int64_t index) { return LoadAs<kFormat>(run.in, index); });
+      });
+  tally.nan += Sum(nans);
 }
 
 template <Format kFormat>
-[[gnu::flatten]] void EncodeFloats(const Run& given, Tally& tally) {
+[[gnu::flatten]] void EncodeHalves(const Run& given, Tally& tally) {
   const Run run = given;
   Words nans{};
   ForEachBatch(run, [&](int64_t i) {
     Floats x[kVectors];
     for (int64_t k = 0; k < kVectors; ++k) x[k] = LoadFloats(run.in, i + k * kLanes);
-    if (AnyNan(x)) [[unlikely]] {
-      // Cutting the payload short keeps bfloat16's rounding from carrying out of it.
-      constexpr uint32_t kKept = kFormat == Format::kBfloat16 ? 0xffff0000 : 0xffffffff;
-      for (Floats& vector : x) {
-        nans = CountIf(IsNan(vector), nans);
-        const Words quiet = (As<Words>(vector) | 0x00400000) & kKept;
-        vector = Select(IsNan(vector), As<Floats>(quiet), vector);
-      }
-    }
-    if constexpr (kFormat == Format::kFloat32) {
-      for (int64_t k = 0; k < kVectors; ++k) Put<float>(run, i + k * kLanes, x[k]);
-    } else if constexpr (kFormat == Format::kFloat16) {
+    // Cutting the payload short keeps bfloat16's rounding from carrying out of it.
+    QuietAndCount(x, nans, kFormat == Format::kBfloat16 ? 0xffff0000 : 0xffffffff);
+    if constexpr (kFormat == Format::kFloat16) {
       Put<uint16_t>(run, i, PackHalves(x[0], x[1]));
       Put<uint16_t>(run, i + kBatch / 2, PackHalves(x[2], x[3]));
     } else {

@@ -164,15 +164,16 @@ Words GgmlCodes(Floats x, const GgmlHeaders& headers, int64_t block, Counts& cou
 
 template <class Layout, bool kCareful>
 void WriteBlocks(const void* in, int64_t blocks, const GgmlHeaders& headers, uint8_t* out,
-                 Counts& counts) {
+                 Fetcher& fetcher, Counts& counts) {
   alignas(sizeof(Words)) uint8_t codes[kLanes * kGgmlBlock];
   for (int64_t i = 0; i < blocks * kGgmlBlock; i += kBatch) {
+    fetcher.Pass<kBatch>();
     Words x[kVectors];
     for (int64_t k = 0; k < kVectors; ++k) {
       const int64_t block = (i >> 5) + k * kLanes / kGgmlBlock;
       x[k] = GgmlCodes<Layout, kCareful>(LoadFloats(in, i + k * kLanes), headers, block, counts);
     }
-    Store(codes + i, PackBytes(x[0], x[1], x[2], x[3]));
+    Store(codes + i, PackBytes(x));
   }
   for (int64_t block = 0; block < blocks; ++block, out += Layout::kBytes) {
     Store(out, headers.halves[block]);
@@ -185,30 +186,32 @@ template <class Layout>
 [[gnu::flatten]] void EncodeGgml(const Run& given, Tally& tally) {
   const Run run = given;
   Counts counts;
+  Fetcher fetcher(run.prefetch);
   for (int64_t first = 0; first < run.count / kGgmlBlock; first += kLanes) {
     const int64_t left = run.count / kGgmlBlock - first;
     const int64_t blocks = left < kLanes ? left : kLanes;
     const void* in = At<float>(run.in, first * kGgmlBlock);
     uint8_t* out = At<uint8_t>(run.out, first * Layout::kBytes);
-    FetchAhead(run.prefetch, first * kGgmlBlock, kLanes * kGgmlBlock);
     GgmlHeaders headers;
     if (FindHeaders<Layout, false>(in, blocks, headers)) [[likely]] {
-      WriteBlocks<Layout, false>(in, blocks, headers, out, counts);
+      WriteBlocks<Layout, false>(in, blocks, headers, out, fetcher, counts);
     } else {
       FindHeaders<Layout, true>(in, blocks, headers);
-      WriteBlocks<Layout, true>(in, blocks, headers, out, counts);
+      WriteBlocks<Layout, true>(in, blocks, headers, out, fetcher, counts);
     }
   }
   counts.AddTo(tally);
 }
 
 template <class Layout>
-[[gnu::flatten]] void DecodeGgml(const Run& given) {
+[[gnu::flatten]] void DecodeGgml(const Run& given, Tally& tally) {
   const Run run = given;
+  Fetcher fetcher(run.prefetch);
+  Words nans{};
   constexpr int64_t kBlocks = kRunMultiple / kGgmlBlock;
   constexpr int64_t kHeaders = 2 * kBlocks;
   for (int64_t first = 0; first < run.count; first += kRunMultiple) {
-    FetchAhead(run.prefetch, first, kRunMultiple);
+    fetcher.Pass<kRunMultiple, 32>();
     uint16_t halves[kHeaders] = {};
     uint8_t codes[kRunMultiple];
     for (int64_t block = 0; block < kBlocks; ++block) {
@@ -226,9 +229,11 @@ template <class Layout>
         if constexpr (Layout::kHasMin) value += headers[2 * block + 1];
         // CPUs differ in the NaN that they make of infinity times zero.
         Put<float>(run, first + i, Select(IsNan(value), Splat(__builtin_nanf("")), value));
+        nans = CountIf(IsNan(value), nans);
       }
     }
   }
+  tally.nan += Sum(nans);
 }
 
 }  // namespace quantwire::kernels::QUANTWIRE_ISA

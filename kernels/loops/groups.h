@@ -26,7 +26,15 @@ static_assert(kLanes <= kSpreadSlack);
   int64_t done = block - phase < count ? block - phase : count;
   fill(0, 0, done);
   int64_t group = 1;
-  for (; done + block <= count; done += block) fill(group++, done, block);
+  const auto fill_whole = [&](int64_t stores) {
+    for (; done + block <= count; done += block) fill(group++, done, stores * kLanes);
+  };
+  // With a constant number of stores a group, the usual small blocks need no inner loop.
+  const int64_t stores = (block + kLanes - 1) / kLanes;
+  if (stores == 1) fill_whole(1);
+  if (stores == 2) fill_whole(2);
+  if (stores == 4) fill_whole(4);
+  fill_whole(stores);
   if (done < count) fill(group, done, count - done);
 }
 
@@ -77,8 +85,8 @@ void CoverWithVectors(int64_t count, Body body) {
 }
 
 // Ranges come straight from memory, so their loops fetch ahead of themselves.
-inline Floats LoadFinite(const void* in, int64_t index) {
-  __builtin_prefetch(As<const void*>(As<uintptr_t>(At<float>(in, index)) + 4096), 0, 2);
+inline Floats LoadFinite(const void* in, int64_t index, int64_t stride = 0) {
+  Fetch(At<float>(in, index), stride > kPrefetchDistance ? stride : kPrefetchDistance);
   return FiniteOrNan(LoadFloats(in, index));
 }
 
@@ -119,11 +127,21 @@ inline Floats LoadFinite(const void* in, int64_t index) {
     }
     return;
   }
-  CoverWithVectors(columns, [&](int64_t i) {
-    Range range;
-    for (int64_t row = 0; row < rows; ++row) range.Add(LoadFinite(in, row * columns + i));
-    WidenToRange(range, min + i, max + i);
-  });
+  // A few rows at a time, so that memory is read nearly in order.
+  constexpr int64_t kRows = 4;
+  const auto widen = [&](int64_t first, int64_t count) {
+    CoverWithVectors(columns, [&](int64_t i) {
+      Range range{Load<Floats>(min + i), Load<Floats>(max + i)};
+      for (int64_t row = first; row < first + count; ++row) {
+        range.Add(LoadFinite(in, row * columns + i, count * columns * int64_t{sizeof(float)}));
+      }
+      Store(min + i, range.min);
+      Store(max + i, range.max);
+    });
+  };
+  int64_t row = 0;
+  for (; row + kRows <= rows; row += kRows) widen(row, kRows);
+  for (; row < rows; ++row) widen(row, 1);
 }
 
 [[gnu::flatten]] inline void CountNonFinite(const Run& run, Tally& tally) {

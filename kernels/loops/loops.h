@@ -9,8 +9,13 @@
 
 namespace quantwire::kernels {
 
-// A run's length is a multiple of this, so that no loop has a tail.
+// A run's length is a multiple of the first, so that no loop has a tail, and at most the second, so
+// that 16 bits a lane can count it.
 inline constexpr int64_t kRunMultiple = 256;
+inline constexpr int64_t kMaxRun = int64_t{1} << 15;
+
+// The bytes that loops fetch ahead: enough to hide the memory's latency, and to stay in the cache.
+inline constexpr int64_t kPrefetchDistance = 2048;
 
 // How far `Loops::spread` may write past its count, in values.
 inline constexpr int64_t kSpreadSlack = 16;
@@ -111,14 +116,13 @@ struct ByteTable {
   int8_t last;
 };
 
-using Decoder = void (*)(const Run& run);
-using Encoder = void (*)(const Run& run, Tally& tally);
+using Loop = void (*)(const Run& run, Tally& tally);
 
 struct Loops {
   // Codes to float32. `fused` picks ONE's NEON arithmetic.
-  Decoder (*decoder)(Format format, bool fused);
+  Loop (*decoder)(Format format, bool fused);
   // float32 to codes.
-  Encoder (*encoder)(Format format, Rounding rounding);
+  Loop (*encoder)(Format format, Rounding rounding);
   // Adds `sign` times the offset to each float32.
   void (*shift)(const Run& run, float sign);
   // Turns codes with the source's parameters into codes with the run's, clamped, as float32. The
@@ -137,7 +141,7 @@ struct Loops {
   void (*range_of_rows)(const void* in, int64_t rows, int64_t columns, float* min, float* max);
   void (*range_of_columns)(const void* in, int64_t rows, int64_t columns, float* min, float* max);
   // Tallies NaN, and infinities as low and high.
-  Encoder count_non_finite;
+  Loop count_non_finite;
 
   // Orders streamed writes before any later ones.
   void (*fence)();

@@ -93,11 +93,11 @@ template <const Minifloat& kType>
 }
 
 template <const Minifloat& kType>
-[[gnu::flatten]] void DecodeMinifloats(const Run& given) {
+[[gnu::flatten]] void DecodeMinifloats(const Run& given, Tally& tally) {
   const Run run = given;
   constexpr float kSubnormalStep =
       __builtin_bit_cast(float, (128U - kType.bias - kType.mantissa_bits) << 23);
-  DecodeScaled(run, [&](int64_t i, Floats scale, Words) {
+  DecodeScaled<uint8_t, kType.bits == 8>(run, tally, [&](int64_t i, Floats scale, Words) {
     const Words code = Widen<uint8_t>(At<uint8_t>(run.in, i));
     const Words magnitude = code & ((1U << (kType.bits - 1)) - 1);
     const Floats number = ToFloats(magnitude);
@@ -174,9 +174,9 @@ template <bool kDivides>
   counts.AddTo(tally);
 }
 
-[[gnu::flatten]] inline void DecodeNf4(const Run& given) {
+[[gnu::flatten]] inline void DecodeNf4(const Run& given, Tally& tally) {
   const Run run = given;
-  DecodeScaled(run, [&](int64_t i, Floats scale, Words) {
+  DecodeScaled<uint8_t, false>(run, tally, [&](int64_t i, Floats scale, Words) {
     return LookUp16(kNf4Levels, Widen<uint8_t>(At<uint8_t>(run.in, i))) * scale;
   });
 }

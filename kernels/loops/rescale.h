@@ -115,9 +115,10 @@ void RescaleBy8Bits(const RunParameters& source, const Run& run, Tally& tally) {
   using SignedBytes = int8_t __attribute__((vector_size(sizeof(Words))));
   const Run run = given;
   const ByteTable table = given_table;
+  Fetcher fetcher(run.prefetch);
   const auto sum = [](SignedBytes counts) {
-    const Words pairs = (As<Words>(counts) & 0x00ff00ff) + (As<Words>(counts) >> 8 & 0x00ff00ff);
-    return Sum((pairs & 0xffff) + (pairs >> 16));
+    return Sum(
+        As<Shorts>((As<Words>(counts) & 0x00ff00ff) + (As<Words>(counts) >> 8 & 0x00ff00ff)));
   };
   for (int64_t i = 0; i < run.count;) {
     // The counters are bytes too, so they are emptied before they overflow.
@@ -125,7 +126,7 @@ void RescaleBy8Bits(const RunParameters& source, const Run& run, Tally& tally) {
     SignedBytes before{};
     SignedBytes after{};
     for (; i < end; i += kBatch) {
-      FetchAhead(run.prefetch, i, 1);
+      fetcher.Pass<kBatch, 64>();
       const auto x = Load<Words>(At<uint8_t>(run.in, i));
       const auto ordered = As<SignedBytes>(x ^ (table.flip * 0x01010101U));
       before = ordered < table.first ? before + 1 : before;

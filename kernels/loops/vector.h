@@ -85,6 +85,13 @@ inline int64_t Sum(Words x) {
   return sum;
 }
 
+// Of counters that have not gone below zero.
+inline int64_t Sum(Shorts x) { return Sum((As<Words>(x) & 0xffff) + (As<Words>(x) >> 16)); }
+
+inline Words PackBytes(const Words (&x)[kVectors]) {
+  return ToBytes(ToShorts(x[0], x[1]), ToShorts(x[2], x[3]));
+}
+
 inline bool AnyNan(const Floats (&x)[kVectors]) {
   return Any(EitherNan(x[0], x[1]), EitherNan(x[2], x[3]));
 }
@@ -102,12 +109,18 @@ struct Counts {
   }
 };
 
+// The address may lie past any buffer, where a pointer may not go but a prefetch does no harm.
+inline void Fetch(const void* base, int64_t distance) {
+  __builtin_prefetch(As<const void*>(As<uintptr_t>(base) + distance));
+}
+
 // Writes one vector of a run's output, from its element `index` of type `Element` on.
 template <class Element, class Vector>
 void Put(const Run& run, int64_t index, Vector x) {
   if (run.stream) {
     Stream(At<Element>(run.out, index), As<Words>(x));
   } else {
+    if constexpr (kLanes > 1) Fetch(At<Element>(run.out, index), kPrefetchDistance);
     Store(At<Element>(run.out, index), x);
   }
 }
@@ -120,44 +133,75 @@ inline constexpr uint32_t kPackBias = std::is_signed_v<Code> ? 0 : 1U << (8 * si
 template <class Code>
 void PutCodes(const Run& run, int64_t index, const Words (&x)[kVectors]) {
   if constexpr (sizeof(Code) == 1) {
-    Put<Code>(run, index, PackBytes(x[0], x[1], x[2], x[3]) ^ (kPackBias<Code> * 0x01010101));
+    Put<Code>(run, index, PackBytes(x) ^ (kPackBias<Code> * 0x01010101));
   } else {
     Put<Code>(run, index, PackShorts(x[0], x[1]) ^ (kPackBias<Code> * 0x00010001));
     Put<Code>(run, index + kBatch / 2, PackShorts(x[2], x[3]) ^ (kPackBias<Code> * 0x00010001));
   }
 }
 
-// Starts fetching what lies ahead of elements [index, index + count).
-inline void FetchAhead(const Prefetch& prefetch, int64_t index, int64_t count) {
-  for (int64_t i = 0; i < count; i += 16) {
-    // It may lie past the buffer, where a pointer may not go but a prefetch does no harm.
-    const uintptr_t address = As<uintptr_t>(prefetch.next) + ((index + i) >> 4) * prefetch.step;
-    __builtin_prefetch(As<const void*>(address), 0, 2);
-  }
-}
+// Fetches ahead of a run, in step with its elements.
+class Fetcher {
+ public:
+  explicit Fetcher(const Prefetch& prefetch) : base_(prefetch.next), step_(prefetch.step) {}
 
-// Calls body(index) for each batch of a run.
-template <class Body>
+  // Moves on by `kCount` elements, fetching once for every `kEvery`.
+  template <int64_t kCount, int64_t kEvery = 16>
+  void Pass() {
+    if constexpr (kCount >= 16) {
+      for (int64_t i = 0; i < kCount; i += kEvery) Fetch(base_, i / 16 * step_);
+      base_ = As<const void*>(As<uintptr_t>(base_) + kCount / 16 * step_);
+    }
+  }
+
+ private:
+  const void* base_;
+  int64_t step_;
+};
+
+// Calls body(index) for each batch of a run. A loop that reads narrow elements need only fetch once
+// for more of them.
+template <int64_t kFetchEvery = 16, class Body>
 void ForEachBatch(const Run& run, Body body) {
+  Fetcher fetcher(run.prefetch);
   for (int64_t i = 0; i < run.count; i += kBatch) {
-    FetchAhead(run.prefetch, i, kBatch);
+    fetcher.Pass<kBatch, kFetchEvery>();
     body(i);
   }
 }
 
+// Counts a batch's NaN, and makes them quiet with only the `kept` bits of their payloads.
+inline void QuietAndCount(Floats (&x)[kVectors], Words& nans, uint32_t kept = 0xffffffff) {
+  if (!AnyNan(x)) [[likely]]
+    return;
+  for (Floats& vector : x) {
+    nans = CountIf(IsNan(vector), nans);
+    vector = Select(IsNan(vector), As<Floats>((As<Words>(vector) | 0x00400000) & kept), vector);
+  }
+}
+
+// Writes a batch of value(index), which come from a type that can hold NaN.
+template <class Value>
+void PutValues(const Run& run, int64_t index, Words& nans, Value value) {
+  Floats x[kVectors];
+  for (int64_t k = 0; k < kVectors; ++k) x[k] = value(index + k * kLanes);
+  QuietAndCount(x, nans);
+  for (int64_t k = 0; k < kVectors; ++k) Put<float>(run, index + k * kLanes, x[k]);
+}
+
 // Calls body(index, rule_at) for each batch, where rule_at(index) is the rule of the vector at that
 // index. make(scale, zero_point, constant) builds one: once, if the run's parameters are constant.
-template <class Make, class Body>
+template <int64_t kFetchEvery = 16, class Make, class Body>
 void ForEachBatchWithRule(const Run& run, Make make, Body body) {
   const RunParameters& given = run.parameters;
   if (given.varying) {
     const auto rule_at = [&](int64_t i) {
       return make(LoadFloats(given.scale, i), Load<Words>(given.zero_point + i), std::false_type{});
     };
-    ForEachBatch(run, [&](int64_t i) { body(i, rule_at); });
+    ForEachBatch<kFetchEvery>(run, [&](int64_t i) { body(i, rule_at); });
   } else {
     const auto rule = make(Splat(*given.scale), SplatWord(*given.zero_point), std::true_type{});
-    ForEachBatch(run, [&](int64_t i) { body(i, [&](int64_t) { return rule; }); });
+    ForEachBatch<kFetchEvery>(run, [&](int64_t i) { body(i, [&](int64_t) { return rule; }); });
   }
 }
 
