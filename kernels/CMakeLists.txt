@@ -1,11 +1,12 @@
 add_library(
   quantwire_kernels STATIC
-  calibrate.cc catalog.cc converter.cc engine.cc error_meter.cc errors.cc grid.cc observer.cc
-  parameter_feed.cc parameter_window.cc plan.cc plan_shape.cc ranges.cc reader.cc scales.cc slice.cc
-  tile_decoder.cc transcoder.cc isa/scalar.cc)
+  calibrate.cc catalog.cc converter.cc distribution.cc engine.cc error_meter.cc errors.cc grid.cc
+  histogram.cc least_error.cc observer.cc parameter_feed.cc parameter_window.cc plan.cc
+  plan_shape.cc ranges.cc reader.cc row_padder.cc scales.cc side.cc slice.cc tile_decoder.cc
+  transcoder.cc isa/scalar.cc)
 
 # Most of these files take longer to read their headers than to compile.
-set_target_properties(quantwire_kernels PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 9)
+set_target_properties(quantwire_kernels PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 12)
 set_source_files_properties(isa/scalar.cc isa/avx2.cc isa/avx512.cc isa/neon.cc
                             PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 

@@ -23,7 +23,7 @@ std::vector<TypeInfo> ListTypes() {
   std::vector<TypeInfo> types;
   for (const Type& type : kTypes) {
     types.push_back({std::string(type.name), static_cast<int>(type.unit_elements),
-                     static_cast<int>(type.unit_bytes)});
+                     static_cast<int>(type.unit_bytes), type.kind == Kind::kBit});
   }
   return types;
 }

@@ -11,6 +11,7 @@
 #include "kernels/plan.h"
 #include "kernels/ranges.h"
 #include "kernels/reader.h"
+#include "kernels/row_padder.h"
 #include "kernels/transcoder.h"
 
 namespace quantwire::kernels {
@@ -30,10 +31,22 @@ class Converter::Impl {
         reader_(engine.loops(), plan_),
         source_window_(plan_.source, limits),
         target_window_(plan_.target, limits),
-        ranges_(*grid_) {}
+        ranges_(*grid_) {
+    if (RowPadder::IsNeeded(*plan_.target.type, plan_.result.shape)) {
+      padder_.emplace(plan_.target, plan_.result.shape.back());
+    }
+  }
 
   absl::StatusOr<Progress> Step(Bytes input, MutableBytes output) {
-    QUANTWIRE_RETURN_IF_ERROR(reader_.CheckRoom(input.size()));
+    if (!padder_) return StepFlat(input, output);
+    const MutableBytes flat = padder_->RoomFor(output.size());
+    ASSIGN_OR_RETURN(const Progress step, StepFlat(input, flat));
+    return Progress{step.consumed, padder_->Pad(flat.first(step.produced), output)};
+  }
+
+  // Writes the codes one after the other, with no regard for rows.
+  absl::StatusOr<Progress> StepFlat(Bytes input, MutableBytes output) {
+    RETURN_IF_ERROR(reader_.CheckRoom(input.size()));
     const Type& type = *plan_.target.type;
     const int64_t origin = type.BytesOf(done_);
     const int64_t limit = StepLimit(std::ssize(output));
@@ -45,8 +58,7 @@ class Converter::Impl {
       progress = end > done_;
       if (progress) {
         const Source source{engine_->loops(), plan_.source, source_window_, view};
-        QUANTWIRE_RETURN_IF_ERROR(
-            ConvertTo(end, {plan_, source, target_window_, output.data(), origin}));
+        RETURN_IF_ERROR(ConvertTo(end, {plan_, source, target_window_, output.data(), origin}));
       }
       const size_t more = reader_.Close(done_, ready <= done_);
       consumed += more;
@@ -56,6 +68,7 @@ class Converter::Impl {
   }
 
   int64_t output_left() const {
+    if (padder_) return padder_->bytes_left();
     return plan_.result.byte_count - plan_.target.type->BytesOf(done_);
   }
 
@@ -63,15 +76,16 @@ class Converter::Impl {
     const bool computed = plan_.target.computed();
     const int64_t groups = computed ? grid_->GroupsPerStep() : 0;
     const bool carries_bands = computed && piece_size < reader_.input_left();
-    return int64_t{sizeof(*this)} + source_window_.MemoryBound(0) +
-           target_window_.MemoryBound(groups) + Ranges::MemoryBound(*engine_, groups) +
-           reader_.MemoryBound((carries_bands ? grid_->band_elements() : 0) + 2 * plan_.unit());
+    return int64_t{sizeof(*this)} + (padder_ ? RowPadder::kMaxFlat : 0) +
+           source_window_.MemoryBound(0) + target_window_.MemoryBound(groups) +
+           Ranges::MemoryBound(*engine_, groups) +
+           reader_.MemoryBound((carries_bands ? grid_->band_elements() : 0) + 2 * plan_.unit);
   }
 
   absl::StatusOr<Report> Finish() const {
-    QUANTWIRE_RETURN_IF_ERROR(reader_.CheckComplete());
-    QUANTWIRE_RETURN_IF_ERROR(source_window_.RequireAll());
-    QUANTWIRE_RETURN_IF_ERROR(target_window_.RequireAll());
+    RETURN_IF_ERROR(reader_.CheckComplete());
+    RETURN_IF_ERROR(source_window_.RequireAll());
+    RETURN_IF_ERROR(target_window_.RequireAll());
     if (output_left() != 0) {
       return absl::FailedPreconditionError(
           absl::StrCat(output_left(), " bytes of the result are still to be written by Step"));
@@ -85,9 +99,11 @@ class Converter::Impl {
   friend class Converter;
 
   int64_t RoundDown(int64_t position) const {
-    return position >= grid_->elements() ? grid_->elements() : position & -plan_.unit();
+    return position >= grid_->elements() ? grid_->elements() : position & -plan_.unit;
   }
-  int64_t RoundUp(int64_t position) const { return RoundDown(position + plan_.unit() - 1); }
+  int64_t RoundUp(int64_t position) const {
+    return std::min(grid_->elements(), (position + plan_.unit - 1) & -plan_.unit);
+  }
 
   // How far the elements before `available` can be converted.
   int64_t ReadyWith(int64_t available) const {
@@ -106,20 +122,20 @@ class Converter::Impl {
   // How far a step with this much room for output may go.
   int64_t StepLimit(int64_t room) const {
     const int64_t fits =
-        RoundDown(done_ + plan_.target.type->ElementsIn(std::min(room, output_left())));
+        RoundDown(done_ + plan_.target.type->ElementsIn(std::min(room, plan_.result.byte_count)));
     return plan_.target.computed() ? std::min(fits, RoundUp(grid_->StepEnd(done_))) : fits;
   }
 
   absl::Status ConvertTo(int64_t end, Job job) {
-    QUANTWIRE_RETURN_IF_ERROR(source_window_.Require(NeededFor(end)));
-    QUANTWIRE_RETURN_IF_ERROR(target_window_.Require(end));
+    RETURN_IF_ERROR(source_window_.Require(NeededFor(end)));
+    RETURN_IF_ERROR(target_window_.Require(end));
     if (done_ == 0) table_ = Tabulate(job);
     job.table = table_ ? &*table_ : nullptr;
     job.stream =
         !plan_.measure_error && engine_->Streams(job.source.view.type->BytesOf(end - done_),
                                                  plan_.target.type->BytesOf(end - done_));
     if (plan_.target.computed()) {
-      if (grid_->BandsAlignTo(plan_.unit())) {
+      if (grid_->BandsAlignTo(plan_.unit)) {
         EncodeTo(std::min(end, measured_), job);
         MeasureAndEncodeBands(grid_->BandAt(done_), grid_->BandAt(end), job);
       }
@@ -200,6 +216,7 @@ class Converter::Impl {
   ParameterWindow target_window_;
   Ranges ranges_;
   std::optional<CodeTable> table_;
+  std::optional<RowPadder> padder_;
 
   // The elements before these have been encoded, and have been added to their groups' ranges.
   int64_t done_ = 0;
@@ -215,9 +232,8 @@ absl::StatusOr<Converter> Converter::Create(const Engine& engine, Conversion con
   absl::StatusOr<Plan> plan = PlanConversion(conversion, limits);
   if (!plan.ok()) return plan.status();
   auto impl = std::make_unique<Impl>(engine.impl(), *std::move(plan), limits);
-  QUANTWIRE_RETURN_IF_ERROR(
-      impl->source_window_.Start(std::move(conversion.input.source.parameters)));
-  QUANTWIRE_RETURN_IF_ERROR(impl->target_window_.Start(std::move(conversion.target.parameters)));
+  RETURN_IF_ERROR(impl->source_window_.Start(std::move(conversion.input.source.parameters)));
+  RETURN_IF_ERROR(impl->target_window_.Start(std::move(conversion.target.parameters)));
   return Converter(std::move(impl));
 }
 
@@ -229,7 +245,7 @@ Converter::~Converter() = default;
 const Result& Converter::result() const { return impl_->plan_.result; }
 
 absl::Status Converter::PushParameters(const Parameters& source, const Parameters& target) {
-  QUANTWIRE_RETURN_IF_ERROR(impl_->source_window_.Push(source));
+  RETURN_IF_ERROR(impl_->source_window_.Push(source));
   return impl_->target_window_.Push(target);
 }
 

@@ -10,11 +10,7 @@
 
 #include "absl/status/status.h"
 #include "absl/strings/str_cat.h"
-
-#define QUANTWIRE_RETURN_IF_ERROR(expression)                               \
-  do {                                                                      \
-    if (absl::Status failure = (expression); !failure.ok()) return failure; \
-  } while (false)
+#include "common/status_macros.h"
 
 namespace quantwire::kernels {
 
@@ -22,6 +18,9 @@ template <class... Parts>
 absl::Status Invalid(const Parts&... parts) {
   return absl::InvalidArgumentError(absl::StrCat(parts...));
 }
+
+// Abseil's string_view may not be the standard one.
+inline std::string Text(std::string_view name) { return std::string(name); }
 
 // "[4, 768]", cut short if it is long.
 std::string Show(std::span<const int64_t> values);

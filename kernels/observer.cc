@@ -1,10 +1,12 @@
 #include "quantwire/kernels/observer.h"
 
 #include <algorithm>
+#include <optional>
 #include <utility>
 
 #include "kernels/engine_impl.h"
 #include "kernels/errors.h"
+#include "kernels/histogram.h"
 #include "kernels/parameter_window.h"
 #include "kernels/plan.h"
 #include "kernels/ranges.h"
@@ -24,28 +26,34 @@ std::vector<float> WithoutNegativeZero(std::span<const float> values) {
 
 class Observer::Impl {
  public:
-  Impl(const Engine::Impl& engine, InputPlan plan, Grouping grouping, const Limits& limits)
+  Impl(const Engine::Impl& engine, InputPlan plan, Grouping grouping, bool range_only,
+       const Limits& limits)
       : engine_(&engine),
         plan_(std::move(plan)),
         grouping_(std::move(grouping)),
         reader_(engine.loops(), plan_),
         window_(plan_.source, limits),
-        ranges_(grouping_.grid) {}
+        ranges_(grouping_.grid) {
+    if (!range_only) histogram_.emplace(grouping_.grid, engine.threads());
+  }
 
   absl::StatusOr<size_t> Step(Bytes input) {
-    QUANTWIRE_RETURN_IF_ERROR(reader_.CheckRoom(input.size()));
+    RETURN_IF_ERROR(reader_.CheckRoom(input.size()));
     const Grid& grid = grouping_.grid;
     const int64_t unit = reader_.type().unit_elements;
-    const int64_t limit = std::min(grid.elements(), (grid.StepEnd(done_) + unit - 1) & -unit);
+    int64_t limit = grid.StepEnd(done_);
+    if (histogram_) limit = std::min(limit, done_ + histogram_->max_step());
+    limit = std::min(grid.elements(), (limit + unit - 1) & -unit);
     size_t consumed = 0;
     for (bool progress = true; progress;) {
       const View view =
           reader_.Open(input.subspan(consumed), std::min(grid.elements(), done_ + unit));
       // What the reader carries has been consumed, so no later step need come for it.
       const int64_t end = view.carried ? view.end : std::min(view.end, std::max(limit, done_));
-      QUANTWIRE_RETURN_IF_ERROR(window_.Require(end));
-      ranges_.Add(*engine_, {engine_->loops(), plan_.source, window_, view}, done_, end,
-                  &non_finite_);
+      RETURN_IF_ERROR(window_.Require(end));
+      const Source source{engine_->loops(), plan_.source, window_, view};
+      ranges_.Add(*engine_, source, done_, end, &non_finite_);
+      if (histogram_) histogram_->Add(*engine_, source, done_, end);
       progress = std::exchange(done_, end) < end;
       window_.Release(done_);
       const size_t more = reader_.Close(done_, end == view.end);
@@ -55,25 +63,26 @@ class Observer::Impl {
     return consumed;
   }
 
-  Statistics Take(int64_t max_groups) {
+  Statistics Take(int64_t most) {
     const int64_t first = taken_;
-    taken_ += std::min(max_groups, grouping_.grid.FirstGroupFrom(done_) - first);
+    taken_ += std::min(most, grouping_.grid.FirstGroupFrom(done_) - first);
     ranges_.Cover(taken_);
     Statistics statistics{WithoutNegativeZero(ranges_.min(first, taken_)),
                           WithoutNegativeZero(ranges_.max(first, taken_))};
     ranges_.DropBefore(taken_);
+    if (histogram_) histogram_->Take(most, statistics);
     return statistics;
   }
 
   int64_t MemoryBound() const {
-    return int64_t{sizeof(*this)} + window_.MemoryBound(0) +
-           reader_.MemoryBound(reader_.type().unit_elements) +
+    return int64_t{sizeof(*this)} + (histogram_ ? histogram_->MemoryBound() : 0) +
+           window_.MemoryBound(0) + reader_.MemoryBound(reader_.type().unit_elements) +
            Ranges::MemoryBound(*engine_, grouping_.grid.GroupsPerStep());
   }
 
   absl::StatusOr<ObserveReport> Finish() const {
-    QUANTWIRE_RETURN_IF_ERROR(reader_.CheckComplete());
-    QUANTWIRE_RETURN_IF_ERROR(window_.RequireAll());
+    RETURN_IF_ERROR(reader_.CheckComplete());
+    RETURN_IF_ERROR(window_.RequireAll());
     return ObserveReport{.parameter_shape = grouping_.parameter_shape,
                          .count = done_,
                          .nan_count = non_finite_.nan,
@@ -89,6 +98,7 @@ class Observer::Impl {
   Reader reader_;
   ParameterWindow window_;
   Ranges ranges_;
+  std::optional<Histogram> histogram_;
   Tally non_finite_{};
   int64_t done_ = 0;
   int64_t taken_ = 0;
@@ -106,8 +116,9 @@ absl::StatusOr<Observer> Observer::Create(const Engine& engine, Observation obse
   }
   absl::StatusOr<Grouping> grouping = PlanGrouping(granularity, "", plan->ResultExtents(), limits);
   if (!grouping.ok()) return grouping.status();
-  auto impl = std::make_unique<Impl>(engine.impl(), *std::move(plan), *std::move(grouping), limits);
-  QUANTWIRE_RETURN_IF_ERROR(impl->window_.Start(std::move(input.source.parameters)));
+  auto impl = std::make_unique<Impl>(engine.impl(), *std::move(plan), *std::move(grouping),
+                                     range_only, limits);
+  RETURN_IF_ERROR(impl->window_.Start(std::move(input.source.parameters)));
   return Observer(std::move(impl));
 }
 

@@ -16,9 +16,11 @@ namespace {
 constexpr int64_t kWindowFactor = 4;
 
 bool Multiplies(Rounding rounding) {
-  return rounding != Rounding::kDivideEven && rounding != Rounding::kDivideAway &&
-         rounding != Rounding::kDivideAddHalf;
+  return rounding == Rounding::kMultiplyEven || rounding == Rounding::kMultiplyAway ||
+         rounding == Rounding::kMultiplyAddEven || rounding == Rounding::kFusedEven;
 }
+
+bool IsFinite(float x) { return std::abs(x) <= FLT_MAX; }
 
 bool IsPowerOfTwoScale(float scale) {
   const auto bits = std::bit_cast<uint32_t>(scale);
@@ -60,49 +62,47 @@ absl::Status ParameterWindow::Start(Parameters given) {
   if (side.scale == Supply::kAbsent) {
     scale_ = derived_ = {{1}, true};
   } else if (side.scale == Supply::kInline) {
-    scale_ = {std::move(side.multiplier ? given.multiplier : given.scale), false};
-    QUANTWIRE_RETURN_IF_ERROR(CheckInlineCount(scale_field(), scale_.end(), false));
-    QUANTWIRE_RETURN_IF_ERROR(AdmitScales(0, scale_.end()));
+    scale_ = {std::move(given.*side.scale_field()), false};
+    RETURN_IF_ERROR(CheckInlineCount(side.scale_name(), scale_.end(), false));
+    RETURN_IF_ERROR(AdmitScales(0, scale_.end()));
   }
   if (side.zero_point == Supply::kAbsent) {
     zero_point_ = {{side.computed() ? SymmetricZeroPoint(side) : 0}, true};
   } else if (side.zero_point == Supply::kInline) {
     const int64_t count = std::ssize(given.zero_point);
     zero_point_ = {std::move(given.zero_point), count == 1};
-    QUANTWIRE_RETURN_IF_ERROR(CheckInlineCount("zero_point", count, true));
-    QUANTWIRE_RETURN_IF_ERROR(AdmitZeroPoints(0, count));
+    RETURN_IF_ERROR(CheckInlineCount("zero_point", count, true));
+    RETURN_IF_ERROR(AdmitZeroPoints(0, count));
   }
   if (side.offset == Supply::kInline) {
-    const int64_t count = std::ssize(given.offset);
-    offset_ = {std::move(given.offset), count == 1};
-    QUANTWIRE_RETURN_IF_ERROR(CheckInlineCount("offset", count, true));
-    QUANTWIRE_RETURN_IF_ERROR(AdmitOffsets(0, count));
+    const int64_t count = std::ssize(given.*side.offset_field());
+    offset_ = {std::move(given.*side.offset_field()), count == 1 && !side.ranged};
+    RETURN_IF_ERROR(CheckInlineCount(side.offset_name(), count, !side.ranged));
+    RETURN_IF_ERROR(AdmitOffsets(0, count));
   }
+  RETURN_IF_ERROR(AdmitRanges());
   Release(0);
   return absl::OkStatus();
 }
 
 absl::Status ParameterWindow::Push(const Parameters& more) {
   const Side& side = *side_;
-  const std::vector<float>& scale = side.multiplier ? more.multiplier : more.scale;
-  const std::vector<float>& other = side.multiplier ? more.scale : more.multiplier;
-  QUANTWIRE_RETURN_IF_ERROR(
-      CheckPushed(side.multiplier ? "scale" : "multiplier", Supply::kAbsent, 0, other.size()));
-
-  const auto append = [&](const char* field, Supply supply, auto& column, const auto& values,
-                          auto admit) {
+  RETURN_IF_ERROR(CheckStreamed(more));
+  const auto append = [&](const char* field, auto& column, const auto& values, auto admit) {
     if (values.empty()) return absl::OkStatus();
     const int64_t first = column.end();
-    QUANTWIRE_RETURN_IF_ERROR(CheckPushed(field, supply, first, values.size()));
+    RETURN_IF_ERROR(CheckPushed(field, first + std::ssize(values)));
     column.DropBefore(released_);
     column.Append(values);
     return (this->*admit)(first, column.end());
   };
-  QUANTWIRE_RETURN_IF_ERROR(
-      append(scale_field(), side.scale, scale_, scale, &ParameterWindow::AdmitScales));
-  QUANTWIRE_RETURN_IF_ERROR(append("zero_point", side.zero_point, zero_point_, more.zero_point,
-                                   &ParameterWindow::AdmitZeroPoints));
-  return append("offset", side.offset, offset_, more.offset, &ParameterWindow::AdmitOffsets);
+  RETURN_IF_ERROR(
+      append(side.scale_name(), scale_, more.*side.scale_field(), &ParameterWindow::AdmitScales));
+  RETURN_IF_ERROR(
+      append("zero_point", zero_point_, more.zero_point, &ParameterWindow::AdmitZeroPoints));
+  RETURN_IF_ERROR(append(side.offset_name(), offset_, more.*side.offset_field(),
+                         &ParameterWindow::AdmitOffsets));
+  return AdmitRanges();
 }
 
 absl::Status ParameterWindow::Require(int64_t position) const {
@@ -121,18 +121,20 @@ void ParameterWindow::Release(int64_t position) {
     scale_.DropBefore(unused);
     derived_.DropBefore(unused);
     zero_point_.DropBefore(unused);
+    if (side_->ranged) offset_.DropBefore(unused);
   }
 }
 
 void ParameterWindow::Reserve(int64_t end_group) {
   scale_.GrowTo(end_group);
+  if (side_->ranged) offset_.GrowTo(end_group);
   zero_point_.GrowTo(end_group);
   if (derives()) derived_.GrowTo(end_group);
 }
 
 void ParameterWindow::Compute(int64_t first_group, std::span<const float> min,
                               std::span<const float> max) {
-  ComputeScales(*side_, first_group, min, max, scale_.At(first_group), zero_point_.At(first_group));
+  ComputeScales(*side_, first_group, min, max, ArraysAt(first_group));
   Derive(first_group, first_group + std::ssize(min));
 }
 
@@ -148,8 +150,11 @@ Parameters ParameterWindow::Take(int64_t max_groups) {
   const int64_t first = taken_;
   taken_ += std::min(max_groups, scale_.end() - first);
   if (taken_ == first) return {};
-  return AsParameters(*side_, scale_.Between(first, taken_), zero_point_.Between(first, taken_),
-                      first == 0);
+  return AsParameters(*side_, ArraysAt(first), taken_ - first, first == 0);
+}
+
+Arrays ParameterWindow::ArraysAt(int64_t group) {
+  return {scale_.At(group), zero_point_.At(group), side_->ranged ? offset_.At(group) : nullptr};
 }
 
 int64_t ParameterWindow::MemoryBound(int64_t computed_groups) const {
@@ -179,15 +184,25 @@ absl::Status ParameterWindow::CheckInlineCount(const char* field, int64_t count,
                                  "; stream them beside the data"));
 }
 
-absl::Status ParameterWindow::CheckPushed(const char* field, Supply supply, int64_t end,
-                                          size_t more) const {
+absl::Status ParameterWindow::CheckStreamed(const Parameters& more) const {
   const Side& side = *side_;
-  if (more == 0) return absl::OkStatus();
-  if (supply != Supply::kStreamed) {
-    return Invalid(side.name, ".", field,
-                   " arrived beside the data, but streamed does not name it");
-  }
-  end += static_cast<int64_t>(more);
+  absl::Status status;
+  ForEachArray(more, [&](const char* field, const auto& values) {
+    const auto is = [&](std::string_view name, Supply supply) {
+      return name == field && supply == Supply::kStreamed;
+    };
+    if (values.empty() || is(side.scale_name(), side.scale) || is("zero_point", side.zero_point) ||
+        is(side.offset_name(), side.offset)) {
+      return;
+    }
+    status.Update(
+        Invalid(side.name, ".", field, " arrived beside the data, but streamed does not name it"));
+  });
+  return status;
+}
+
+absl::Status ParameterWindow::CheckPushed(const char* field, int64_t end) const {
+  const Side& side = *side_;
   if (end > side.grid.groups()) {
     return Invalid(side.name, ".", field, " has reached ", end, " values, but ", Needs(side));
   }
@@ -205,30 +220,31 @@ absl::Status ParameterWindow::CheckArrived(int64_t end_group, const char* when) 
     return Invalid(side.name, ".", field, " has had ", arrived, " values, but ", when, " needs ",
                    end_group, "; send them no later than their data");
   };
-  QUANTWIRE_RETURN_IF_ERROR(check(scale_field(), side.scale, scale_.end()));
-  QUANTWIRE_RETURN_IF_ERROR(check("zero_point", side.zero_point, zero_point_.end()));
-  return check("offset", side.offset, offset_.end());
+  RETURN_IF_ERROR(check(side.scale_name(), side.scale, scale_.end()));
+  RETURN_IF_ERROR(check("zero_point", side.zero_point, zero_point_.end()));
+  return check(side.offset_name(), side.offset, offset_.end());
 }
 
 absl::Status ParameterWindow::AdmitScales(int64_t first, int64_t end) {
   const Side& side = *side_;
   const auto check = [&](const char* allowed, auto valid) {
-    return CheckEach(side, scale_field(), scale_, first, end, allowed, valid);
+    return CheckEach(side, side.scale_name(), scale_, first, end, allowed, valid);
   };
+  if (side.ranged) return check("finite", IsFinite);
   if (side.type->kind == Kind::kMx) {
-    QUANTWIRE_RETURN_IF_ERROR(check("a power of two from 2^-127 to 2^127", IsPowerOfTwoScale));
+    RETURN_IF_ERROR(check("a power of two from 2^-127 to 2^127", IsPowerOfTwoScale));
   } else if (side.type->kind == Kind::kNf4) {
-    QUANTWIRE_RETURN_IF_ERROR(
+    RETURN_IF_ERROR(
         check("finite and not negative", [](float s) { return s >= 0 && s <= FLT_MAX; }));
   } else if (side.is_target && side.profile->positive_scale) {
-    QUANTWIRE_RETURN_IF_ERROR(check("finite and above zero under this profile",
-                                    [](float s) { return s > 0 && s <= FLT_MAX; }));
+    RETURN_IF_ERROR(check("finite and above zero under this profile",
+                          [](float s) { return s > 0 && s <= FLT_MAX; }));
   } else if (side.multiplier && !side.is_target) {
-    QUANTWIRE_RETURN_IF_ERROR(check("finite, and so must its reciprocal", [](float m) {
+    RETURN_IF_ERROR(check("finite, and so must its reciprocal", [](float m) {
       return std::abs(m) <= FLT_MAX && std::abs(1 / m) <= FLT_MAX;
     }));
   } else {
-    QUANTWIRE_RETURN_IF_ERROR(check("finite and not zero", [](float s) {
+    RETURN_IF_ERROR(check("finite and not zero", [](float s) {
       // One comparison of the bits, so that the pass vectorizes.
       return (std::bit_cast<uint32_t>(s) & 0x7fffffff) - 1 < std::bit_cast<uint32_t>(FLT_MAX);
     }));
@@ -258,8 +274,22 @@ absl::Status ParameterWindow::AdmitZeroPoints(int64_t first, int64_t end) const 
 }
 
 absl::Status ParameterWindow::AdmitOffsets(int64_t first, int64_t end) const {
-  return CheckEach(*side_, "offset", offset_, first, end, "finite",
-                   [](float offset) { return std::abs(offset) <= FLT_MAX; });
+  return CheckEach(*side_, side_->offset_name(), offset_, first, end, "finite", IsFinite);
+}
+
+// Checks the groups that now have both their ends.
+absl::Status ParameterWindow::AdmitRanges() {
+  if (!side_->ranged || side_->computed()) return absl::OkStatus();
+  const int64_t end = std::min(scale_.end(), offset_.end());
+  for (int64_t i = std::max(std::exchange(ranges_admitted_, end), released_); i < end; ++i) {
+    const float min = *offset_.At(i);
+    const float max = *scale_.At(i);
+    if (min > max || !IsFinite(max - min)) {
+      return Invalid(side_->name, ".min[", i, "] is ", min, " and max is ", max,
+                     ", but they must be in order, with a finite difference");
+    }
+  }
+  return absl::OkStatus();
 }
 
 void ParameterWindow::Derive(int64_t first, int64_t end) {

@@ -1,12 +1,9 @@
-// Validating shapes, slices and granularities.
-
 #include "kernels/plan_shape.h"
 
 #include <algorithm>
 #include <string>
 
 #include "kernels/errors.h"
-#include "kernels/plan.h"
 
 namespace quantwire::kernels {
 namespace {
@@ -74,7 +71,7 @@ absl::StatusOr<std::vector<int64_t>> PlanBlocks(const Granularity& granularity,
 
 absl::StatusOr<std::vector<Extent>> PlanExtents(const Input& input) {
   const std::vector<int64_t>& shape = input.shape;
-  QUANTWIRE_RETURN_IF_ERROR(CheckShape(shape));
+  RETURN_IF_ERROR(CheckShape(shape));
   for (const auto& [name, values] : {std::pair("begin", &input.begin), {"size", &input.size}}) {
     if (!values->empty() && values->size() != shape.size()) {
       return Invalid(name, " is ", Show(*values), ", but shape ", Show(shape), " needs ",
@@ -103,6 +100,12 @@ std::vector<int64_t> ShapeOf(const std::vector<Extent>& extents) {
   std::vector<int64_t> shape(extents.size());
   std::ranges::transform(extents, shape.begin(), &Extent::full);
   return shape;
+}
+
+int64_t ElementsOf(const std::vector<Extent>& extents) {
+  int64_t elements = 1;
+  for (const Extent& extent : extents) elements *= extent.full;
+  return elements;
 }
 
 absl::StatusOr<Grouping> PlanGrouping(const Granularity& granularity, const std::string& prefix,

@@ -2,6 +2,7 @@
 
 #pragma once
 
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -10,6 +11,13 @@
 #include "kernels/types.h"
 
 namespace quantwire::kernels {
+
+// How a group's scale is computed from its values.
+enum class Scaling : uint8_t {
+  kPlain,
+  kObserver,    // as by PyTorch's MinMaxObserver
+  kWeightType,  // as by compressed-tensors: symmetric, with scale and quotient in the source's type
+};
 
 struct Profile {
   std::string_view name;
@@ -25,19 +33,26 @@ struct Profile {
   bool narrow_int8 = false;                      // -127 to 127
   bool positive_scale = false;                   // when quantizing
   bool stores_multiplier = false;                // and no zero point
-  bool observer_scales = false;                  // computed as by PyTorch's MinMaxObserver
-  bool fused_dequantize = false;                 // but for the last count % 8; per tensor
+  bool low_bit_first = false;                    // in the type "bit"
+  Scaling scaling = Scaling::kPlain;
+  Decoding decoding = Decoding::kPlain;  // kFused is per tensor, and spares the last count % 8
 
   // Its own rule from integers to integers. Other pairs are dequantized and quantized.
   Rescaling rescaling = Rescaling::kNone;
   TypeSet rescales_from{};
   TypeSet rescales_to{};
+
+  // Whether its integers have a `min` and `max` in place of a scale and a zero point.
+  bool has_ranges() const {
+    return rounding == Rounding::kRangeShare || rounding == Rounding::kRangeSteps;
+  }
 };
 
 inline constexpr TypeSet kByteIntegers = TypeSet::Of("int8", "uint8");
 inline constexpr TypeSet kMobileIntegers = kByteIntegers | TypeSet::Of("int16");
 inline constexpr TypeSet kIntegers =
     kMobileIntegers | TypeSet::Of("uint16", "int4", "uint4", "int2", "uint2");
+inline constexpr TypeSet kCheckpointTypes = TypeSet::Of("int8", "int4", "uint4", "float8_e4m3fn");
 
 // The first is the default.
 inline constexpr Profile kProfiles[] = {
@@ -53,7 +68,7 @@ inline constexpr Profile kProfiles[] = {
      .narrow_int8 = true,
      .stores_multiplier = true},
     {.name = "one", .dequantizes = kMobileIntegers},
-    {.name = "one-neon", .dequantizes = kMobileIntegers, .fused_dequantize = true},
+    {.name = "one-neon", .dequantizes = kMobileIntegers, .decoding = Decoding::kFused},
     {.name = "mindspore",
      .dequantizes = TypeSet::Of("int8"),
      .rescaling = Rescaling::kDoubleRatio,
@@ -74,13 +89,13 @@ inline constexpr Profile kProfiles[] = {
      .quantizes = kIntegers,
      .dequantizes = kIntegers | TypeSet::Of("int32"),
      .rounding = Rounding::kMultiplyEven,
-     .observer_scales = true},
+     .scaling = Scaling::kObserver},
     {.name = "pytorch-eager",
      .quantizes = kByteIntegers,
      .dequantizes = kByteIntegers,
      .rounding = Rounding::kFusedEven,
      .rounding_per_group = Rounding::kMultiplyAddEven,
-     .observer_scales = true},
+     .scaling = Scaling::kObserver},
     {.name = "xnnpack",
      .quantizes = kByteIntegers,
      .dequantizes = kByteIntegers,
@@ -95,6 +110,21 @@ inline constexpr Profile kProfiles[] = {
      .rescaling = Rescaling::kFixedPoint31,
      .rescales_from = kMobileIntegers | TypeSet::Of("int32"),
      .rescales_to = kMobileIntegers},
+    {.name = "faiss",
+     .quantizes = TypeSet::Of("uint8", "bit"),
+     .dequantizes = TypeSet::Of("uint8", "bit"),
+     .rounding = Rounding::kRangeShare,
+     .low_bit_first = true,
+     .decoding = Decoding::kRangeShare},
+    {.name = "sentence-transformers",
+     .quantizes = kByteIntegers | TypeSet::Of("bit"),
+     .dequantizes = kByteIntegers | TypeSet::Of("bit"),
+     .rounding = Rounding::kRangeSteps,
+     .decoding = Decoding::kRangeSteps},
+    {.name = "compressed-tensors",
+     .quantizes = kCheckpointTypes,
+     .dequantizes = kCheckpointTypes,
+     .scaling = Scaling::kWeightType},
 };
 
 // What a profile covers, in words.

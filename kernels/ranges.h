@@ -5,10 +5,10 @@
 #include <cstdint>
 #include <span>
 
+#include "kernels/column.h"
 #include "kernels/engine_impl.h"
 #include "kernels/grid.h"
 #include "kernels/loops/loops.h"
-#include "kernels/parameter_window.h"
 #include "kernels/tile_decoder.h"
 
 namespace quantwire::kernels {

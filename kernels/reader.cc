@@ -17,20 +17,20 @@ constexpr int64_t kWidenedElements = int64_t{1} << 15;
 Reader::Reader(const Loops& loops, const InputPlan& plan)
     : loops_(&loops),
       input_type_(plan.source.type),
+      packing_(plan.source.packing()),
       shape_(ShapeOf(plan.extents)),
       elements_(plan.source.grid.elements()),
       held_type_(*input_type_) {
-  int64_t input_elements = 1;
-  for (const int64_t length : shape_) input_elements *= length;
-  input_size_ = input_type_->BytesOf(input_elements);
-  if (elements_ == input_elements) {
+  const std::vector<Extent> stored = plan.StoredExtents();
+  input_size_ = input_type_->BytesOf(ElementsOf(stored));
+  if (!plan.sliced()) {
     slice_ = Slice({}, input_size_);
     return;
   }
   widens_ = input_type_->unit_elements > 1;
   if (input_type_->kind == Kind::kGgml) held_type_ = *FindType("float32");
   held_type_.unit_elements = 1;
-  slice_ = Slice(plan.extents, held_type_.unit_bytes);
+  slice_ = Slice(stored, held_type_.unit_bytes);
 }
 
 absl::Status Reader::CheckRoom(size_t size) const {
@@ -127,9 +127,9 @@ void Reader::Widen(int64_t goal_bytes) {
                 .prefetch = {packed_.data(), 0}};
   if (type.kind == Kind::kGgml) {
     Tally unused{};
-    loops_->decoder(type.format, false)(run, unused);
+    loops_->decoder(type.format, Decoding::kPlain)(run, unused);
   } else {
-    loops_->unpack(run, type.packing());
+    loops_->unpack(run, packing_);
   }
   packed_.resize(packed_size);
   packed_.erase(packed_.begin(), packed_.begin() + type.BytesOf(count));

@@ -61,6 +61,7 @@ class Reader {
 
   const Loops* loops_;
   const Type* input_type_;
+  Packing packing_;
   std::vector<int64_t> shape_;
   int64_t input_size_ = 0;
   int64_t elements_ = 0;

@@ -38,6 +38,8 @@ void SymmetricScales(const Side& target, std::span<const float> min, std::span<c
   const Type& type = *target.type;
   // An unsigned type takes the scale of the signed one.
   const auto highest = static_cast<float>(type.high - SymmetricZeroPoint(target));
+  const float half_range =
+      type.kind == Kind::kInteger ? static_cast<float>(type.high - type.low) / 2 : highest;
   if (type.kind == Kind::kMx) {
     const float per_binade = 1 / Binade(highest);
     FromMagnitudes(min, max, scale,
@@ -47,10 +49,17 @@ void SymmetricScales(const Side& target, std::span<const float> min, std::span<c
   } else if (target.multiplier) {
     FromMagnitudes(min, max, scale,
                    [&](float amax) { return amax == 0 ? 1 : Tame(highest / amax); });
-  } else if (target.profile->observer_scales) {
-    const float half_range = static_cast<float>(type.high - type.low) / 2;
+  } else if (target.profile->scaling == Scaling::kObserver) {
     FromMagnitudes(min, max, scale,
                    [&](float amax) { return Tame(std::max(amax / half_range, FLT_EPSILON)); });
+  } else if (target.profile->scaling == Scaling::kWeightType) {
+    // By ScaleType: the largest scale that rounds to zero, and the epsilon that takes its place.
+    constexpr float kVanishing[] = {0, 0x1p-25f, 0x1p-134f};
+    constexpr float kEpsilon[] = {0x1p-23f, 0x1p-10f, 0x1p-7f};
+    const auto in = static_cast<int>(target.scale_type);
+    FromMagnitudes(min, max, scale, [&](float amax) {
+      return amax / half_range <= kVanishing[in] ? kEpsilon[in] : amax / half_range;
+    });
   } else {
     FromMagnitudes(min, max, scale,
                    [&](float amax) { return amax == 0 ? 1 : Tame(amax / highest); });
@@ -60,7 +69,7 @@ void SymmetricScales(const Side& target, std::span<const float> min, std::span<c
 void AsymmetricScales(const Side& target, std::span<const float> min, std::span<const float> max,
                       float* scale) {
   const auto steps = static_cast<float>(target.type->high - target.lowest);
-  const bool observer = target.profile->observer_scales;
+  const bool observer = target.profile->scaling == Scaling::kObserver;
   for (size_t i = 0; i < min.size(); ++i) {
     const float low = std::min(min[i], 0.0f);
     const float high = std::max(max[i], 0.0f);
@@ -75,11 +84,27 @@ void ZeroPoints(const Side& target, std::span<const float> min, const float* sca
                 int32_t* zero_point) {
   const auto lowest = static_cast<float>(target.lowest);
   const auto highest = static_cast<float>(target.type->high);
-  const bool observer = target.profile->observer_scales;
+  const bool observer = target.profile->scaling == Scaling::kObserver;
   for (size_t i = 0; i < min.size(); ++i) {
     const float steps = std::max(std::min(min[i], 0.0f) / scale[i], -0x1p20f);
     const float zero = lowest - (observer ? RoundEven(steps) : steps);
     zero_point[i] = static_cast<int32_t>(RoundEven(std::min(zero, highest)));
+  }
+}
+
+void FloatRanges(const Side& target, std::span<const float> min, std::span<const float> max,
+                 Arrays out) {
+  for (size_t i = 0; i < min.size(); ++i) {
+    float low = min[i] > max[i] ? 0 : min[i];
+    float high = min[i] > max[i] ? 0 : max[i];
+    if (target.symmetric) {
+      high = std::max(-low, high);
+      low = -high;
+    }
+    const float limit = high - low > FLT_MAX ? 0x1p126f : FLT_MAX;
+    // Adding zero drops the sign of a zero, which depends on the order of the elements.
+    out.offset[i] = std::max(low, -limit) + 0.0f;
+    out.scale[i] = std::min(high, limit) + 0.0f;
   }
 }
 
@@ -102,12 +127,17 @@ int32_t SymmetricZeroPoint(const Side& target) {
 }
 
 void ComputeScales(const Side& target, int64_t first_group, std::span<const float> min,
-                   std::span<const float> max, float* scale, int32_t* zero_point) {
+                   std::span<const float> max, Arrays out) {
+  if (target.ranged) {
+    FloatRanges(target, min, max, out);
+    return;
+  }
+  float* scale = out.scale;
   (target.symmetric ? SymmetricScales : AsymmetricScales)(target, min, max, scale);
   if (target.scale_type == ScaleType::kFloat16 || target.scale_type == ScaleType::kBfloat16) {
     for (size_t i = 0; i < min.size(); ++i) scale[i] = RoundScale(target.scale_type, scale[i]);
   }
-  if (!target.symmetric) ZeroPoints(target, min, scale, zero_point);
+  if (!target.symmetric) ZeroPoints(target, min, scale, out.zero_point);
 
   // bitsandbytes stores the floored scale of a short last block, and the true one of the others.
   const Grid& grid = target.grid;
@@ -117,12 +147,13 @@ void ComputeScales(const Side& target, int64_t first_group, std::span<const floa
   }
 }
 
-Parameters AsParameters(const Side& target, std::span<const float> scale,
-                        std::span<const int32_t> zero_point, bool first) {
+Parameters AsParameters(const Side& target, Arrays arrays, int64_t count, bool first) {
   Parameters parameters;
-  (target.multiplier ? parameters.multiplier : parameters.scale).assign(scale.begin(), scale.end());
-  if (!target.symmetric) {
-    parameters.zero_point.assign(zero_point.begin(), zero_point.end());
+  (parameters.*target.scale_field()).assign(arrays.scale, arrays.scale + count);
+  if (target.ranged) {
+    parameters.min.assign(arrays.offset, arrays.offset + count);
+  } else if (!target.symmetric) {
+    parameters.zero_point.assign(arrays.zero_point, arrays.zero_point + count);
   } else if (first && target.type->kind == Kind::kInteger && !target.multiplier) {
     parameters.zero_point = {SymmetricZeroPoint(target)};
   }

@@ -9,11 +9,13 @@ namespace quantwire::kernels {
 TileDecoder::TileDecoder(const Source& source, int64_t first)
     : source_(&source),
       type_(source.view.type),
-      packing_(type_->packing()),
+      packing_(type_->packing(source.side.profile->low_bit_first)),
       position_(first),
       // ONE's vector loop takes eight elements at a time, and leaves the rest to its scalar one.
-      fused_end_(source.side.profile->fused_dequantize ? source.side.grid.elements() & -8 : 0),
-      plain_(source.loops.decoder(type_->format, false)),
+      fused_end_(
+          source.side.profile->decoding == Decoding::kFused ? source.side.grid.elements() & -8 : 0),
+      plain_(source.loops.decoder(
+          type_->format, source.side.ranged ? source.side.profile->decoding : Decoding::kPlain)),
       feed_(source.loops, source.side.grid, source.window.decoding_scale(), source.window, first) {}
 
 int64_t TileDecoder::CodesRoom() const {
@@ -60,7 +62,7 @@ const void* TileDecoder::Codes(int64_t count, RunParameters& parameters) {
 }
 
 Loop TileDecoder::NextDecoder() const {
-  return position_ < fused_end_ ? source_->loops.decoder(type_->format, true) : plain_;
+  return position_ < fused_end_ ? source_->loops.decoder(type_->format, Decoding::kFused) : plain_;
 }
 
 const void* TileDecoder::Floats(int64_t count) {
@@ -70,7 +72,7 @@ const void* TileDecoder::Floats(int64_t count) {
   if (type_->format == Format::kFloat32 && count == run.count) return run.in;
   Tally unused{};
   decode(run, unused);
-  if (run.parameters.offset != nullptr) {
+  if (source_->side.shifts()) {
     run.in = floats_;
     source_->loops.shift(run, 1);
   }

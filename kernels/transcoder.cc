@@ -27,7 +27,8 @@ std::optional<CodeTable> Tabulate(const Job& job) {
   const Type& type = *job.source.view.type;
   if (!IsByteInteger(type) || !IsByteInteger(*plan.target.type) || plan.target.computed() ||
       plan.source.grid.groups() != 1 || plan.target.grid.groups() != 1 ||
-      plan.source.profile->fused_dequantize || plan.target.grid.elements() < kMinElements) {
+      plan.source.profile->decoding == Decoding::kFused ||
+      plan.target.grid.elements() < kMinElements) {
     return std::nullopt;
   }
   const bool is_signed = type.format == Format::kInt8;
@@ -42,8 +43,8 @@ std::optional<CodeTable> Tabulate(const Job& job) {
   if (clipped.low == 256 || clipped.high == 256) return std::nullopt;
 
   CodeTable made{};
-  made.descending = (*source.window.decoding_scale().At(0) < 0) !=
-                    (*job.target_window.encoding_scale().At(0) < 0);
+  made.descending = (!plan.source.ranged && *source.window.decoding_scale().At(0) < 0) !=
+                    (!plan.target.ranged && *job.target_window.encoding_scale().At(0) < 0);
   if (made.descending) std::swap(clipped.low, clipped.high);
   for (int i = 0; i < 256; ++i) {
     made.table.codes[static_cast<int>(ascending[i])] = static_cast<uint8_t>(results[i]);
@@ -58,10 +59,9 @@ Transcoder::Transcoder(const Job& job, int64_t first, int64_t prefetch_distance)
     : job_(&job),
       target_(&job.plan.target),
       loops_(&job.source.loops),
-      packing_(target_->type->packing()),
+      packing_(target_->packing()),
       encoder_(loops_->encoder(target_->type->format, target_->rounding)),
-      decodes_into_output_(target_->type->format == Format::kFloat32 &&
-                           job.source.window.offset() == nullptr),
+      decodes_into_output_(target_->type->format == Format::kFloat32 && !job.source.side.shifts()),
       position_(first),
       // bitsandbytes divides in a short last block, and multiplies in the others.
       short_block_start_(target_->type->kind == Kind::kNf4
@@ -91,14 +91,14 @@ int64_t Transcoder::NextLength(int64_t end, const std::byte* out) const {
   if (decodes_into_output_ || job_->table != nullptr) {
     room = std::min(room, decoder_.CodesRoom());
   } else {
-    const bool scratch = packing_.bits != 0 || job_->target_window.offset() != nullptr;
+    const bool scratch = packing_.bits != 0 || target_->shifts();
     room = std::min({room, decoder_.FloatsRoom(), scratch ? kTile : kMaxRun});
   }
   // A short tile brings a long streamed output to a cache line, where the rest then stays.
   const int64_t gap = BytesToCacheLine(out);
   if (job_->stream && gap != 0 && end - position_ >= kMaxRun) {
     const int64_t lead = target_->type->ElementsIn(gap);
-    if (target_->type->BytesOf(lead) == gap && lead % job_->plan.unit() == 0) {
+    if (target_->type->BytesOf(lead) == gap && lead % job_->plan.unit == 0) {
       room = std::min(room, lead);
     }
   }
@@ -168,7 +168,7 @@ void Transcoder::Encode(int64_t count, Run run) {
     encode = loops_->encoder(target_->type->format, Rounding::kDivideEven);
     run.parameters.scale = job_->target_window.decoding_scale().At(target_->grid.groups() - 1);
   }
-  if (run.parameters.offset != nullptr) {
+  if (target_->shifts()) {
     loops_->shift({.in = run.in, .out = floats_, .count = run.count, .parameters = run.parameters},
                   -1);
     run.in = floats_;

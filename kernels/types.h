@@ -17,6 +17,7 @@ enum class Kind : uint8_t {
   kMx,         // minifloats with a power of two for each block of the last axis
   kNf4,        // levels with a scale for each block of the flattened tensor
   kGgml,       // blocks that hold their own scales
+  kBit,        // signs, each row padded to whole bytes
 };
 
 struct Type {
@@ -33,14 +34,16 @@ struct Type {
   int64_t block = 0;
   bool source_only = false;
 
-  bool has_parameters() const { return kind != Kind::kFloat && kind != Kind::kGgml; }
+  bool has_parameters() const {
+    return kind != Kind::kFloat && kind != Kind::kGgml && kind != Kind::kBit;
+  }
   bool is_unsigned() const { return kind == Kind::kInteger && low == 0; }
 
-  Packing packing() const {
+  Packing packing(bool low_bit_first) const {
     const bool packed = unit_bytes == 1 && unit_elements > 1;
     return {.bits = packed ? 8 >> UnitShift() : 0,
             .sign_extend = low < 0,
-            .high_first = kind == Kind::kNf4};
+            .high_first = kind == Kind::kNf4 || (kind == Kind::kBit && !low_bit_first)};
   }
 
   // The bytes that hold this many elements, and the elements that are whole in this many bytes.
@@ -83,6 +86,7 @@ inline constexpr Type kTypes[] = {
     {"q4_1",            Kind::kGgml,      Format::kQ41,      32, 20, 0,         0,         32},
     {"q5_0",            Kind::kGgml,      Format::kQ50,      32, 22, 0,         0,         32},
     {"q5_1",            Kind::kGgml,      Format::kQ51,      32, 24, 0,         0,         32},
+    {"bit",             Kind::kBit,       Format::kBit,      8,  1},
 };
 // clang-format on
 

@@ -3,7 +3,9 @@
 #pragma once
 
 #include <cstdint>
+#include <type_traits>
 
+#include "kernels/loops/embeddings.h"
 #include "kernels/loops/floats.h"
 #include "kernels/loops/ggml.h"
 #include "kernels/loops/groups.h"
@@ -32,13 +34,36 @@ Loop Quantizing(Rounding rounding) {
     if (rounding == kMultiplyAway) return Quantize<Code, kMultiplyAway>;
     if (rounding == kMultiplyAddEven) return Quantize<Code, kMultiplyAddEven>;
     if (rounding == kFusedEven) return Quantize<Code, kFusedEven>;
+    if (rounding == kRangeShare) return EncodeInRange<Code, false>;
+    if (rounding == kRangeSteps) return EncodeInRange<Code, true>;
+  }
+  if constexpr (std::is_same_v<Code, int8_t>) {
+    if (rounding == kDivideFloat16) return Quantize<Code, kDivideFloat16>;
+    if (rounding == kDivideBfloat16) return Quantize<Code, kDivideBfloat16>;
   }
   return nullptr;
 }
 
 template <class Code>
-Codec IntegerCodec(Rounding rounding, bool fused) {
-  return {fused ? Dequantize<Code, true> : Dequantize<Code, false>, Quantizing<Code>(rounding)};
+Loop Dequantizing(Decoding decoding) {
+  if constexpr (sizeof(Code) == 1) {
+    if (decoding == Decoding::kRangeShare) return DecodeInRange<Code, false>;
+    if (decoding == Decoding::kRangeSteps) return DecodeInRange<Code, true>;
+  }
+  return decoding == Decoding::kFused ? Dequantize<Code, true> : Dequantize<Code, false>;
+}
+
+template <class Code>
+Codec IntegerCodec(Rounding rounding, Decoding decoding) {
+  return {Dequantizing<Code>(decoding), Quantizing<Code>(rounding)};
+}
+
+template <const Minifloat& kType>
+Loop RoundingTwice(Rounding rounding) {
+  using enum Rounding;
+  if (rounding == kDivideFloat16) return EncodeMinifloats<kType, kDivideFloat16>;
+  if (rounding == kDivideBfloat16) return EncodeMinifloats<kType, kDivideBfloat16>;
+  return EncodeMinifloats<kType>;
 }
 
 template <Format kFormat>
@@ -49,7 +74,7 @@ template <int kBits, bool kHasMin>
 inline constexpr Codec kGgmlCodec = {DecodeGgml<GgmlLayout<kBits, kHasMin>>,
                                      EncodeGgml<GgmlLayout<kBits, kHasMin>>};
 
-inline Codec CodecOf(Format format, Rounding rounding, bool fused) {
+inline Codec CodecOf(Format format, Rounding rounding, Decoding decoding) {
   const bool divides = rounding == Rounding::kDivideEven;
   // clang-format off
   switch (format) {
@@ -58,11 +83,11 @@ inline Codec CodecOf(Format format, Rounding rounding, bool fused) {
     case Format::kFloat16:  return kHalfCodec<Format::kFloat16>;
     case Format::kBfloat16: return kHalfCodec<Format::kBfloat16>;
     case Format::kInt32:    return {Dequantize<int32_t, false>, nullptr};
-    case Format::kInt16:    return IntegerCodec<int16_t>(rounding, fused);
-    case Format::kUint16:   return IntegerCodec<uint16_t>(rounding, fused);
-    case Format::kInt8:     return IntegerCodec<int8_t>(rounding, fused);
-    case Format::kUint8:    return IntegerCodec<uint8_t>(rounding, fused);
-    case Format::kE4m3fn:   return kMinifloatCodec<kE4m3fn>;
+    case Format::kInt16:    return IntegerCodec<int16_t>(rounding, decoding);
+    case Format::kUint16:   return IntegerCodec<uint16_t>(rounding, decoding);
+    case Format::kInt8:     return IntegerCodec<int8_t>(rounding, decoding);
+    case Format::kUint8:    return IntegerCodec<uint8_t>(rounding, decoding);
+    case Format::kE4m3fn:   return {DecodeMinifloats<kE4m3fn>, RoundingTwice<kE4m3fn>(rounding)};
     case Format::kE4m3fnuz: return kMinifloatCodec<kE4m3fnuz>;
     case Format::kE5m2:     return kMinifloatCodec<kE5m2>;
     case Format::kE5m2fnuz: return kMinifloatCodec<kE5m2fnuz>;
@@ -74,15 +99,18 @@ inline Codec CodecOf(Format format, Rounding rounding, bool fused) {
     case Format::kQ41:      return kGgmlCodec<4, true>;
     case Format::kQ50:      return kGgmlCodec<5, false>;
     case Format::kQ51:      return kGgmlCodec<5, true>;
+    case Format::kBit:      return {DecodeSigns, EncodeSigns};
   }
   // clang-format on
   return {};
 }
 
-inline Loop DecoderOf(Format format, bool fused) { return CodecOf(format, {}, fused).decode; }
+inline Loop DecoderOf(Format format, Decoding decoding) {
+  return CodecOf(format, {}, decoding).decode;
+}
 
 inline Loop EncoderOf(Format format, Rounding rounding) {
-  return CodecOf(format, rounding, false).encode;
+  return CodecOf(format, rounding, {}).encode;
 }
 
 inline constexpr Loops kLoops = {

@@ -7,6 +7,7 @@
 
 #include "kernels/loops/groups.h"
 #include "kernels/loops/loops.h"
+#include "kernels/loops/packing.h"
 #include "kernels/loops/vector.h"
 
 namespace quantwire::kernels::QUANTWIRE_ISA {
@@ -23,8 +24,6 @@ struct GgmlLayout {
   static constexpr float kHighest = kBits == 8 ? 127 : (1 << kBits) - 1;
   static constexpr float kZero = kBits == 8 || kHasMin ? 0 : 1 << (kBits - 1);
 
-  static constexpr uint64_t kOnes = 0x0101010101010101;
-
   // From a byte a code.
   static void Pack(const uint8_t* codes, uint8_t* out) {
     if constexpr (kBits == 8) {
@@ -33,13 +32,12 @@ struct GgmlLayout {
     }
     if constexpr (kBits == 5) {
       for (int64_t i = 0; i < 4; ++i) {
-        // The product gathers one bit of each byte in its top byte.
-        *out++ = (Load<uint64_t>(codes + 8 * i) >> 4 & kOnes) * 0x0102040810204080 >> 56;
+        *out++ = GatherBits(Load<uint64_t>(codes + 8 * i) >> 4 & kByteOnes, false);
       }
     }
     for (int i = 0; i < 16; i += 8) {
-      Store(out + i, (Load<uint64_t>(codes + i) & 15 * kOnes) |
-                         (Load<uint64_t>(codes + 16 + i) & 15 * kOnes) << 4);
+      Store(out + i, (Load<uint64_t>(codes + i) & 15 * kByteOnes) |
+                         (Load<uint64_t>(codes + 16 + i) & 15 * kByteOnes) << 4);
     }
   }
 
@@ -51,11 +49,8 @@ struct GgmlLayout {
     }
     const uint8_t* nibbles = in + (kBits == 5 ? 4 : 0);
     for (int64_t i = 0; i < 4; ++i) {
-      uint64_t eight = Load<uint64_t>(nibbles + i % 2 * 8) >> (i / 2 * 4) & 15 * kOnes;
-      if constexpr (kBits == 5) {
-        // Byte j keeps bit j, and the sum carries any bit up to the top.
-        eight |= (((in[i] * kOnes) & 0x8040201008040201) + 0x7f * kOnes) >> 3 & 16 * kOnes;
-      }
+      uint64_t eight = Load<uint64_t>(nibbles + i % 2 * 8) >> (i / 2 * 4) & 15 * kByteOnes;
+      if constexpr (kBits == 5) eight |= ScatterBits(in[i], false) << 4;
       Store(codes + 8 * i, eight);
     }
   }

@@ -14,6 +14,19 @@ namespace quantwire::kernels::QUANTWIRE_ISA {
 // low bits. Larger values keep their order, so they still clamp and count.
 inline constexpr float kRounder = 0x1.8p23f;
 
+// Rounds a quotient to the precision of the 16-bit type that the rule holds it in, if there is one.
+// Where that type's range ends, codes have long been 0 or clipped.
+template <Rounding kRounding>
+Floats Narrow(Floats x) {
+  if constexpr (kRounding == Rounding::kDivideFloat16 || kRounding == Rounding::kDivideBfloat16) {
+    constexpr int kDropped = kRounding == Rounding::kDivideFloat16 ? 13 : 16;
+    const auto bits = As<Words>(x);
+    const Words rounded = bits + ((1U << (kDropped - 1)) - 1) + (bits >> kDropped & 1);
+    return Select(IsNan(x), x, As<Floats>(rounded & (~0U << kDropped)));
+  }
+  return x;
+}
+
 // One rounding rule with its parameters.
 template <Rounding kRounding, bool kConstant>
 class Quantizer {
@@ -25,14 +38,14 @@ class Quantizer {
 
   // The rounded value, or INT32_MIN to ask for Careful.
   Words Quick(Floats x) const {
-    x = kDivides ? divisor_.Quick(x) : Multiply(x);
+    x = kDivides ? Narrow<kRounding>(divisor_.Quick(x)) : Multiply(x);
     return kTiesToEven ? RoundToWords(x) : ToWords(Nudge(x));
   }
 
   // The code, for any input.
   Words Careful(Floats x, const Bounds& bounds, Counts& counts) const {
     counts.nan = CountIf(IsNan(x), counts.nan);
-    x = kDivides ? divisor_.Exact(x) : Multiply(x);
+    x = kDivides ? Narrow<kRounding>(divisor_.Exact(x)) : Multiply(x);
     x = (kTiesToEven ? x : Truncate(Nudge(x))) + kRounder + ToFloats(rest());
     const Floats low = Splat(kRounder + static_cast<float>(bounds.low));
     const Floats high = Splat(kRounder + static_cast<float>(bounds.high));
@@ -44,8 +57,9 @@ class Quantizer {
 
  private:
   using enum Rounding;
-  static constexpr bool kDivides =
-      kRounding == kDivideEven || kRounding == kDivideAway || kRounding == kDivideAddHalf;
+  static constexpr bool kDivides = kRounding == kDivideEven || kRounding == kDivideAway ||
+                                   kRounding == kDivideAddHalf || kRounding == kDivideFloat16 ||
+                                   kRounding == kDivideBfloat16;
   static constexpr bool kTiesToEven =
       kRounding != kDivideAway && kRounding != kMultiplyAway && kRounding != kDivideAddHalf;
   static constexpr bool kAddsZeroPoint = kRounding == kMultiplyAddEven || kRounding == kFusedEven;

@@ -43,10 +43,10 @@ enum class Format : uint8_t {
   kQ41,
   kQ50,
   kQ51,
+  kBit,
 };
 
-// How a value becomes an integer code. Only the kDivide rules read a scale; the others read a
-// multiplier.
+// How a value becomes a code: by a scale s, a multiplier m, or a range of width w = max - min.
 enum class Rounding : uint8_t {
   kDivideEven,       // RNE(x / s) + z
   kDivideAway,       // RHA(x / s) + z
@@ -55,12 +55,25 @@ enum class Rounding : uint8_t {
   kMultiplyAway,     // RHA(x * m) + z
   kMultiplyAddEven,  // RNE(x * m + z)
   kFusedEven,        // RNE(fma(x, m, z))
+  kDivideFloat16,    // RNE(float16(x / s)) + z
+  kDivideBfloat16,   // RNE(bfloat16(x / s)) + z
+  kRangeShare,       // floor((x - min) / w * 255)
+  kRangeSteps,       // floor((x - min) / (w / 255))
+};
+
+// How an integer code becomes a value.
+enum class Decoding : uint8_t {
+  kPlain,       // (q - z) * s
+  kFused,       // fma(q, s, -z * s)
+  kRangeShare,  // min + (q + 0.5) / 255 * w
+  kRangeSteps,  // min + (q + 0.5) * (w / 255)
 };
 
 // How an integer code becomes another without passing through its value.
 enum class Rescaling : uint8_t { kNone, kDoubleRatio, kFixedPoint31, kFixedPoint8 };
 
-// A run's parameters: one of each, or one for every element.
+// A run's parameters: one of each, or one for every element. A range has its minimum in `offset`
+// and its maximum in `scale`.
 struct RunParameters {
   const float* scale;
   const int32_t* zero_point;
@@ -119,8 +132,8 @@ struct ByteTable {
 using Loop = void (*)(const Run& run, Tally& tally);
 
 struct Loops {
-  // Codes to float32. `fused` picks ONE's NEON arithmetic.
-  Loop (*decoder)(Format format, bool fused);
+  // Codes to float32.
+  Loop (*decoder)(Format format, Decoding decoding);
   // float32 to codes.
   Loop (*encoder)(Format format, Rounding rounding);
   // Adds `sign` times the offset to each float32.

@@ -41,7 +41,7 @@ Floats MagnitudeCode(Floats magnitude) {
                     (As<uint32_t>(kRounder) - (kSmallestNormal >> kShift)));
 }
 
-template <const Minifloat& kType>
+template <const Minifloat& kType, Rounding kRounding = Rounding::kDivideEven>
 [[gnu::flatten]] void EncodeMinifloats(const Run& given, Tally& tally) {
   const Run run = given;
   const Floats largest = Splat(kRounder + kType.largest);
@@ -52,7 +52,7 @@ template <const Minifloat& kType>
   };
   // Gives the code as int8, so the sign fills all the bits above the magnitude.
   const auto encode = [&](Floats quotient, Words sign) {
-    const Floats code = MagnitudeCode<kType>(Abs(quotient));
+    const Floats code = MagnitudeCode<kType>(Narrow<kRounding>(Abs(quotient)));
     const Floats excess = Select(Less(largest, code), quotient, Floats{});
     counts.low = CountIf(Less(excess, Floats{}), counts.low);
     counts.high = CountIf(Less(Floats{}, excess), counts.high);

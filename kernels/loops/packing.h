@@ -48,13 +48,41 @@ void UnpackAs(const Run& run, Packing packing) {
   }
 }
 
+inline constexpr uint64_t kByteOnes = 0x0101010101010101;
+
+// Between eight bytes that are 0 or 1 and the bits of one.
+inline uint8_t GatherBits(uint64_t bytes, bool high_first) {
+  // The product gathers one bit of each byte in its top byte.
+  return bytes * (high_first ? 0x8040201008040201 : 0x0102040810204080) >> 56;
+}
+inline uint64_t ScatterBits(uint8_t bits, bool high_first) {
+  // Each byte keeps one bit, and the sum carries it up to the top.
+  const uint64_t kept = bits * kByteOnes & (high_first ? 0x0102040810204080 : 0x8040201008040201);
+  return (kept + 0x7f * kByteOnes) >> 7 & kByteOnes;
+}
+
+inline void PackBits(const Run& run, Packing packing) {
+  for (int64_t i = 0; i < run.count / 8; ++i) {
+    *At<uint8_t>(run.out, i) =
+        GatherBits(Load<uint64_t>(At<uint64_t>(run.in, i)), packing.high_first);
+  }
+}
+
+inline void UnpackBits(const Run& run, Packing packing) {
+  for (int64_t i = 0; i < run.count / 8; ++i) {
+    Store(At<uint64_t>(run.out, i), ScatterBits(*At<uint8_t>(run.in, i), packing.high_first));
+  }
+}
+
 [[gnu::flatten]] inline void Pack(const Run& given, Packing packing) {
   const Run run = given;
+  if (packing.bits == 1) return PackBits(run, packing);
   packing.bits == 4 ? PackAs<4, uint16_t>(run, packing) : PackAs<2, uint8_t>(run, packing);
 }
 
 [[gnu::flatten]] inline void Unpack(const Run& given, Packing packing) {
   const Run run = given;
+  if (packing.bits == 1) return UnpackBits(run, packing);
   packing.bits == 4 ? UnpackAs<4, uint16_t>(run, packing) : UnpackAs<2, uint8_t>(run, packing);
 }
 

@@ -76,7 +76,7 @@ struct Progress {
 class Converter {
  public:
   // An output with this much room, or with room for the rest of the result, never stalls a step.
-  static constexpr size_t kMinOutput = 64;
+  static constexpr size_t kMinOutput = 128;
 
   // Validates the conversion. Allocates nothing in proportion to its shape.
   static absl::StatusOr<Converter> Create(const Engine& engine, Conversion conversion,
@@ -97,8 +97,8 @@ class Converter {
   // changes during the call gives wrong codes and nothing worse.
   absl::StatusOr<Progress> Step(Bytes input, MutableBytes output);
 
-  // Hands over the computed parameters of up to `max_groups` more groups; no scale or multiplier
-  // means that none are waiting. Call it until then after each step: they are held until taken.
+  // Hands over the computed parameters of up to `max_groups` more groups; empty arrays
+  // mean that none are waiting. Call it until then after each step: they are held until taken.
   Parameters TakeParameters(int64_t max_groups);
 
   // The input bytes still expected, and the result bytes still to come. The tensor is converted
