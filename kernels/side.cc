@@ -102,10 +102,8 @@ absl::Status PlanSupplies(const Parameters& given, const std::vector<std::string
       status.Update(PlanSupply(field, beside ? Supply::kStreamed : Supply::kInline, side));
     }
   });
-  if (side.ranged && side.scale != side.offset) {
-    status.Update(
-        Invalid(side.name,
-                ".min and max must both be in the header, both be streamed, or both be left out"));
+  if (side.ranged && (side.scale == Supply::kAbsent) != (side.offset == Supply::kAbsent)) {
+    status.Update(Invalid(side.name, ".min and max go together, but only one is given"));
   }
   return status;
 }
