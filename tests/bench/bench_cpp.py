@@ -46,7 +46,8 @@ def stream(bench, work, address, null, size, target):
 def shared(bench, work, kind, address, target=None):
     if not bench.wants(work):
         return
-    limit = memory_limit(gaussian(LARGE // 4), aligned(LARGE // 4, np.int8), THREADS, target)
+    x, out = gaussian(LARGE // 4), aligned(LARGE // 4, np.int8)
+    limit = memory_limit(x, out, THREADS, target)
     with timer() as side:
         bench.compare(work, side("ours", kind, address, LARGE), limit, size=LARGE, rounds=15)
 
