@@ -68,3 +68,81 @@ def test_calibrate_refuses_an_unknown_method_and_raw_data(client):
         client.calibrate(client.observe(X), "int8", method="guess")
     with pytest.raises(qw.Error, match="observe"):
         client.calibrate(X, "int8")
+
+
+def histogram(x):
+    """The bins and their counts for a matrix with a group in each column."""
+    bins = (x.view(np.uint32) >> 16) + 65536 * np.arange(x.shape[1])
+    return np.unique(bins[np.isfinite(x)], return_counts=True)
+
+
+def test_the_histogram_counts_each_finite_value_by_its_upper_bits(client, tight_client):
+    x = X.copy()
+    x[0, :3] = np.nan, np.inf, 1e-40
+    for c in (client, tight_client):
+        for axis, groups in ((None, x.reshape(-1, 1)), (0, x.T), (1, x)):
+            statistics = c.observe(x, axis=axis)
+            assert_same((statistics.bins, statistics.bin_counts), histogram(groups))
+
+
+def test_a_histogram_of_many_replies_is_whole(client):
+    x = gaussian((700, 3000))
+    statistics = client.observe(x, axis=1)
+    assert statistics.bins.size > 1_000_000
+    assert_same((statistics.bins, statistics.bin_counts), histogram(x))
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_any_split_in_any_order_merges_to_the_same_file(client, tmp_path, seed):
+    rng = np.random.default_rng(seed)
+    x = X.copy()
+    x[:, 0], x[:, 1] = rng.choice([0.0, -0.0], 300), np.nan
+    parts = [client.observe(p, axis=1) for p in np.split(x, np.sort(rng.integers(0, 301, 8)))]
+    while len(parts) > 1:
+        rng.shuffle(parts)
+        parts.append(parts.pop().merge(parts.pop()))
+    parts[0].save(tmp_path / "merged.json")
+    client.observe(x, axis=1).save(tmp_path / "whole.json")
+    assert (tmp_path / "merged.json").read_text() == (tmp_path / "whole.json").read_text()
+    assert qw.Statistics.load(tmp_path / "merged.json") == parts[0]
+
+
+def test_range_only_statistics_stay_so_and_serve_only_minmax(client, tmp_path):
+    ranges = client.observe(X[:9], range_only=True).merge(client.observe(X[9:]))
+    assert ranges == client.observe(X, range_only=True) != client.observe(X)
+    ranges.save(tmp_path / "s.json")
+    assert qw.Statistics.load(tmp_path / "s.json").bins is None
+    assert client.calibrate(ranges, "int8") == client.quantize(X, "int8").encoding
+    with pytest.raises(ValueError, match="histogram|bins"):
+        client.calibrate(ranges, "int8", method="mse")
+
+
+def test_percentile_keeps_its_share_and_mse_loses_less_than_minmax(client):
+    x = np.random.default_rng(0).laplace(size=100_000).astype(np.float32)
+    statistics = client.observe(x)
+    scale = client.calibrate(statistics, "int8", method="percentile", percentile=99).scale
+    assert scale * 127 == pytest.approx(np.percentile(np.abs(x), 99), rel=0.01)
+    minmax, mse = (
+        client.quantize(x, client.calibrate(statistics, "int4", method=m), measure_error=True)
+        for m in ("minmax", "mse")
+    )
+    assert mse.report.error.mse < minmax.report.error.mse / 2
+    for percentile in (0, 101, np.nan, "99"):
+        with pytest.raises(ValueError, match="percentile"):
+            client.calibrate(statistics, "int8", method="percentile", percentile=percentile)
+
+
+@pytest.mark.parametrize("method", ["minmax", "percentile", "mse"])
+@pytest.mark.parametrize("fields", [{}, {"symmetric": True}, {"profile": "faiss"}], ids=str)
+@pytest.mark.parametrize("rows", [3, 200], ids=["few bins a group", "a group a request"])
+def test_calibrating_in_parts_gives_what_one_request_does(
+    client, tight_client, method, fields, rows
+):
+    x = gaussian((rows, 900 // rows))
+    x[:, 1] = np.nan
+    statistics = client.observe(x.T, axis=0)
+    whole, parts = (
+        c.calibrate(statistics, "uint8", method=method, **fields) for c in (client, tight_client)
+    )
+    assert parts.axis == 0
+    assert_same(client.quantize(x.T, parts).data, client.quantize(x.T, whole).data)

@@ -51,10 +51,12 @@ def test_the_grpcurl_call_gives_what_the_page_says(blocks):
     assert reply["report"] == {"count": "3", "clippedHigh": "1"}
 
 
-def test_the_encoding_file_of_the_page_loads(blocks, client):
-    [(_, text)] = blocks("api.md", "json")
-    Path("e.json").write_text(text)
+def test_the_files_of_the_page_load(blocks, client):
+    (_, encoding), (_, statistics) = blocks("api.md", "json")
+    Path("e.json").write_text(encoding)
     assert client.quantize([[1, 1]], qw.Encoding.load("e.json")).data.tolist() == [[178, 5]]
+    client.observe([[1, np.nan], [1, np.nan], [-2, np.inf]], axis=1).save("s.json")
+    assert Path("s.json").read_text() == statistics
 
 
 def test_the_python_page_runs(blocks, capsys):

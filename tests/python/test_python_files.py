@@ -78,6 +78,61 @@ def test_a_damaged_file_is_refused_by_name(tmp_path, text, message):
         qw.Encoding.load(tmp_path / "e.json")
 
 
+STATISTICS = {
+    "format": "quantwire-statistics",
+    "version": 1,
+    "axis": 1,
+    "parameter_shape": [2],
+    "count": 6,
+    "nan_count": 2,
+    "infinite_count": 1,
+    "min": [-2, None],
+    "max": [1, None],
+    "bins": [16256, 49152],
+    "bin_counts": [2, 1],
+}
+
+
+def test_a_statistics_file_saved_again_by_an_editor_loads(tmp_path):
+    text = json.dumps(STATISTICS, indent=1, sort_keys=True).replace("\n", "\r\n")
+    (tmp_path / "s.json").write_bytes(text.encode("utf-8-sig"))
+    statistics = qw.Statistics.load(tmp_path / "s.json")
+    assert (statistics.min.tolist(), statistics.max.tolist()) == ([-2, np.inf], [1, -np.inf])
+    statistics.save(tmp_path / "s.json")
+    assert json.loads((tmp_path / "s.json").read_text()) == STATISTICS
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"format": "quantwire-encoding"}, "quantwire-statistics"),
+        ({"version": 2}, "version is 2"),
+        ({"mean": 0}, "no field 'mean'"),
+        ({"axis": "1"}, "axis"),
+        ({"parameter_shape": None}, "parameter_shape"),
+        ({"parameter_shape": [3]}, "min has 2 values"),
+        ({"count": None}, "count is None"),
+        ({"nan_count": 9}, "parts of the first"),
+        ({"max": None}, "max must be a list"),
+        ({"max": ["1", None]}, "max has dtype"),
+        ({"max": [-3, None]}, "group 0 has min -2"),
+        ({"max": [1, 1]}, "group 1"),
+        ({"max": [1e39, None]}, "group 0"),
+        ({"bins": None}, "bins"),
+        ({"bins": [1]}, "bins has 1 values"),
+        ({"bins": [5, 5]}, "ascend"),
+        ({"bins": [5, 131072]}, "at most 131071"),
+        ({"bins": [5, 2**70]}, "bins"),
+        ({"bin_counts": [3, 0]}, "positive"),
+        ({"bin_counts": [2, 2]}, "3 finite values"),
+    ],
+)
+def test_damaged_statistics_are_refused_by_name(tmp_path, changes, message):
+    (tmp_path / "s.json").write_text(json.dumps(STATISTICS | changes))
+    with pytest.raises(qw.Error, match=rf"s\.json: .*{message}"):
+        qw.Statistics.load(tmp_path / "s.json")
+
+
 def test_a_tensors_bytes_are_the_plain_message():
     q = qw.QuantizedTensor([1, -2, 3, 4], **FIELDS | {"scale_dtype": None})
     fields = FIELDS | {"scale_dtype": None, "clamp": {"low": -100, "high": 90}}

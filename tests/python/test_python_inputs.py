@@ -121,6 +121,19 @@ def test_changing_a_scale_array_later_leaves_the_result_alone(client):
     assert q.scale.tolist() == [0.5] * 6
 
 
+def test_calls_that_look_alike_do_not_share_what_differs(client):
+    scale = np.full(1, 0.5, np.float32)
+    for value in (0.5, 0.25):
+        scale[:] = value
+        assert client.quantize([1], "int8", scale=np.broadcast_to(scale, 1)).data == 1 / value
+    first, second = (client.quantize([value], "int8") for value in (127, 254))
+    assert (first.scale, second.scale) == (1, 2)
+    assert [client.quantize(x, "int8", scale=1).shape for x in (X, X.T)] == [X.shape, X.T.shape]
+    client.quantize(X, "int8", axis=1)
+    with pytest.raises(ValueError, match="axis is True"):
+        client.quantize(X, "int8", axis=True)
+
+
 def test_later_calls_follow_the_tensors_own_profile(client):
     q = qw.QuantizedTensor([5], "int8", scale=1, profile="ra8")
     assert client.requantize(q, "int8", scale=2).data.tolist() == [3]

@@ -138,10 +138,20 @@ def test_computed_parameters_are_the_same_in_one_pass_and_two(client, tight_clie
             assert_same(one.unpack(), codes(x[window], one.scale.ravel()[index], zero_point, dtype))
 
 
+@pytest.mark.parametrize("source", [np.float32, np.float16, ml_dtypes.bfloat16])
+@pytest.mark.parametrize("profile", ["compressed-tensors", "sentence-transformers", "ncnn"])
+def test_a_profiles_own_parameters_are_the_same_in_one_pass_and_two(
+    client, tight_client, profile, source
+):
+    x = gaussian(5000).astype(source)
+    one, two = (c.quantize(x, "int8", profile=profile) for c in (client, tight_client))
+    assert two.to_bytes() == one.to_bytes()
+
+
 def test_every_type_gives_the_same_in_pieces_and_after_travelling(client, tight_client):
     x = gaussian((37, 192))
-    types = set(client.capabilities().types) - {"float64", "int32", "bit"}
-    assert {"int4", "q4_0", "nf4", "mxfp4", "float8_e5m2"} <= types
+    types = set(client.capabilities().types) - {"float64", "int32"}
+    assert {"int4", "q4_0", "nf4", "mxfp4", "float8_e5m2", "bit"} <= types
     for dtype in sorted(types):
         whole, pieces = client.quantize(x, dtype), tight_client.quantize(x, dtype)
         assert pieces.to_bytes() == whole.to_bytes(), dtype

@@ -60,7 +60,7 @@ def test_mutual_tls_with_a_token_works_on_each_lane_and_after_pickling(guarded, 
 @pytest.mark.parametrize(
     ("changes", "code"),
     [
-        ({"tls_cert": None, "tls_key": None}, grpc.StatusCode.UNAVAILABLE),
+        ({"tls_cert": None, "tls_key": None}, grpc.StatusCode.UNAUTHENTICATED),
         ({"tls_cert": "stranger.pem", "tls_key": "stranger.key"}, grpc.StatusCode.UNAVAILABLE),
         ({"tls_ca": "other-ca.pem"}, grpc.StatusCode.UNAVAILABLE),
         ({"tls_ca": None}, grpc.StatusCode.UNAVAILABLE),

@@ -49,7 +49,6 @@ def test_a_unix_socket_shares_all_but_small_tensors(server):
     [
         ("--threads=1", "address", "unix:PATH"),
         ("--max-region-size=0", "unix_address", "turned off"),
-        ("--max-shared-memory=64KiB", "unix_address", "max.shared.memory"),
     ],
 )
 def test_without_shared_memory_auto_streams_and_shared_fails(start_server, flag, address, message):
@@ -61,6 +60,18 @@ def test_without_shared_memory_auto_streams_and_shared_fails(start_server, flag,
         for call in (lambda: lane_of(client), lambda: shared_pair(client)):
             with pytest.raises(qw.Error, match=message):
                 call()
+
+
+def test_over_the_cap_auto_streams_and_shared_fails(start_server):
+    address = start_server("--max-shared-memory=64KiB").unix_address
+    with qw.Client(address) as client, qw.Client(address, lane="shared") as insistent:
+        held = client.empty(64 << 10, "uint8")
+        x, out = shared_pair(client)
+        assert lane_of(client, x, out=out) == "stream"
+        with pytest.raises(qw.Error, match="max_shared_memory"):
+            lane_of(insistent)
+        del held
+        eventually(lambda: lane_of(client) == "shared")
 
 
 def test_a_socket_mounted_without_its_side_socket_streams(server, tmp_path, monkeypatch):

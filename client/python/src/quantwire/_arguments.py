@@ -1,5 +1,6 @@
 """Turns what callers pass into what the wire can carry. The server judges the values."""
 
+import numbers
 import operator
 import reprlib
 import sys
@@ -71,12 +72,19 @@ def as_ints(values: Any, field: str, bits: int = 64) -> tuple[int, ...]:
     return tuple(as_int(value, f"{field}[{i}]", bits) for i, value in enumerate(values))
 
 
-def as_shape(values: Any) -> tuple[int, ...]:
+def as_shape(values: Any, field: str = "shape") -> tuple[int, ...]:
     """The lengths of a tensor's axes."""
-    shape = as_ints(values, "shape")
+    shape = as_ints(values, field)
     if any(length < 0 for length in shape):
-        raise ArgumentError(f"shape is {list(shape)}, but no length may be negative")
+        raise ArgumentError(f"{field} is {list(shape)}, but no length may be negative")
     return shape
+
+
+def as_float(value: Any, field: str) -> float:
+    """A real number."""
+    if not isinstance(value, numbers.Real) or isinstance(value, bool):
+        raise ArgumentError(f"{field} is {reprlib.repr(value)}, but must be a number")
+    return float(value)
 
 
 def as_bool(value: Any, field: str) -> bool:

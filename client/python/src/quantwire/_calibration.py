@@ -1,45 +1,59 @@
 """One attempt at each of the Observe and Calibrate operations."""
 
-from typing import Any
+from collections.abc import Iterator
 
 import numpy as np
 
 from . import _wire
+from ._arguments import Array
 from ._cluster import Server
 from ._deadline import Deadline
 from ._encoding import PARAMETERS, Encoding, arranged, as_encoding, parse_fields, write_encoding
 from ._errors import broken_reply
 from ._lanes import open_lane
 from ._source import Source
-from ._statistics import Statistics, granularity
+from ._statistics import BINS_PER_GROUP, Statistics, granularity, sum_histograms
 from ._upload import Upload
 from .v1 import quantizer_pb2
 
-_MAX_GROUPS = 262_144
+# So many groups, with so many bins among them, fit a request and its reply.
+_MAX_PART = 131_072
+_NO_BINS = np.empty(0, np.int64)
 
 
 def observe(
-    server: Server, source: Source, groups: Encoding, choice: str, deadline: Deadline
+    server: Server,
+    source: Source,
+    groups: Encoding,
+    range_only: bool,
+    choice: str,
+    deadline: Deadline,
 ) -> Statistics:
     """The statistics of a tensor, in the groups of an encoding."""
-    fields: dict[str, Any] = granularity(groups)
-    request = quantizer_pb2.ObserveRequest(header=quantizer_pb2.ObserveHeader(**fields))
-    upload = Upload(request, source, server.replica.capabilities(deadline).limits)
+    header = quantizer_pb2.ObserveHeader(range_only=range_only, **granularity(groups))
+    limits = server.replica.capabilities(deadline).limits
+    upload = Upload(quantizer_pb2.ObserveRequest(header=header), limits, source)
     ranges = {"min": bytearray(), "max": bytearray()}
+    histograms = [(_NO_BINS, _NO_BINS)]
     report = None
     lane = open_lane(choice, server, source, deadline)
     finished = False
     try:
-        with upload.stream(server.replica, "Observe", lane, deadline) as replies:
+        with upload.stream(server.replica, "Observe", source, lane, deadline) as replies:
             for data in replies:
                 reply, bulk = _wire.parse(quantizer_pb2.ObserveResponse, data, "statistics")
-                _, arrays = _wire.parse(
+                if reply.released:
+                    lane.release()
+                part, arrays = _wire.parse(
                     quantizer_pb2.Statistics, bulk.get("statistics", b""), *ranges
                 )
                 for name, values in arrays.items():
                     ranges[name].extend(values)
-                if reply.released:
-                    lane.release()
+                if part.bins:
+                    histograms.append((np.array(part.bins), np.array(part.bin_counts)))
+                    # Bins may come again and again, so they are summed as they pile up.
+                    if sum(bins.size for bins, _ in histograms) > 4 * histograms[0][0].size:
+                        histograms = [sum_histograms(histograms)]
                 if reply.HasField("report"):
                     report = reply.report
         if report is None:
@@ -48,43 +62,61 @@ def observe(
     finally:
         lane.close(finished)
     low, high = (np.frombuffer(v, "<f4").reshape(report.parameter_shape) for v in ranges.values())
-    return Statistics(low, high, report.count, report.nan_count, report.infinite_count, **fields)
+    counts = report.count, report.nan_count, report.infinite_count
+    histogram = (None, None) if range_only else sum_histograms(histograms)
+    return Statistics(low, high, *counts, *histogram, **granularity(groups))
 
 
 def calibrate(
     server: Server,
     statistics: Statistics,
     target: Encoding,
-    method: str,
-    allow_empty: bool,
+    options: quantizer_pb2.CalibrateRequest,
     deadline: Deadline,
 ) -> Encoding:
     """`target` with parameters for the groups of `statistics`, asked for in parts."""
-    target = as_encoding(target, **granularity(statistics))
-    low, high = (np.ascontiguousarray(v, "<f4").ravel() for v in (statistics.min, statistics.max))
+    request = quantizer_pb2.CalibrateRequest()
+    request.CopyFrom(options)
     # One part may have no finite value although the whole has.
-    request = quantizer_pb2.CalibrateRequest(
-        method=method, allow_empty=allow_empty or bool((low <= high).any())
-    )
-    write_encoding(target, request.target)
-    limits = server.replica.capabilities(deadline).limits
-    step = min(_MAX_GROUPS, limits.max_message_size // 16)
+    request.allow_empty |= bool((statistics.min <= statistics.max).any())
+    write_encoding(as_encoding(target, **granularity(statistics)), request.target)
+    head = request.SerializeToString()
+    step = min(_MAX_PART, server.replica.capabilities(deadline).limits.max_message_size // 32)
     parts = []
-    for start in range(0, max(low.size, 1), step):
-        ranges = _wire.serialize(
-            quantizer_pb2.Statistics(),
-            min=low[start : start + step],
-            max=high[start : start + step],
-        )
-        reply = server.replica.call(
-            "Calibrate", _wire.serialize(request, statistics=ranges), deadline
-        )
+    for part in _cut(statistics, step, with_bins=request.method != "minmax"):
+        message = _wire.serialize(quantizer_pb2.CalibrateRequest, head, statistics=part)
+        reply = server.replica.call("Calibrate", message, deadline)
         _, bulk = _wire.parse(quantizer_pb2.CalibrateResponse, reply, "encoding")
         parts.append(parse_fields(bulk["encoding"]))
-    # An array with one value for the first part's groups has one for all.
-    arrays = {
-        name: first if first.size == 1 else np.concatenate([part[name] for part in parts])
-        for name, first in parts[0].items()
-        if name in PARAMETERS
-    }
+    arrays = {}
+    for name in parts[0].keys() & PARAMETERS:
+        joined = np.concatenate([part[name] for part in parts])
+        # Otherwise each part has one value that stands for all.
+        arrays[name] = joined if joined.size == statistics.min.size else parts[0][name]
     return Encoding(**parts[0] | arranged(arrays, statistics.min.shape))
+
+
+def _cut(statistics: Statistics, step: int, with_bins: bool) -> Iterator[bytes]:
+    """Serialized runs of at most `step` groups and `step` bins, but at least one group."""
+    low, high = (np.ascontiguousarray(v, "<f4").ravel() for v in (statistics.min, statistics.max))
+    bins: Array = _NO_BINS
+    counts: Array = _NO_BINS
+    if with_bins and statistics.bins is not None and statistics.bin_counts is not None:
+        bins, counts = statistics.bins, statistics.bin_counts
+    start = first = 0
+    while start < max(low.size, 1):
+        stop = start + step
+        if first + step < bins.size:
+            stop = min(stop, max(int(bins[first + step]) // BINS_PER_GROUP, start + 1))
+        last = int(np.searchsorted(bins, stop * BINS_PER_GROUP))
+        histogram = quantizer_pb2.Statistics(
+            bins=(bins[first:last] - start * BINS_PER_GROUP).tolist(),
+            bin_counts=counts[first:last].tolist(),
+        )
+        yield _wire.serialize(
+            quantizer_pb2.Statistics,
+            histogram.SerializeToString(),
+            min=low[start:stop],
+            max=high[start:stop],
+        )
+        start, first = stop, last

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike, DTypeLike
 from typing_extensions import Self, Unpack
 
 from . import _calibration
-from ._arguments import Array, as_bool, as_int, as_shape, as_text
+from ._arguments import Array, as_bool, as_float, as_int, as_shape, as_text
 from ._cluster import Cluster, Server
 from ._convert import Conversion, as_out
 from ._deadline import Deadline
@@ -26,6 +26,7 @@ from ._shared_memory import NoSharedMemoryError
 from ._source import Source
 from ._statistics import Statistics
 from ._tensor import QuantizedTensor
+from .v1.quantizer_pb2 import CalibrateRequest
 
 
 class _Choices(TypedDict, total=False):
@@ -48,6 +49,8 @@ class _Fields(_Choices, total=False):
     multiplier: ArrayLike | None
     zero_point: ArrayLike | None
     offset: ArrayLike | None
+    min: ArrayLike | None
+    max: ArrayLike | None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -218,7 +221,8 @@ class Client:
         timeout: float | None = None,
     ) -> Array:
         """Turns codes into values, under `q`'s profile unless another is given."""
-        source, target = Source(_quantized(q), begin, size), Encoding(dtype, profile=profile)
+        source, target = Source(_quantized(q), begin, size), as_encoding(dtype, profile=profile)
+        source.encoding = as_encoding(source.encoding, profile=profile)
         return self._convert(source, target, out, timeout, cast=True).data
 
     def cast(
@@ -235,8 +239,8 @@ class Client:
         timeout: float | None = None,
     ) -> Array:
         """Rounds values to another float type, with no scale. `last_report` has the counts."""
-        source, target = Source(x, begin, size), Encoding(dtype, profile=profile, saturate=saturate)
-        return self._convert(source, target, out, timeout, True, measure_error).data
+        target = as_encoding(dtype, profile=profile, saturate=saturate)
+        return self._convert(Source(x, begin, size), target, out, timeout, True, measure_error).data
 
     def observe(
         self,
@@ -245,13 +249,18 @@ class Client:
         axis: int | None = None,
         block_size: int | None = None,
         block_shape: Sequence[int] | None = None,
+        range_only: bool = False,
         begin: Sequence[int] | None = None,
         size: Sequence[int] | None = None,
         timeout: float | None = None,
     ) -> Statistics:
-        """Finds the range of the values in each group, for `calibrate`."""
+        """Finds the range and the histogram of the values in each group, for `calibrate`.
+
+        `range_only` leaves out the histogram, which "minmax" does without, and is much quicker.
+        """
         groups = Encoding("float32", axis=axis, block_size=block_size, block_shape=block_shape)
-        return self._observe(Source(x, begin, size), groups, Deadline(timeout))
+        range_only = as_bool(range_only, "range_only")
+        return self._observe(Source(x, begin, size), groups, range_only, Deadline(timeout))
 
     def calibrate(
         self,
@@ -259,6 +268,7 @@ class Client:
         dtype: Encoding | DTypeLike,
         *,
         method: str = "minmax",
+        percentile: float | None = None,
         timeout: float | None = None,
         **fields: Unpack[_Choices],
     ) -> Encoding:
@@ -267,7 +277,9 @@ class Client:
         Args:
             statistics: What `observe` found.
             dtype: The type of the codes, or an `Encoding` without parameters.
-            method: "minmax" gives the parameters that `quantize` would compute.
+            method: "minmax" gives the parameters that `quantize` would compute, "percentile"
+                keeps a share of the values in range, and "mse" gives the least squared error.
+            percentile: That share, above 0 and at most 100; by default 99.99.
             timeout: The most seconds to take.
             **fields: Fields of `Encoding`, such as `profile` and `symmetric`.
         """
@@ -275,8 +287,10 @@ class Client:
             raise ArgumentError(
                 f"statistics is a {type(statistics).__name__}, but must come from observe()"
             )
-        target, method = as_encoding(dtype, **fields), as_text(method, "method")
-        return self._calibrate(statistics, target, method, False, Deadline(timeout))
+        options = CalibrateRequest(method=as_text(method, "method"))
+        if percentile is not None:
+            options.percentile = as_float(percentile, "percentile")
+        return self._calibrate(statistics, as_encoding(dtype, **fields), options, Deadline(timeout))
 
     def empty(
         self,
@@ -335,50 +349,56 @@ class Client:
         measure_error: bool = False,
     ) -> QuantizedTensor:
         deadline = Deadline(timeout)
-        out, measure_error = (
-            as_out(out, source, target.dtype),
-            as_bool(measure_error, "measure_error"),
-        )
-        conversion = Conversion(source, target, out, cast, measure_error)
-
-        def attempt(server: Server) -> QuantizedTensor:
-            return conversion.attempt(server, self._lane, deadline)
-
+        array = None if out is None else as_out(out, source, target.dtype)
+        measure_error = as_bool(measure_error, "measure_error")
+        conversion = Conversion(source, target, array, cast, measure_error, self._lane, deadline)
         try:
-            result = self._cluster.run(attempt, deadline)
+            result = self._cluster.run(conversion.attempt, deadline)
         except Error as error:
             if error.limit != "max_group_span":
                 raise
             result = None
         if result is None:
             # The groups are too long for the server to hold back, so this takes two passes.
-            target = as_encoding(target, profile=target.profile or source.encoding.profile)
-            statistics = self._observe(source, target, deadline)
-            conversion.target = self._calibrate(statistics, target, "minmax", True, deadline)
-            result = self._cluster.run(attempt, deadline)
-        self._this_thread.report = result.report
+            statistics = self._observe(source, target, True, deadline)
+            conversion.target = self._complete(statistics, source.encoding, target, deadline)
+            result = self._cluster.run(conversion.attempt, deadline)
+        self._set_last_report(result.report)
         return result
 
-    def _observe(self, source: Source, groups: Encoding, deadline: Deadline) -> Statistics:
-        return self._cluster.run(
-            lambda server: _calibration.observe(server, source, groups, self._lane, deadline),
-            deadline,
-        )
+    def _set_last_report(self, report: Report | None) -> None:
+        self._this_thread.report = report
+
+    def _complete(
+        self, statistics: Statistics, source: Encoding, target: Encoding, deadline: Deadline
+    ) -> Encoding:
+        """`target` with the parameters that one conversion of the observed values would compute."""
+        # Calibrate never sees the source, and so cannot take these defaults from it.
+        target = as_encoding(target, profile=target.profile or source.profile)
+        if target.profile == "compressed-tensors" and source.dtype in ("float16", "bfloat16"):
+            target = as_encoding(target, scale_dtype=target.scale_dtype or source.dtype)
+        options = CalibrateRequest(method="minmax", allow_empty=True)
+        return self._calibrate(statistics, target, options, deadline)
+
+    def _observe(
+        self, source: Source, groups: Encoding, range_only: bool, deadline: Deadline
+    ) -> Statistics:
+        def attempt(server: Server) -> Statistics:
+            return _calibration.observe(server, source, groups, range_only, self._lane, deadline)
+
+        return self._cluster.run(attempt, deadline)
 
     def _calibrate(
         self,
         statistics: Statistics,
         target: Encoding,
-        method: str,
-        allow_empty: bool,
+        options: CalibrateRequest,
         deadline: Deadline,
     ) -> Encoding:
-        return self._cluster.run(
-            lambda server: _calibration.calibrate(
-                server, statistics, target, method, allow_empty, deadline
-            ),
-            deadline,
-        )
+        def attempt(server: Server) -> Encoding:
+            return _calibration.calibrate(server, statistics, target, options, deadline)
+
+        return self._cluster.run(attempt, deadline)
 
 
 def _quantized(q: Any) -> QuantizedTensor:

@@ -51,6 +51,8 @@ PACKINGS = {
     "mxfp4": Packing(4, ml_dtypes.float4_e2m1fn),
     "nf4": Packing(4, np.uint8, high_first=True),
 }
+# One bit for each element, and each row along the last axis padded to whole bytes.
+BIT = "bit"
 
 # The types that fix their own groups, and the elements in one.
 FIXED_BLOCKS = {"mxfp4": 32, "mxfp8_e4m3": 32, "mxfp8_e5m2": 32, "nf4": 64}
@@ -60,6 +62,13 @@ NARROW_SCALES: dict[str | None, np.dtype[Any]] = {
     "bfloat16": FLOATS["bfloat16"],
     "float8_e8m0fnu": np.dtype(ml_dtypes.float8_e8m0fnu),
 }
+
+
+def data_shape(dtype: str, shape: tuple[int, ...], nbytes: int) -> tuple[int, ...]:
+    """The shape of the array that holds the codes of a tensor."""
+    if dtype in WHOLE:
+        return shape
+    return (*shape[:-1], -(-shape[-1] // 8)) if dtype == BIT and shape else (nbytes,)
 
 
 def type_name(dtype: Any, field: str = "dtype") -> str:

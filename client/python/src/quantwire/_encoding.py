@@ -1,6 +1,7 @@
 """Everything needed to read or write a tensor's codes."""
 
 import dataclasses
+import functools
 import math
 import os
 from collections.abc import Collection, Sequence
@@ -22,8 +23,15 @@ PARAMETERS: dict[str, np.dtype[Any]] = {
     "multiplier": _FLOAT32,
     "zero_point": _INT32,
     "offset": _FLOAT32,
+    "min": _FLOAT32,
+    "max": _FLOAT32,
 }
-_FLOAT_PARAMETERS = ("scale", "multiplier", "offset")
+_FLOAT_PARAMETERS = tuple(name for name, dtype in PARAMETERS.items() if dtype == _FLOAT32)
+# Longer arrays travel beside the data.
+MAX_HEADER_VALUES = 1 << 14
+
+_FORMAT = "quantwire-encoding"
+_SCALARS = frozenset((str, int, float, bool, type(None), np.float32, np.float64))
 
 
 @dataclasses.dataclass(frozen=True, init=False, repr=False, eq=False)
@@ -40,6 +48,9 @@ class Encoding:
         multiplier: In place of `scale` under the "ncnn" profile, which stores the reciprocal.
         zero_point: The code that stands for zero. One value may stand for all groups.
         offset: Subtracted before quantizing and added after dequantizing; likewise.
+        min: In place of scale and zero point under the "faiss" and "sentence-transformers"
+            profiles, the lower end of each group's range of values.
+        max: The upper end of that range.
         clamp: The lowest and the highest code to write.
         symmetric: Whether computed scales centre on zero; true except for unsigned types.
         saturate: Whether float8 overflow becomes the largest finite value; true by default.
@@ -55,13 +66,15 @@ class Encoding:
     multiplier: Array | None = None
     zero_point: Array | None = None
     offset: Array | None = None
+    min: Array | None = None
+    max: Array | None = None
     clamp: tuple[int, int] | None = None
     symmetric: bool | None = None
     saturate: bool | None = None
     scale_dtype: str | None = None
 
     def __init__(self, /, dtype: DTypeLike, **fields: Any) -> None:
-        # Only what is set goes into the instance, which keeps a small call quick.
+        # Only what is set goes into the instance.
         vars(self)["dtype"] = type_name(dtype)
         for name, value in fields.items():
             if name not in _READERS:
@@ -87,17 +100,27 @@ class Encoding:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes a JSON file that every client and the command line can load."""
-        _json_file.save(path, "quantwire-encoding", _in_order(self))
+        _json_file.save(path, _FORMAT, _in_order(self))
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "Encoding":
         """Reads a file written by `save`, another client or the command line."""
-        try:
-            fields = _json_file.load(path, "quantwire-encoding")
-            fields.pop("shape", None)
-            return cls(as_text(fields.pop("dtype", None), "dtype"), **fields)
-        except ArgumentError as error:
-            raise ArgumentError(f"{os.fspath(path)}: {error}") from None
+        return _json_file.load(path, _FORMAT, _from_fields)
+
+
+def to_json(encoding: Encoding) -> str:
+    """What `Encoding.save` writes."""
+    return _json_file.dumps(_FORMAT, _in_order(encoding))
+
+
+def from_json(text: bytes) -> Encoding:
+    """What `Encoding.load` reads."""
+    return _from_fields(_json_file.loads(text, _FORMAT))
+
+
+def _from_fields(fields: dict[str, Any]) -> Encoding:
+    fields.pop("shape", None)
+    return Encoding(as_text(fields.pop("dtype", None), "dtype"), **fields)
 
 
 def _in_order(encoding: Encoding) -> dict[str, Any]:
@@ -106,8 +129,9 @@ def _in_order(encoding: Encoding) -> dict[str, Any]:
 
 def _read_parameter(value: ArrayLike, name: str) -> Array:
     array, dtype = as_array(value, name), PARAMETERS[name]
-    # An array that its owner could still change is copied.
-    if array.dtype != dtype or array.flags.writeable or not array.flags.c_contiguous:
+    # Its owner could still change it, so only a long, read-only array is taken as it is.
+    fixed = array.size > MAX_HEADER_VALUES and not array.flags.writeable
+    if not (fixed and array.dtype == dtype and array.flags.c_contiguous):
         if dtype.kind == "i":
             array = as_integers(array, dtype, name)
         else:
@@ -140,9 +164,24 @@ _READERS: dict[str, Any] = {
 def as_encoding(base: Encoding | DTypeLike, **fields: Any) -> Encoding:
     """A type or an encoding, with each of `fields` that is not None set in it."""
     if not isinstance(base, Encoding):
+        plain = _SCALARS.issuperset(map(type, fields.values()))
+        # A cache cannot tell a zero of one sign from the other, where the sign matters.
+        if isinstance(base, str) and plain and fields.keys().isdisjoint(("offset", "min", "max")):
+            return _shared(base, **fields)
         return Encoding(base, **fields)
     given = {name: value for name, value in fields.items() if value is not None}
     return Encoding(**vars(base) | given) if given else base
+
+
+# Calls that repeat their keywords get the same object, and so share a plan.
+_shared = functools.lru_cache(typed=True)(Encoding)
+
+
+def with_parameters(encoding: Encoding, arrays: dict[str, Array]) -> Encoding:
+    """Sets arrays that are already read-only and of their right types."""
+    result = Encoding.__new__(Encoding)
+    vars(result).update(vars(encoding), **arrays)
+    return result
 
 
 def parameters_of(encoding: Encoding) -> dict[str, Array]:
@@ -194,7 +233,7 @@ def write_encoding(
             continue
         if name in PARAMETERS:
             if value.size > 64 and name in _FLOAT_PARAMETERS:
-                message.MergeFromString(_wire.serialize(tensor_pb2.Encoding(), **{name: value}))
+                message.MergeFromString(_wire.serialize(tensor_pb2.Encoding, **{name: value}))
             else:
                 getattr(message, name).extend(value.ravel().tolist())
         elif name == "block_shape":

@@ -1,5 +1,7 @@
 """The exception that every failure raises."""
 
+import contextlib
+from collections.abc import Iterator
 from typing import Any
 
 import grpc
@@ -29,6 +31,15 @@ class ArgumentError(Error, ValueError):
 
     def __init__(self, message: str) -> None:
         super().__init__(message, grpc.StatusCode.INVALID_ARGUMENT)
+
+
+@contextlib.contextmanager
+def about(subject: str) -> Iterator[None]:
+    """Puts `subject`, such as a file's name, before the message of a bad argument."""
+    try:
+        yield
+    except ArgumentError as error:
+        raise ArgumentError(f"{subject}: {error}") from None
 
 
 def from_rpc(error: grpc.RpcError, address: str) -> Error:

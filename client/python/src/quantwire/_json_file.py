@@ -1,48 +1,64 @@
-"""The JSON files that the clients share: one object, which names its format and version."""
+"""The JSON that the clients share: one object, which names its format and version."""
 
 import json
 import os
 import reprlib
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
-from ._errors import ArgumentError
+from ._errors import ArgumentError, about
+
+T = TypeVar("T")
 
 _VERSION = 1
 
 
 def save(path: str | os.PathLike[str], kind: str, fields: dict[str, Any]) -> None:
-    """Writes a field a line, and arrays flat."""
+    """Writes a file."""
+    Path(path).write_text(dumps(kind, fields), encoding="utf-8")
+
+
+def dumps(kind: str, fields: dict[str, Any]) -> str:
+    """A line for each field that is set, with arrays flat and masked values as null."""
     lines = (
         f"  {json.dumps(name)}: {json.dumps(_plain(name, value))}"
         for name, value in ({"format": kind, "version": _VERSION} | fields).items()
+        if value is not None
     )
-    Path(path).write_text("{\n" + ",\n".join(lines) + "\n}\n", encoding="utf-8")
+    return "{\n" + ",\n".join(lines) + "\n}\n"
 
 
 def _plain(name: str, value: Any) -> Any:
     if not isinstance(value, np.ndarray):
         return value
-    flat = value.ravel()
+    flat = np.ma.filled(value, 0).ravel()
     if flat.dtype.kind != "f":
         return flat.tolist()
     if not np.isfinite(flat).all():
         raise ArgumentError(f"{name} holds {flat[~np.isfinite(flat)][0]}, which JSON cannot")
     # JSON readers round to float64 first, which moves a rare shortest form to the next float32.
     short = np.array([float(str(number)) for number in flat])
-    return np.where(short.astype(flat.dtype) == flat, short, flat).tolist()
+    exact = np.where(short.astype(flat.dtype) == flat, short, flat)
+    return np.ma.array(exact, mask=np.ma.getmaskarray(value).ravel()).tolist()
 
 
-def load(path: str | os.PathLike[str], kind: str) -> dict[str, Any]:
-    """The other fields of a file of this format."""
+def load(path: str | os.PathLike[str], kind: str, read: Callable[[dict[str, Any]], T]) -> T:
+    """What `read` makes of the fields of a file. A failure names the file."""
+    with about(os.fspath(path)):
+        return read(loads(Path(path).read_bytes(), kind))
+
+
+def loads(text: bytes, kind: str) -> dict[str, Any]:
+    """The fields other than the format and the version."""
     try:
-        fields = json.loads(Path(path).read_bytes())
+        fields = json.loads(text)
     except (ValueError, RecursionError) as error:
-        raise ArgumentError(f"the file is not JSON: {error}") from None
+        raise ArgumentError(f"it is not JSON: {error}") from None
     if not isinstance(fields, dict) or fields.pop("format", None) != kind:
-        raise ArgumentError(f'the file must be a JSON object whose "format" is "{kind}"')
+        raise ArgumentError(f'it must be a JSON object whose "format" is "{kind}"')
     if (version := fields.pop("version", None)) != _VERSION:
         raise ArgumentError(
             f"version is {reprlib.repr(version)}, but this release reads version {_VERSION}"

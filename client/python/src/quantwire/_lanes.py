@@ -6,6 +6,7 @@ import threading
 from typing import Any
 
 import grpc
+import numpy as np
 
 from . import _wire
 from ._arguments import Array
@@ -41,11 +42,11 @@ class StreamLane:
         self._source = source
         self.piece = source.whole_elements(piece)
 
-    def carry(self, request: Any, start: int, stop: int) -> bytes | None:
-        """Serializes `request` with a piece of the input; None once the lane is closed."""
-        return _wire.serialize(request, data=self._source.read(start, stop))
+    def carry(self, kind: Any, head: bytes, start: int, stop: int) -> bytes | None:
+        """Adds a piece of the input to a serialized request; None once the lane is closed."""
+        return _wire.serialize(kind, head, data=self._source.read(start, stop))
 
-    def collect(self, span: quantizer_pb2.SharedSpan, out: Array) -> None:
+    def collect(self, span: quantizer_pb2.SharedSpan, out: memoryview) -> None:
         """Brings the bytes of the result that the server wrote to `span` into `out`."""
         raise broken_reply("names shared memory that the request did not")
 
@@ -71,7 +72,7 @@ class SharedLane(StreamLane):
     ) -> None:
         self._memory = memory
         self._input, self._output = memory.find(source.raw), memory.find(out)
-        self._out_size = 0 if out is None else out.size
+        self._out_size = 0 if out is None else out.nbytes
         self._copy_out = result_size > 0 and self._output is None
         self._ring = None
         self._free_slots: queue.SimpleQueue[int] = queue.SimpleQueue()
@@ -92,7 +93,8 @@ class SharedLane(StreamLane):
         self._closed = False
         self._copying = threading.Lock()
 
-    def carry(self, request: Any, start: int, stop: int) -> bytes | None:
+    def carry(self, kind: Any, head: bytes, start: int, stop: int) -> bytes | None:
+        request = kind()
         if self._output and not start:
             self._output.fill(request.shared_output, 0, self._out_size)
         if self._input:
@@ -108,11 +110,12 @@ class SharedLane(StreamLane):
                     self._ring.fill(request.shared_data, slot, stop - start)
             if self._copy_out:
                 self._ring.fill(request.shared_output, slot + self._half, self._half)
-        return bytes(request.SerializeToString())
+        return head + bytes(request.SerializeToString())
 
-    def collect(self, span: quantizer_pb2.SharedSpan, out: Array) -> None:
+    def collect(self, span: quantizer_pb2.SharedSpan, out: memoryview) -> None:
         if self._copy_out:
-            out[:] = self._slots[span.offset : span.offset + span.size]
+            # Unlike a memoryview, numpy lets other threads run while it copies.
+            np.asarray(out)[:] = self._slots[span.offset : span.offset + span.size]
 
     def release(self) -> None:
         if self._busy_slots:

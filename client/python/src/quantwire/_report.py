@@ -37,3 +37,13 @@ class Report:
     nan_count: int
     error: ErrorReport | None = None
     lane: str = field(default="stream", compare=False)
+
+
+COUNTS = ("count", "clipped_low", "clipped_high", "nan_count")
+NOTHING = Report(0, 0, 0, 0)
+
+
+def total(first: Report, second: Report) -> Report:
+    """The counts of two conversions together, on the shared lane if either used it."""
+    counts = {name: getattr(first, name) + getattr(second, name) for name in COUNTS}
+    return Report(**counts, lane="shared" if "shared" in (first.lane, second.lane) else "stream")

@@ -89,7 +89,7 @@ class SharedMemory:
         with self._lock:
             regions = list(self._regions)
         for region in regions:
-            if 0 <= address - region.address <= region.size - raw.size:
+            if 0 <= address - region.address <= region.size - raw.nbytes:
                 token = region.live_token()
                 return Place(region, token, address - region.address) if token else None
         return None

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from . import _wire
 from ._arguments import Array, as_array, as_integers, as_shape
-from ._dtypes import BYTE, NARROW_SCALES, PACKINGS, WHOLE
+from ._dtypes import BIT, BYTE, NARROW_SCALES, PACKINGS, WHOLE, data_shape
 from ._encoding import (
     Encoding,
     arranged,
@@ -18,6 +18,7 @@ from ._encoding import (
     parameter_shape,
     parameters_of,
     parse_fields,
+    with_parameters,
     write_encoding,
 )
 from ._errors import ArgumentError
@@ -39,7 +40,7 @@ class QuantizedTensor:
 
     Attributes:
         data: An array of the tensor's shape where a code fills whole bytes, and of packed uint8
-            otherwise.
+            otherwise: flat, but for "bit", which has a row of bytes for each row.
         shape: The length of each axis.
         encoding: How to read the codes.
         report: What happened to the values, if this is the result of a call.
@@ -65,14 +66,16 @@ class QuantizedTensor:
                 f"only data of {', '.join(WHOLE)} has the tensor's own"
             )
         self.shape = codes.shape if shape is None else as_shape(shape)
-        if encoding.dtype in WHOLE and codes.size != math.prod(self.shape):
+        layout = data_shape(encoding.dtype, self.shape, codes.size)
+        if codes.size != math.prod(layout):
+            unit = "elements" if encoding.dtype in WHOLE else "bytes"
             raise ArgumentError(
-                f"data has {codes.size} elements, "
-                f"but shape {list(self.shape)} needs {math.prod(self.shape)}"
+                f"data has {codes.size} {unit}, "
+                f"but shape {list(self.shape)} needs {math.prod(layout)}"
             )
-        self.data = codes.reshape(self.shape) if encoding.dtype in WHOLE else codes
+        self.data = codes.reshape(layout)
         groups = parameter_shape(encoding, self.shape)
-        self.encoding = as_encoding(encoding, **arranged(parameters_of(encoding), groups))
+        self.encoding = with_parameters(encoding, arranged(parameters_of(encoding), groups))
 
     @property
     def dtype(self) -> str:
@@ -95,15 +98,18 @@ class QuantizedTensor:
     def unpack(self) -> Array:
         """The codes, one to an element, in the tensor's shape.
 
-        Integer types give int8 or uint8, float4 types `ml_dtypes.float4_e2m1fn`, and nf4 the
-        indices of its levels.
+        Integer types give int8 or uint8, float4 types `ml_dtypes.float4_e2m1fn`, nf4 the
+        indices of its levels, and bit 0 or 1.
         """
         if self.dtype in WHOLE:
             return self.data
+        if self.dtype == BIT:
+            order: Any = "little" if self.encoding.profile == "faiss" else "big"
+            width = math.prod(self.shape[-1:])
+            return np.unpackbits(self.data, -1, width, bitorder=order).reshape(self.shape)
         if self.dtype not in PACKINGS:
-            raise ArgumentError(
-                f"dtype is {self.dtype!r}, but the types that unpack are {', '.join(PACKINGS)}"
-            )
+            names = ", ".join((*PACKINGS, BIT))
+            raise ArgumentError(f"dtype is {self.dtype!r}, but the types that unpack are {names}")
         bits, unpacked, high_first = PACKINGS[self.dtype]
         count = math.prod(self.shape)
         if self.data.size != (needed := -(-count * bits // 8)):
@@ -129,7 +135,12 @@ class QuantizedTensor:
                 "save its data and its encoding apart"
             )
         data = np.ascontiguousarray(self.data, WHOLE.get(self.dtype, BYTE))
-        return _wire.serialize(message, data=data.ravel().view(BYTE), narrow_scale=narrow)
+        return _wire.serialize(
+            tensor_pb2.QuantizedTensor,
+            message.SerializeToString(),
+            data=data.ravel().view(BYTE),
+            narrow_scale=narrow,
+        )
 
     def _narrow_scale(self) -> bytes:
         """The scales in `scale_dtype`, if that loses nothing: rounding is the server's job."""

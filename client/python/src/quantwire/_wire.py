@@ -5,6 +5,7 @@ in a repeated field. On the wire both are a length and then raw little-endian by
 are framed here and the rest is left to the generated classes.
 """
 
+import functools
 from typing import Any, TypeVar
 
 from google.protobuf.message import DecodeError, Message
@@ -15,14 +16,24 @@ _VARINT, _LENGTH = 0, 2
 _FIXED_SIZES = {1: 8, 5: 4}
 
 
-def serialize(message: Message, **bulk: Any) -> bytes:
-    """Serializes `message` with more fields, each given by name as a contiguous buffer."""
-    parts: list[Any] = [message.SerializeToString()]
+def serialize(kind: Any, head: bytes = b"", /, **bulk: Any) -> bytes:
+    """Adds fields, each given by name as a contiguous buffer, to a serialized message."""
+    parts: list[Any] = [head]
     for name, value in bulk.items():
-        if size := memoryview(value).nbytes:
-            number = message.DESCRIPTOR.fields_by_name[name].number
-            parts += (_varint(number << 3 | _LENGTH), _varint(size), value)
+        if size := len(value) if isinstance(value, bytes) else value.nbytes:
+            parts += (_opening(kind, name, size), value)
     return b"".join(parts)
+
+
+@functools.lru_cache
+def _opening(kind: Any, name: str, size: int) -> bytes:
+    number = kind.DESCRIPTOR.fields_by_name[name].number
+    return bytes(_varint(number << 3 | _LENGTH) + _varint(size))
+
+
+@functools.cache
+def _names(descriptor: Any, fields: tuple[str, ...]) -> dict[int, str]:
+    return {descriptor.fields_by_name[name].number: name for name in fields}
 
 
 def parse(kind: type[M], data: bytes | memoryview, *bulk: str) -> tuple[M, dict[str, memoryview]]:
@@ -30,7 +41,7 @@ def parse(kind: type[M], data: bytes | memoryview, *bulk: str) -> tuple[M, dict[
 
     Occurrences of one field are joined, which is how repeated numbers and messages merge.
     """
-    names = {kind.DESCRIPTOR.fields_by_name[name].number: name for name in bulk}
+    names = _names(kind.DESCRIPTOR, bulk)
     view = memoryview(data)
     rest: list[memoryview] = []
     found: dict[str, list[memoryview]] = {}

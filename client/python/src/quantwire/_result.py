@@ -1,0 +1,130 @@
+"""Adds the replies of a conversion up to its result."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from . import _wire
+from ._arguments import Array
+from ._dtypes import BYTE, WHOLE, data_shape
+from ._encoding import PARAMETERS, Encoding, arranged, parameters_of, read_fields, with_parameters
+from ._errors import ArgumentError, broken_reply
+from ._lanes import StreamLane
+from ._report import ErrorReport, Report
+from ._tensor import QuantizedTensor, result_tensor
+from .v1 import quantizer_pb2, tensor_pb2
+
+# Below this length, the generated class copies a reply's data sooner than `_wire` finds it.
+_SHORT_REPLY = 64 << 10
+
+
+class Description(NamedTuple):
+    """What a result's header says, with the parameters that the caller gave."""
+
+    header: quantizer_pb2.ResultHeader
+    shape: tuple[int, ...]
+    groups: tuple[int, ...]
+    encoding: Encoding
+    data_shape: tuple[int, ...]
+    data_type: np.dtype[Any]
+    nbytes: int
+
+
+class Describer:
+    """Reads the headers of one target's results, and remembers the last."""
+
+    def __init__(self, target: Encoding) -> None:
+        self._target = target
+        self._last: Description | None = None
+
+    def read(self, header: quantizer_pb2.ResultHeader) -> Description:
+        """The meaning of a header."""
+        if (last := self._last) is None or last.header != header:
+            dtype, shape, size = self._target.dtype, tuple(header.shape), header.byte_count
+            groups = tuple(header.parameter_shape)
+            given = arranged(parameters_of(self._target), groups)
+            last = self._last = Description(
+                # A copy, since the header keeps its whole reply in memory.
+                quantizer_pb2.ResultHeader.FromString(header.SerializeToString()),
+                shape,
+                groups,
+                with_parameters(Encoding(**read_fields(header.encoding)), given),
+                data_shape(dtype, shape, size),
+                WHOLE.get(dtype, BYTE),
+                size,
+            )
+        return last
+
+
+class Result:
+    """The replies of one attempt so far."""
+
+    def __init__(self, describer: Describer, lane: StreamLane, out: Array | None) -> None:
+        self._describer, self._lane, self._out = describer, lane, out
+        self._description: Description | None = None
+        self._report: quantizer_pb2.Report | None = None
+        self._computed: dict[str, bytearray] = {}
+        self._filled = 0
+
+    def add(self, message: bytes) -> None:
+        """Takes the next reply."""
+        data: bytes | memoryview
+        if len(message) < _SHORT_REPLY:
+            reply = quantizer_pb2.ConvertResponse.FromString(message)
+            data = reply.data
+        else:
+            reply, bulk = _wire.parse(quantizer_pb2.ConvertResponse, message, "data")
+            data = bulk.get("data", b"")
+        if self._description is None:
+            self._begin(self._describer.read(reply.header))
+        if reply.HasField("parameters"):
+            parameters = reply.parameters.SerializeToString()
+            for name, values in _wire.parse(tensor_pb2.Parameters, parameters, *PARAMETERS)[
+                1
+            ].items():
+                self._computed.setdefault(name, bytearray()).extend(values)
+        if reply.HasField("shared_data"):
+            self._lane.collect(reply.shared_data, self._next(reply.shared_data.size))
+        if data:
+            self._next(len(data))[:] = data
+        if reply.released:
+            self._lane.release()
+        if reply.HasField("report"):
+            self._report = reply.report
+
+    def _begin(self, description: Description) -> None:
+        self._description, out = description, self._out
+        if out is None:
+            out = np.empty(description.data_shape, description.data_type)
+        elif out.nbytes != description.nbytes:
+            raise ArgumentError(
+                f"out has {out.nbytes} bytes, but the result has {description.nbytes}"
+            )
+        elif out.shape != description.data_shape:
+            out = out.reshape(description.data_shape)
+        self._data, self._raw = out, np.frombuffer(out, BYTE).data
+
+    def _next(self, size: int) -> memoryview:
+        start, self._filled = self._filled, self._filled + size
+        if self._filled > len(self._raw):
+            raise broken_reply("is longer than its header says")
+        return self._raw[start : self._filled]
+
+    def finish(self) -> QuantizedTensor:
+        """The result, if it is whole."""
+        description, report = self._description, self._report
+        if description is None or report is None or self._filled < len(self._raw):
+            raise broken_reply("ended before the result did")
+        encoding, error = description.encoding, None
+        if self._computed:
+            computed = {
+                name: np.frombuffer(memoryview(values).toreadonly(), PARAMETERS[name])
+                for name, values in self._computed.items()
+            }
+            encoding = with_parameters(encoding, arranged(computed, description.groups))
+        if report.HasField("error"):
+            error = ErrorReport(report.error.max_error, report.error.mse, report.error.sqnr)
+        counts = (report.count, report.clipped_low, report.clipped_high, report.nan_count)
+        return result_tensor(
+            self._data, description.shape, encoding, Report(*counts, error, self._lane.name)
+        )

@@ -1,0 +1,196 @@
+"""Quantizes a column of vectors in a Spark DataFrame.
+
+    import quantwire.spark
+
+    statistics = quantwire.spark.observe(client, frame, "embedding")
+    encoding = client.calibrate(statistics, "int8")
+    quantwire.spark.quantize(client, frame, "embedding", encoding).write.parquet(path)
+
+Each function takes a client, which every task copies, or a function that makes one, such as
+`Client.local`. The driver uses it too. This module needs the "spark" extra.
+"""
+
+import contextlib
+import functools
+import pickle
+from collections.abc import Callable, Iterable, Iterator, Sequence
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import DTypeLike
+from pyspark import TaskContext
+from pyspark.sql import Column, DataFrame, Observation, functions, types
+from pyspark.sql.pandas.types import from_arrow_type, to_arrow_type
+from typing_extensions import Unpack
+
+from . import _columns
+from ._arguments import as_bool
+from ._client import Client, _Fields
+from ._columns import ENCODING_KEY, SHAPE_KEY, Coder, Observer, about_column
+from ._encoding import Encoding, as_encoding
+from ._errors import ArgumentError, about
+from ._report import COUNTS
+from ._statistics import Statistics
+
+__all__ = ["dequantize", "observe", "quantize"]
+
+_Connect = Client | Callable[[], Client]
+_Batches = Iterable[pa.RecordBatch]
+
+# Spark has no unsigned types and no float16.
+_LISTED = ("int8", "int16", "float32")
+_KEYS = (ENCODING_KEY.decode(), SHAPE_KEY.decode())
+_HIDDEN = [f"__quantwire_{name}" for name in COUNTS]
+
+
+def observe(
+    client: _Connect,
+    frame: DataFrame,
+    column: str,
+    *,
+    axis: int | None = None,
+    block_shape: Sequence[int] | None = None,
+    range_only: bool = False,
+) -> Statistics:
+    """Runs a job that finds the statistics of each partition of a column, and merges them.
+
+    `axis=1` keeps them for each dimension. The other arguments are those of `Client.observe`.
+    """
+    groups = Encoding("float32", axis=axis, block_shape=block_shape)
+    field = _field(frame, column)
+    with about_column(column):
+        shape = _shape(frame, field)
+        observer = _columns.observer(shape, groups, as_bool(range_only, "range_only"))
+        return _observe(client, frame, column, observer)
+
+
+def quantize(
+    client: _Connect,
+    frame: DataFrame,
+    column: str,
+    dtype: Encoding | DTypeLike,
+    *,
+    observation: Observation | None = None,
+    **fields: Unpack[_Fields],
+) -> DataFrame:
+    """A DataFrame with codes in place of a column, and their encoding in its metadata.
+
+    Args:
+        client: Does the work.
+        frame: The input, whose other columns and order are kept.
+        column: The name of a column of arrays, all of one length or null.
+        dtype: The type of the codes, or a whole `Encoding`.
+        observation: Receives the totals `count`, `clipped_low`, `clipped_high` and `nan_count` of
+            the first action on the result.
+        **fields: Any fields of `Encoding`. With `axis=0` or blocks, each row has parameters of
+            its own. Other parameters that are not given are calibrated at once, by a job.
+    """
+    field = _field(frame, column)
+    with about_column(column), _connected(client) as connected:
+        target = as_encoding(dtype, **fields)
+        observe_whole = functools.partial(_observe, client, frame, column)
+        coder = _columns.Quantizer(connected, target, _shape(frame, field), observe_whole, _LISTED)
+    return _convert(client, frame, field, coder, observation)
+
+
+def dequantize(client: _Connect, frame: DataFrame, column: str) -> DataFrame:
+    """A DataFrame with arrays of floats in place of a quantized column."""
+    field = _field(frame, column)
+    with about_column(column):
+        return _convert(client, frame, field, _columns.Dequantizer(field, "float32"), None)
+
+
+@contextlib.contextmanager
+def _connected(client: _Connect) -> Iterator[Client]:
+    """A client of its own, which can be closed without harm to the caller's."""
+    with pickle.loads(pickle.dumps(client)) if isinstance(client, Client) else client() as own:
+        yield own
+
+
+def _about_task(column: str) -> contextlib.AbstractContextManager[None]:
+    task = TaskContext.get()
+    return about(f"column {column!r}, partition {task and task.partitionId()}")
+
+
+def _select(column: str) -> Column:
+    """A column by its plain name, in which a dot is only a dot."""
+    return functions.col(f"`{column.replace('`', '``')}`")
+
+
+def _field(frame: DataFrame, column: str) -> pa.Field:
+    field = frame.schema[_columns.find(frame.columns, column)]
+    if isinstance(field.dataType, types.UserDefinedType):
+        raise ArgumentError(
+            f"column {column!r} has the type {field.dataType.simpleString()}, but must hold "
+            "arrays, as pyspark.ml.functions.vector_to_array makes them"
+        )
+    metadata = {key: value for key, value in field.metadata.items() if key in _KEYS}
+    return pa.field(column, to_arrow_type(field.dataType), field.nullable, metadata)
+
+
+def _shape(frame: DataFrame, field: pa.Field) -> _columns.Shape | None:
+    def lengths() -> list[int]:
+        vectors = _select(field.name)
+        rows = frame.where(vectors.isNotNull()).select(functions.size(vectors)).take(1)
+        return [row[0] for row in rows]
+
+    return _columns.vector_shape(field, lengths)
+
+
+def _observe(client: _Connect, frame: DataFrame, column: str, observer: Observer) -> Statistics:
+    def as_batch(statistics: Statistics) -> pa.RecordBatch:
+        return pa.record_batch({"statistics": [pickle.dumps(statistics)]})
+
+    def observe_partition(batches: _Batches) -> _Batches:
+        with _about_task(column), _connected(client) as connected:
+            yield as_batch(observer.observe(connected, (batch.column(0) for batch in batches)))
+
+    def merge(batches: _Batches) -> _Batches:
+        parts = (pickle.loads(value.as_py()) for batch in batches for value in batch.column(0))
+        yield as_batch(functools.reduce(Statistics.merge, parts))
+
+    # Histograms take megabytes each, so a task merges them and the driver receives one.
+    parts = frame.select(_select(column)).mapInArrow(observe_partition, "statistics binary")
+    [row] = parts.repartition(1).mapInArrow(merge, parts.schema).collect()
+    statistics: Statistics = pickle.loads(row[0])
+    return statistics
+
+
+def _convert(
+    client: _Connect,
+    frame: DataFrame,
+    source: pa.Field,
+    coder: Coder,
+    observation: Observation | None,
+) -> DataFrame:
+    column, result = source.name, coder.field(source)
+    index, kind = frame.columns.index(column), from_arrow_type(result.type)
+    hidden = [] if observation is None else _HIDDEN
+
+    def convert_partition(batches: _Batches) -> _Batches:
+        with _about_task(column), _connected(client) as connected:
+            first = 0
+            for batch in batches:
+                codes, report = coder.convert(connected, batch.column(index), first)
+                first += len(batch)
+                batch = batch.set_column(index, column, codes.cast(to_arrow_type(kind)))
+                # The counts of a batch ride on its first row, for Spark to add up.
+                for name, count in zip(hidden, COUNTS, strict=False):
+                    counts = np.zeros(len(batch), np.int64)
+                    counts[:1] = getattr(report, count)
+                    batch = batch.append_column(name, pa.array(counts))
+                yield batch
+
+    fields = list(frame.schema)
+    metadata = {key: value for key, value in fields[index].metadata.items() if key not in _KEYS}
+    metadata |= {key.decode(): value.decode() for key, value in (result.metadata or {}).items()}
+    fields[index] = types.StructField(column, kind, source.nullable, metadata)
+    fields += [types.StructField(name, types.LongType()) for name in hidden]
+    converted = frame.mapInArrow(convert_partition, types.StructType(fields))
+    if observation is None:
+        return converted
+    totals = (
+        functions.coalesce(functions.sum(name), functions.lit(0)).alias(count)
+        for name, count in zip(hidden, COUNTS, strict=True)
+    )
+    return converted.observe(observation, *totals).drop(*hidden)

@@ -1,0 +1,183 @@
+"""Real PySpark in local mode, against real servers."""
+
+import os
+import re
+import signal
+import sys
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from pyspark.errors import PythonException
+from pyspark.sql import Observation, SparkSession, functions
+
+import quantwire as qw
+from conftest import BIN_DIR, ROOT
+from quantwire import arrow, spark
+
+ROWS, WIDTH, FILES = 6000, 64, 6
+NULL = [0, 1, 2500, 5999]
+X = np.random.default_rng(0).standard_normal((ROWS, WIDTH), np.float32)
+X[17, 3] = X[4000, 5] = np.nan
+VECTORS = np.delete(X, NULL, 0)
+
+
+@pytest.fixture(scope="module")
+def session(tmp_path_factory):
+    settings = {
+        "spark.master": "local[2]",
+        "spark.driver.host": "127.0.0.1",
+        "spark.driver.bindAddress": "127.0.0.1",
+        "spark.ui.enabled": "false",
+        "spark.ui.showConsoleProgress": "false",
+        "spark.sql.warehouse.dir": str(tmp_path_factory.mktemp("warehouse")),
+        "spark.sql.shuffle.partitions": "2",
+        "spark.sql.execution.arrow.maxRecordsPerBatch": "100",
+    }
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("SPARK_LOCAL_IP", "127.0.0.1")
+        patch.setenv("PYSPARK_PYTHON", sys.executable)
+        patch.setenv("PATH", str(BIN_DIR), prepend=os.pathsep)
+        with SparkSession.builder.config(map=settings).getOrCreate() as started:
+            yield started
+
+
+@pytest.fixture(scope="module")
+def frame(session, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("input")
+    vectors = pa.array([None if i in NULL else row for i, row in enumerate(X)])
+    table = pa.table({"id": range(ROWS), "v": vectors, "a.b": [f"row {i}" for i in range(ROWS)]})
+    for number, batch in enumerate(table.to_batches(ROWS // FILES)):
+        pq.write_table(pa.table(batch), folder / f"{number}.parquet")
+    return session.read.parquet(str(folder)).withMetadata("id", {"comment": "kept"})
+
+
+@pytest.fixture(scope="module")
+def client(server):
+    with qw.Client(server.unix_address) as connected:
+        yield connected
+
+
+def written(frame, path):
+    frame.write.parquet(str(path))
+    return pq.read_table(path).sort_by("id")
+
+
+def matrix(table):
+    assert np.flatnonzero(table["v"].is_null()).tolist() == NULL
+    return np.stack(table["v"].drop_null().to_numpy())
+
+
+def test_killing_one_of_two_servers_midway_changes_no_byte(frame, client, start_server, tmp_path):
+    victim, survivor = start_server(), start_server()
+    both = qw.Client(f"{victim.address},{survivor.address}")
+    statistics = spark.observe(both, frame, "v", axis=1)
+    assert statistics == client.observe(VECTORS, axis=1)
+    encoding = both.calibrate(statistics, "int8", method="percentile", percentile=99)
+    both.close()
+    pid, served = victim.process.pid, tmp_path / "served"
+    metrics = f"http://{victim.http}/metrics"
+
+    def kill_the_victim(batches):
+        import urllib.request
+
+        for batch in batches:
+            if ROWS // 2 + 500 in batch["id"].to_pylist():
+                opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+                served.write_bytes(opener.open(metrics).read())
+                os.kill(pid, signal.SIGKILL)
+            yield batch
+
+    totals = Observation()
+    result = spark.quantize(both, frame, "v", encoding, observation=totals)
+    table = written(result.mapInArrow(kill_the_victim, result.schema), tmp_path / "out")
+
+    assert victim.process.wait(10) == -signal.SIGKILL
+    [count] = re.findall(r'^quantwire_elements_total.*"quantize".* (\S+)', served.read_text(), re.M)
+    assert 2 * WIDTH < float(count) < VECTORS.size / 2, "the victim must have done part of the job"
+    q = client.quantize(VECTORS, encoding)
+    assert matrix(table).tobytes() == q.data.tobytes()
+    assert qw.Report(**totals.get) == q.report
+    assert q.report.nan_count == 2
+    assert min(q.report.clipped_low, q.report.clipped_high) > 0
+
+
+@pytest.mark.parametrize(
+    ("dtype", "fields", "kind"),
+    [
+        ("int8", {}, "array<tinyint>"),
+        ("uint8", {"axis": 1, "profile": "faiss"}, "binary"),
+        ("bit", {}, "binary"),
+        ("int8", {"axis": 0}, "struct<codes:array<tinyint>,scale:float>"),
+        ("int4", {"axis": 1, "block_size": 32}, "struct<codes:binary,scale:array<float>>"),
+    ],
+)
+def test_what_spark_writes_pyarrow_and_spark_dequantize(
+    session, frame, client, tmp_path, dtype, fields, kind
+):
+    result = spark.quantize(client, frame, "v", dtype, **fields)
+    assert result.dtypes == [("id", "bigint"), ("v", kind), ("a.b", "string")]
+    assert result.schema["id"].metadata == {"comment": "kept"}
+    table = written(result, tmp_path / "q")
+    assert table["a.b"].to_pylist() == [f"row {i}" for i in range(ROWS)]
+
+    q = client.quantize(VECTORS, dtype, **fields)
+    expected = client.dequantize(q).tobytes()
+    if "struct" not in kind:
+        assert arrow.encoding_of(table.schema, "v") == q.encoding
+    assert matrix(arrow.dequantize(client, table, "v")).tobytes() == expected
+
+    values = spark.dequantize(client, session.read.parquet(str(tmp_path / "q")), "v")
+    assert values.schema["v"].metadata == {}
+    assert matrix(values.toArrow().sort_by("id")).tobytes() == expected
+
+    arrow.dequantize_parquet(client, tmp_path / "q", tmp_path / "y", "v")
+    assert (
+        matrix(session.read.parquet(str(tmp_path / "y")).toArrow().sort_by("id")).tobytes()
+        == expected
+    )
+
+
+def test_each_task_can_run_a_server_of_its_own_and_totals_survive_coalescing(
+    frame, client, tmp_path
+):
+    totals = Observation()
+    result = spark.quantize(qw.Client.local, frame, "v", "int8", scale=0.02, observation=totals)
+    q = client.quantize(VECTORS, "int8", scale=0.02)
+    assert matrix(written(result.coalesce(1), tmp_path / "q")).tobytes() == q.data.tobytes()
+    assert qw.Report(**totals.get) == q.report
+
+
+def test_an_empty_frame_stays_empty_and_cannot_be_calibrated(frame, client):
+    totals, empty = Observation(), frame.where(functions.col("id") < 0)
+    assert spark.quantize(client, empty, "v", "int8", scale=1, observation=totals).collect() == []
+    assert totals.get["count"] == 0
+    with pytest.raises(qw.Error, match="no finite value"):
+        spark.observe(client, empty, "v")
+
+
+def test_bad_input_is_named_and_leaves_no_output(session, frame, client, tmp_path):
+    for column, fields, message in [
+        ("V", {}, "no column 'V'; the columns are 'id', 'v', 'a.b'"),
+        ("a.b", {}, "column 'a.b': its type is string"),
+        ("v", {"scale": [1, 2], "axis": 1}, r"shape \[64\]: target.scale has 2"),
+    ]:
+        with pytest.raises(qw.Error, match=message):
+            spark.quantize(client, frame, column, "int8", **fields)
+
+    rows = [([1.0, 2.0],), (None,), ([3.0],)]
+    ragged = session.createDataFrame(rows, "`v.1` array<double>").coalesce(1)
+    with pytest.raises(PythonException, match=r"column 'v.1', partition 0: row 2 has length 1"):
+        spark.quantize(client, ragged, "v.1", "int8", scale=1).write.parquet(str(tmp_path / "q"))
+    assert not [*tmp_path.rglob("*.parquet"), *tmp_path.rglob("_SUCCESS")]
+
+
+def test_the_example_of_the_page_runs(session, frame, server, tmp_path, capsys):
+    page = (ROOT / "docs" / "pipelines.md").read_text().partition("\n## Spark")[2]
+    [code] = re.findall(r"^```python\n(.*?)^```", page, re.M | re.S)
+    frame.withColumnRenamed("v", "embedding").write.parquet(str(tmp_path / "vectors"))
+    code = code.replace("127.0.0.1:50051", server.address).replace("/data", str(tmp_path))
+    exec(code, {"spark": session})
+    assert f"'count': {VECTORS.size}" in capsys.readouterr().out
+    assert arrow.encoding_of(pq.read_table(tmp_path / "codes").schema, "embedding").dtype == "int8"

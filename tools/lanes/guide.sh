@@ -1,0 +1,12 @@
+#!/usr/bin/env bash
+# Embed real texts, and compare encodings by size and recall
+#
+# Usage: ./dev guide [--texts FILE] [--plot FILE.png]
+# Installs PyTorch and sentence-transformers (several GB), and downloads all-MiniLM-L6-v2.
+source "$(dirname "$0")/../lib.sh"
+source tools/lib/peers.sh
+
+build_programs
+need_peers
+cd "$CALLER_DIR"
+PATH=$QUANTWIRE_BIN_DIR:$PATH python "$ROOT/client/python/examples/recall.py" "$@"
