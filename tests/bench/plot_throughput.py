@@ -46,7 +46,9 @@ def draw(rows, server, path):
         style = {"marker": "o", "markersize": 4, "linewidth": 2} if name in OURS else {"ls": "--"}
         legend = name if name in OURS else f"{name}, in process"
         axes.loglog(SIZES, [row[name] for row in rows], color=colour, label=legend, **style)
-    axes.set_title(f"float32 to int8 from Python, whole call ({server.threads} threads, {server.isa})")
+    axes.set_title(
+        f"float32 to int8 from Python, whole call ({server.threads} threads, {server.isa})"
+    )
     axes.set(xlabel="input size", ylabel="GB/s")
     axes.set_xticks(SIZES, [label(size) for size in SIZES], fontsize=8)
     axes.set_xticks([], minor=True)

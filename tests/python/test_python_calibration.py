@@ -113,7 +113,7 @@ def test_range_only_statistics_stay_so_and_serve_only_minmax(client, tmp_path):
     ranges.save(tmp_path / "s.json")
     assert qw.Statistics.load(tmp_path / "s.json").bins is None
     assert client.calibrate(ranges, "int8") == client.quantize(X, "int8").encoding
-    with pytest.raises(ValueError, match="histogram|bins"):
+    with pytest.raises(ValueError, match=r"histogram|bins"):
         client.calibrate(ranges, "int8", method="mse")
 
 

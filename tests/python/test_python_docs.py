@@ -3,19 +3,21 @@
 import base64
 import json
 import re
+import runpy
 import subprocess
 import sys
 from pathlib import Path
 
 import ml_dtypes
 import numpy as np
+import pyarrow.parquet as pq
 import pytest
 from oracle import assert_same, codes
 
 import quantwire as qw
 
 ROOT = Path(__file__).resolve().parents[2]
-DEMO = ROOT / "client" / "python" / "examples" / "demo.py"
+EXAMPLES = ROOT / "client" / "python" / "examples"
 
 pytestmark = pytest.mark.usefixtures("server_on_path")
 
@@ -67,6 +69,27 @@ def test_the_python_page_runs(blocks, capsys):
     assert re.search(r"target\.scale.* 3 .* 384", capsys.readouterr().out)
 
 
+def test_the_pipelines_page_runs(blocks, capsys):
+    names = {}
+    for heading, code in blocks("pipelines.md", "python"):
+        if heading != "Spark":  # The spark lane runs that one.
+            exec(code, names)
+    assert re.fullmatch(r"clipped: \d\.\d\d%\n", capsys.readouterr().out)
+    x = names["batches"][0]
+    assert_same(np.stack(names["codes"]["embedding"].to_numpy()), codes(x, names["encoding"].scale))
+    values = np.stack(pq.read_table("values.parquet")["embedding"].to_numpy())
+    assert_same(values, names["c"].dequantize(names["c"].quantize(x, "int8")))
+    names["c"].close()
+
+
+def test_the_guide_ranks_encodings_on_the_sample(client):
+    compare = runpy.run_path(EXAMPLES / "recall.py")["compare"]
+    rows = {row.name: row for row in compare(client, np.load(EXAMPLES / "embeddings.npy"))}
+    assert [round(rows[name].size) for name in ("int8, one scale", "bit")] == [384, 48]
+    assert 0.5 < rows["bit"].decoded < rows["int4, one scale"].decoded < rows["float16"].decoded
+    assert rows["int8, one scale"].decoded >= 0.98
+
+
 def check_pixels(frame, mean, std, q, **_):
     values = frame * (1 / (255 * std)).astype("f4") + (-mean / std).astype("f4")
     np.testing.assert_allclose(values, (frame / 255 - mean) / std, atol=1e-6)
@@ -108,7 +131,9 @@ def test_each_recipe_gives_what_numpy_does(blocks):
 
 
 def demo(*arguments):
-    return subprocess.run([sys.executable, DEMO, *arguments], capture_output=True, text=True)
+    return subprocess.run(
+        [sys.executable, EXAMPLES / "demo.py", *arguments], capture_output=True, text=True
+    )
 
 
 def test_the_demo_shows_the_sample():

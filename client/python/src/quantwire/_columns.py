@@ -124,7 +124,7 @@ class Observer:
 
     def observe(self, client: Client, parts: Iterable[pa.Array]) -> Statistics:
         """The statistics of consecutive parts together."""
-        options = granularity(self.groups) | {"range_only": self.range_only}
+        options: dict[str, Any] = granularity(self.groups) | {"range_only": self.range_only}
         total, first = client.observe(np.empty((0, *self.shape), np.float32), **options), 0
         for part in parts:
             rows = _vectors.Rows(part, first)

@@ -1,0 +1,13 @@
+#!/usr/bin/env bash
+# Draw throughput against tensor size, for both lanes and the peers
+#
+# Usage: ./dev plot [FILE.png]
+# It writes docs/throughput.png by default, and prints the figures and the size from which each lane
+# is quicker than each peer. Run it on an otherwise idle machine.
+source "$(dirname "$0")/../lib.sh"
+source tools/lib/peers.sh
+
+build_programs
+need_peers
+cd "$CALLER_DIR"
+PYTHONPATH=$PYTHONPATH:$ROOT/tests python "$ROOT/tests/bench/plot_throughput.py" "$@"
