@@ -11,7 +11,7 @@ cp "$(dirname "$0")/../LICENSE" "$out/licenses/quantwire"
 ldd "${programs[@]}" | awk -v prefix="$prefix/" 'index($3, prefix) == 1 { print $3 }' | sort -u |
   xargs -d '\n' cp --dereference --target-directory "$out/lib"
 
-"$(g++ -dumpmachine)-strip" --strip-unneeded "$out"/{bin,lib}/*
+strip --strip-unneeded "$out"/{bin,lib}/*
 # An RPATH, unlike a RUNPATH, wins over the user's LD_LIBRARY_PATH.
 # shellcheck disable=SC2016 # The loader expands $ORIGIN.
 patchelf --force-rpath --set-rpath '$ORIGIN/../lib' "$out"/{bin,lib}/*

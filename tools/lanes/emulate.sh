@@ -16,7 +16,7 @@ fi
 for processor; do
   if [[ $processor == neon ]]; then
     configure_arm64 build/arm64-kernels kernels \
-      'libabsl-dev libtbb-dev libgtest-dev libgmock-dev libbenchmark-dev nlohmann-json3-dev' \
+      'libabsl-dev libtbb-dev libgtest-dev libgmock-dev nlohmann-json3-dev' \
       -DQUANTWIRE_SERVICE=OFF -DQUANTWIRE_TESTS=ON
     cmake --build build/arm64-kernels --target kernel_tests
     step "Kernel tests on AArch64" \

@@ -11,7 +11,7 @@ need_build_packages() {
     "${LIBRARY_PACKAGES[@]}" "$@"
 }
 
-need_test_packages() { need_build_packages libgtest-dev libgmock-dev libbenchmark-dev; }
+need_test_packages() { need_build_packages libgtest-dev libgmock-dev; }
 
 # configure FOLDER CMAKE_ARGUMENT...: shows only warnings and errors.
 configure() { cmake -S . -B "$1" --log-level=WARNING "${@:2}" >/dev/null; }

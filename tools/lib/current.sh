@@ -4,7 +4,7 @@
 # Runs a command with that set's compiler and tools first on the PATH.
 with_current() (
   mapfile -t specs < <(grep -Ev '^(#|$)' packaging/dependencies.txt)
-  need_conda current "${specs[@]}" benchmark gmock gtest
+  need_conda current "${specs[@]}" gmock gtest
   "$@"
 )
 
