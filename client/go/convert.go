@@ -65,9 +65,8 @@ type conversion struct {
 	left   int64   // The bytes of the result still to come.
 }
 
-// The reply to this many bytes fits in a message, even if each bit is an element with a scale and a
-// zero point of its own.
-const largestUnary = 32 << 10
+// The reply to this many bytes or elements, with a scale and a zero point for each, fits in a message.
+const largestUnary = 64 << 10
 
 func (v *conversion) attempt(ctx context.Context, t *transfer) error {
 	v.result = nil
@@ -83,7 +82,8 @@ func (v *conversion) attempt(ctx context.Context, t *transfer) error {
 	header.Streamed = t.pacer.streamed()
 
 	stream, ok := t.carrier.(streamCarrier)
-	if ok && v.in.reader == nil && len(v.in.data) <= min(largestUnary, stream.chunk) && header.Streamed == nil {
+	small := len(v.in.data) <= min(largestUnary, stream.chunk) && product(v.in.shape) <= largestUnary
+	if ok && small && v.in.reader == nil && header.Streamed == nil {
 		var m pb.ConvertResponse
 		if err := t.client.invoke(ctx, pb.Quantizer_Convert_FullMethodName, &pb.ConvertRequest{Header: header, Data: v.in.data}, &m); err != nil {
 			return err

@@ -44,16 +44,16 @@ func (e *Encoding) fields(clamp *[]int32) []field {
 		scalar("axis", &e.Axis),
 		scalar("block_size", &e.BlockSize),
 		list("block_shape", &e.BlockShape),
-		list("clamp", clamp),
-		scalar("symmetric", &e.Symmetric),
-		scalar("saturate", &e.Saturate),
-		scalar("scale_dtype", &e.ScaleDType),
 		floats("scale", &e.Scale, nil),
 		floats("multiplier", &e.Multiplier, nil),
 		list("zero_point", &e.ZeroPoint),
 		floats("offset", &e.Offset, nil),
 		floats("min", &e.Min, nil),
 		floats("max", &e.Max, nil),
+		list("clamp", clamp),
+		scalar("symmetric", &e.Symmetric),
+		scalar("saturate", &e.Saturate),
+		scalar("scale_dtype", &e.ScaleDType),
 	}
 }
 

@@ -42,6 +42,30 @@ func TestFilesAreWrittenAsTheAPIPageShowsThem(t *testing.T) {
 	equal(t, "statistics", must(quantwire.LoadStatistics(strings.NewReader(statisticsFile)))(t), s)
 }
 
+func TestTheStoredFilesGiveWhatTheirPageSaysAndAreWrittenAgainUnchanged(t *testing.T) {
+	c := connect(t, standard.tcp, quantwire.Options{})
+	stored := func(name string) []byte { return must(os.ReadFile("../../tests/stored/" + name))(t) }
+	x := quantwire.FromSlice([]float32{1, -2, 0.5, 7, 3.5, 0, -14, 6}, 2, 4)
+	for name, want := range map[string]*tensor{
+		"encoding.json":       quantwire.FromSlice([]int8{3, -3, 2, 15, 9, -19, -100, 29}),
+		"encoding-range.json": quantwire.FromSlice([]uint8{0, 0, 255, 255, 255, 255, 0, 0}),
+	} {
+		to := must(quantwire.LoadEncoding(bytes.NewReader(stored(name))))(t)
+		equal(t, name, must(c.Quantize(t.Context(), x, to))(t).Data, want.Data)
+		equal(t, name, saved(t, to), string(stored(name)))
+	}
+
+	statistics := must(quantwire.LoadStatistics(bytes.NewReader(stored("statistics.json"))))(t)
+	equal(t, "statistics", saved(t, statistics), string(stored("statistics.json")))
+	to := must(c.Calibrate(t.Context(), statistics, encoding{DType: "uint8", Profile: "faiss"}))(t)
+	equal(t, "calibrated", saved(t, to), string(stored("encoding-range.json")))
+
+	var q tensor
+	equal(t, "reading", q.UnmarshalBinary(stored("tensor.binpb")), nil)
+	y := must(c.Dequantize(t.Context(), &q, "float32"))(t)
+	equal(t, "values", must(quantwire.Values[float32](y))(t), []float32{1, -2, 0, 7, 3.5, 0, -14, 6})
+}
+
 func TestEveryFieldAndFloatSurvivesAnEncodingFile(t *testing.T) {
 	equal(t, "encoding", must(quantwire.LoadEncoding(strings.NewReader(saved(t, everyField))))(t), everyField)
 

@@ -26,7 +26,7 @@ type job struct {
 }
 
 // Below this many bytes in and out, shared memory is no quicker than a message.
-const smallestShared = 96 << 10
+const smallestShared = 64 << 10
 
 // run calls attempt with a new transfer until it succeeds or cannot be repeated.
 func (c *Client) run(ctx context.Context, j job, attempt func(*transfer) error) error {

@@ -9,7 +9,7 @@ import numpy as np
 import quantwire as qw
 
 MODULE = Path(__file__).resolve().parents[2] / "client" / "go"
-PACKED = {"int4", "uint4", "int2", "uint2", "float4_e2m1fn", "mxfp4", "nf4"}
+PACKED = {"int4", "uint4", "int2", "uint2", "float4_e2m1fn", "mxfp4", "nf4", "bit"}
 GROUPS = [
     {},
     {"axis": -1, "symmetric": False},
@@ -33,8 +33,13 @@ def tensors_of(client, dtype):
         yield from (client.quantize(odd, dtype, **groups) for groups in GROUPS)
     elif re.match(r"float[48]_", dtype):
         yield from (client.quantize(odd, dtype, **g | {"symmetric": None}) for g in GROUPS)
+    elif dtype == "bit":
+        yield from (client.quantize(odd, dtype, profile=profile) for profile in (None, "faiss"))
     else:
         yield client.quantize(x, dtype)
+    if dtype == "uint8":
+        for profile in "faiss", "sentence-transformers":
+            yield client.quantize(odd, dtype, profile=profile, axis=1)
     if dtype == "int8":
         yield client.quantize(odd, dtype, profile="ncnn", axis=0)
         # This profile dequantizes to other bytes than the default does.

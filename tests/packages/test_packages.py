@@ -70,3 +70,5 @@ def test_a_go_module_imports_the_client_without_cgo(server, monkeypatch):
     run("go", "mod", "edit", "-replace", f"{GO_MODULE}={ROOT}/client/go")
     run("go", "get", GO_MODULE)
     assert [int(line) for line in run("go", "run", ".", server.address).split()] == CODES
+    for system in "darwin", "windows":
+        run("go", "vet", ".", env=os.environ | {"GOOS": system})
