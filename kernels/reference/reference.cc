@@ -222,9 +222,7 @@ kernels::Encoding TargetWithDefaults(const kernels::Conversion& conversion) {
   const kernels::Encoding& source = conversion.input.source;
   kernels::Encoding target = conversion.target;
   const Family family = FindFormat(target.dtype).family;
-  if (target.profile.empty() && (family == Family::kInteger || family == Family::kBit)) {
-    target.profile = source.profile;
-  }
+  if (target.profile.empty() && family == Family::kInteger) target.profile = source.profile;
   if (target.profile.empty()) target.profile = "onnx";
   if (target.profile == "compressed-tensors" && target.scale_dtype.empty() &&
       (source.dtype == "float16" || source.dtype == "bfloat16")) {

@@ -25,6 +25,12 @@ float Usable(float scale, bool all_zero, const kernels::Encoding& target, bool p
   return NarrowScale(std::clamp(scale, 0x1p-126f, 0x1p126f), target);
 }
 
+void AddFloatRange(float min, float max, kernels::Parameters& parameters) {
+  const bool too_wide = std::isinf(max - min);
+  parameters.min.push_back(too_wide ? std::max(min, -0x1p126f) : min);
+  parameters.max.push_back(too_wide ? std::min(max, 0x1p126f) : max);
+}
+
 void AddCompressedTensorsGroup(float amax, const kernels::Encoding& target,
                                kernels::Parameters& parameters) {
   const float steps =
@@ -82,9 +88,10 @@ kernels::Parameters ComputeParameters(const kernels::Statistics& statistics,
     const float hi = std::max(statistics.max[group], 0.0f);
     const float amax = std::max(std::abs(lo), std::abs(hi));
     if (HasFloatRange(target.profile)) {
-      const bool empty = statistics.min[group] > statistics.max[group];
-      parameters.min.push_back(empty ? 0 : statistics.min[group]);
-      parameters.max.push_back(empty ? 0 : statistics.max[group]);
+      const bool around_zero =
+          target.symmetric.value_or(false) || statistics.min[group] > statistics.max[group];
+      AddFloatRange(around_zero ? 0 - amax : statistics.min[group],
+                    around_zero ? amax : statistics.max[group], parameters);
     } else if (target.profile == "compressed-tensors") {
       AddCompressedTensorsGroup(amax, target, parameters);
     } else if (format.family == Family::kInteger) {

@@ -71,6 +71,10 @@ absl::Status SelfCheck(const kernels::Engine& engine) {
       {.dtype = "uint8", .profile = "ra8", .parameters = {.scale = {1}, .zero_point = {7}}},
       {.dtype = "uint8", .granularity = {.axis = 0}},
       {.dtype = "int16", .granularity = {.axis = 1}},
+      {.dtype = "int4", .granularity = {.axis = 1, .block_size = 32}},
+      {.dtype = "float8_e4m3fn", .parameters = {.scale = {0.1f}}},
+      {.dtype = "uint8", .profile = "faiss", .parameters = {.min = {-20}, .max = {20}}},
+      {.dtype = "bit"},
       {.dtype = "float16"},
       {.dtype = "bfloat16"},
   };

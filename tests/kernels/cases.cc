@@ -212,6 +212,7 @@ void Complete(Encoding& encoding, const Shape& shape, const Names& names, bool i
       is_target && (groups == 0 || (!names.direct && (fixed_blocks || random.OneIn(3))));
   if (reference::HasFloatRange(profile)) {
     if (!computed) GiveRanges(encoding, groups, random);
+    if (computed && random.OneIn(3)) encoding.symmetric = random.OneIn(2);
     return;
   }
   if (!fixed_blocks && !names.direct && profile != "ncnn" && random.OneIn(computed ? 4 : 8)) {
@@ -242,7 +243,9 @@ void RelateScales(Conversion& conversion, const std::string& profile, Random& ra
     scale = static_cast<float>(from.scale[0] * ratio);
     if (!std::isnormal(scale) || !std::isnormal(1 / scale)) scale = from.scale[0];
   }
-  if (profile == "mindspore" && random.OneIn(3)) to.zero_point = from.zero_point;
+  if (profile == "mindspore" && !from.zero_point.empty() && random.OneIn(3)) {
+    to.zero_point = {from.zero_point[0]};
+  }
 }
 
 void ChooseTargetOptions(Conversion& conversion, const std::string& profile, Random& random) {
@@ -305,7 +308,8 @@ Case RandomCase(const Wish& wish, Random& random) {
   const bool from_float = FamilyOf(names.source) == Family::kFloat;
   if (!from_float) input.source.profile = names.source_profile;
   const bool inherits =
-      input.source.profile == names.profile && FamilyOf(names.target) != Family::kScaledFloat;
+      input.source.profile == names.profile &&
+      (FamilyOf(names.target) == Family::kInteger || FamilyOf(names.target) == Family::kFloat);
   if (!inherits || random.OneIn(2)) conversion.target.profile = names.profile;
   ChooseTargetOptions(conversion, names.profile, random);
   std::vector<std::byte> bytes = RandomInput(conversion, random);

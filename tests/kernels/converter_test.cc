@@ -10,6 +10,7 @@
 #include <cstdint>
 #include <cstring>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "kernels/reference/formats.h"
@@ -62,6 +63,31 @@ TEST(Profiles, DifferWhereTheirRuntimesDo) {
   const auto values = As<float>(Convert(std::vector<int8_t>(9, 3), neon, kFloat32).bytes);
   EXPECT_EQ(values[7], -0x1p-27f);
   EXPECT_EQ(values[8], 0);
+}
+
+TEST(Embeddings, CountWhatLeavesTheRangeAndGiveAConstantDimensionBack) {
+  const std::vector<float> x = {1, 2, 5.5f, NAN};
+  for (const auto& [profile, codes] : {std::pair("faiss", std::vector<uint8_t>{0, 0, 0, 0}),
+                                       {"sentence-transformers", {0, 0, 3, 0}}}) {
+    const Encoding constant{
+        .dtype = "uint8", .profile = profile, .parameters = {.min = {2}, .max = {2}}};
+    const reference::Outcome there = Convert(x, kFloat32, constant);
+    EXPECT_EQ(As<uint8_t>(there.bytes), codes) << profile;
+    EXPECT_EQ(there.report.clipped_low, 1);
+    EXPECT_EQ(there.report.clipped_high, 1);
+    EXPECT_EQ(there.report.nan_count, 1);
+    EXPECT_EQ(As<float>(Convert(codes, constant, kFloat32).bytes), std::vector(4, 2.0f));
+  }
+}
+
+TEST(Embeddings, PadEachRowOfBitsToWholeBytes) {
+  const std::vector<float> x = {1, 0, NAN, -1, 1e-45f, INFINITY};
+  const auto bits = [&](const char* profile) {
+    const Conversion conversion{{{2, 3}, kFloat32}, {.dtype = "bit", .profile = profile}};
+    return As<uint8_t>(Feed(Engines().back(), conversion, AsBytes(x)).value().bytes);
+  };
+  EXPECT_EQ(bits(""), (std::vector<uint8_t>{0b1000'0000, 0b0110'0000}));
+  EXPECT_EQ(bits("faiss"), (std::vector<uint8_t>{0b001, 0b110}));
 }
 
 TEST(Report, CountsWhatRoundedToOutsideTheRange) {

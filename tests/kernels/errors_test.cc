@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <initializer_list>
+#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
@@ -282,6 +283,55 @@ TEST(BadInput, CalibrateNeedsSoundStatisticsAndATargetToComplete) {
   EXPECT_TRUE(Invalid(calibrate({{0}, {1}}, kInt8), {"target"}));
   EXPECT_TRUE(Invalid(calibrate({{0}, {1}}, kFloat32), {"float32"}));
   EXPECT_TRUE(Invalid(calibrate({{0}, {1}}, {.dtype = "int8"}, "best"), {"best", "minmax"}));
+}
+
+TEST(BadInput, CalibrateNeedsASoundHistogramAndAShare) {
+  const auto calibrate = [](std::vector<int64_t> bins, std::vector<int64_t> counts,
+                            const char* method = "mse", std::optional<double> percentile = {}) {
+    const Statistics statistics{{1}, {2}, std::move(bins), std::move(counts)};
+    return Calibrate({statistics, {.dtype = "int8"}, method, false, percentile}).status();
+  };
+  // The bins of 1 and of 2.
+  const std::vector<int64_t> bins = {0x3F80, 0x4000};
+  EXPECT_EQ(calibrate(bins, {INT64_MAX, INT64_MAX}), absl::OkStatus());
+  EXPECT_TRUE(Invalid(calibrate({}, {}), {"histogram", "mse", "range_only"}));
+  EXPECT_TRUE(Invalid(calibrate(bins, {1}), {"bins", "bin_counts"}));
+  EXPECT_TRUE(Invalid(calibrate(bins, {1, 0}), {"bin_counts[1]", "0"}));
+  for (const int64_t second : {0x3F80, 0x3F00, 0x4100, 0x7FC0, 0x14000, -1}) {
+    EXPECT_TRUE(Invalid(calibrate({0x3F80, second}, {1, 1}), {"bins[1]"}));
+  }
+  for (const double share : {0.0, -1.0, 100.5, std::nan("")}) {
+    EXPECT_TRUE(Invalid(calibrate(bins, {1, 1}, "percentile", share), {"percentile", "100"}));
+  }
+  EXPECT_TRUE(Invalid(calibrate(bins, {1, 1}, "minmax", 99), {"percentile"}));
+}
+
+TEST(BadInput, AFloatRangeIsFiniteInOrderAndForTheProfilesThatHaveOne) {
+  const auto range = [](Parameters parameters, Granularity granularity = {}) {
+    return Under("sentence-transformers", Int8(std::move(parameters), std::move(granularity)));
+  };
+  EXPECT_EQ(To(range({.min = {2}, .max = {2}})), absl::OkStatus());
+  EXPECT_TRUE(Invalid(To(range({.min = {3}, .max = {2}})), {"target.m", "3", "2"}));
+  EXPECT_TRUE(Invalid(To(range({.min = {NAN}, .max = {2}})), {"target.min", "nan"}));
+  EXPECT_TRUE(Invalid(From(range({.min = {0}, .max = {INFINITY}})), {"source.max", "inf"}));
+  EXPECT_TRUE(Invalid(To(range({.min = {-3e38f}, .max = {3e38f}})), {"target.m", "3e+38"}));
+  EXPECT_TRUE(Invalid(To(range({.min = {0}})), {"target.m", "max"}));
+  EXPECT_TRUE(Invalid(From(range({})), {"source.min"}));
+  EXPECT_TRUE(Invalid(To(range({.min = {0, 0}, .max = {1, 1}}, {.axis = 1})), {"target.m", "6"}));
+  EXPECT_TRUE(Invalid(To(range({.scale = {1}})), {"target.scale", "min"}));
+  EXPECT_TRUE(Invalid(To(Int8({.min = {0}, .max = {1}})), {"target.m", "faiss"}));
+  EXPECT_TRUE(Invalid(To({.dtype = "int8", .profile = "faiss"}), {"faiss", "int8", "uint8"}));
+}
+
+TEST(BadInput, ABitHasNoParameters) {
+  EXPECT_TRUE(Invalid(To({.dtype = "bit", .parameters = {.scale = {1}}}), {"target.scale", "bit"}));
+  EXPECT_TRUE(Invalid(To({.dtype = "bit", .granularity = {.axis = 0}}), {"target.axis"}));
+  EXPECT_TRUE(Invalid(Calibrate({{{0}, {1}}, {.dtype = "bit"}}).status(), {"bit"}));
+}
+
+TEST(BadInput, CompressedTensorsIsSymmetric) {
+  EXPECT_TRUE(Invalid(To({.dtype = "int8", .profile = "compressed-tensors", .symmetric = false}),
+                      {"target.symmetric", "compressed-tensors"}));
 }
 
 // A scale for each of 100 rows of 8.

@@ -86,13 +86,14 @@ class Expectation {
     const auto code = static_cast<int>(verdict.code);
     if (format_.bits == 16) {
       std::fill_n(reinterpret_cast<uint16_t*>(at), count, code);
-    } else if (format_.bits == 8) {
-      std::memset(at, code, count);
-    } else {
-      const int64_t odd = index % 2;
-      if (odd != 0) *at = (*at & std::byte{0x0F}) | static_cast<std::byte>(code << 4);
-      std::memset(at + odd, code * 0x11, (count - odd + 1) / 2);
+      return;
     }
+    const int64_t earlier_bits = index * format_.bits % 8;
+    const auto earlier = static_cast<std::byte>((1 << earlier_bits) - 1);
+    const std::byte kept = *at & earlier;
+    const int repeated = code * (0xFF / ((1 << format_.bits) - 1));
+    std::memset(at, repeated, (earlier_bits + count * format_.bits + 7) / 8);
+    *at = kept | (*at & ~earlier);
   }
 
   Conversion single_;
@@ -216,6 +217,18 @@ std::vector<Conversion> Rules() {
     for (const bool saturate : {true, false}) add({.dtype = dtype, .saturate = saturate}, true);
   }
   add({.dtype = "float8_e4m3fn", .parameters = {.scale = {0.1f}}});
+  const Parameters range{.min = {-0.3f}, .max = {0.7f}};
+  add({.dtype = "uint8", .profile = "faiss", .parameters = range});
+  add({.dtype = "int8", .profile = "sentence-transformers", .parameters = range});
+  add({.dtype = "bit", .profile = "faiss"});
+  for (const char* dtype : {"int8", "float8_e4m3fn"}) {
+    for (const char* narrow : {"float16", "bfloat16"}) {
+      add({.dtype = dtype,
+           .profile = "compressed-tensors",
+           .parameters = {.scale = {0.1f}},
+           .scale_dtype = narrow});
+    }
+  }
   return rules;
 }
 

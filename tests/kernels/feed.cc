@@ -133,12 +133,15 @@ class Sender {
     limits_.max_parameters = 32;
   }
 
-  // Calls `create(limits)`, raising `max_parameters` for as long as that limit refuses it.
+  // Calls `create(limits)`, raising `max_parameters` for as long as that is why it refuses.
   template <class Create>
   auto Open(Create create) {
     for (;; limits_.max_parameters *= 2) {
       auto made = create(limits_);
-      if (!feeding_.stream_parameters || LimitName(made.status()) != "max_parameters") return made;
+      if (!feeding_.stream_parameters || LimitName(made.status()).empty() ||
+          limits_.max_parameters > Limits().max_parameters) {
+        return made;
+      }
     }
   }
 

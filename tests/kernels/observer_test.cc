@@ -67,6 +67,15 @@ TEST(Observer, CountsABinPastWhatNarrowCountersHold) {
   }
 }
 
+TEST(Observer, CountsExactlyWithMoreGroupsThanItsTablesHaveRoomFor) {
+  Random random(TestSeed());
+  const Observation columns{.input = {{3, 30'000}, kFloat32}, .granularity = {.axis = 1}};
+  const std::vector<std::byte> input = RandomInput({columns.input, {.dtype = "int8"}}, random);
+  EXPECT_EQ(Difference(reference::Observe(columns, input),
+                       Feed(Engines(2).back(), columns, input, {.max_piece = 100'000})),
+            "");
+}
+
 // As the proto tells clients to.
 void Merge(const reference::Observed& part, reference::Observed& all) {
   const Statistics& more = part.statistics;

@@ -1,4 +1,4 @@
-"""The `pytorch` profile against PyTorch's export flow, eager mode and observers, and the casts."""
+"""The `pytorch` and `pytorch-eager` profiles, PyTorch's observers and its casts."""
 
 import platform
 
@@ -45,8 +45,8 @@ def test_export_flow_matches(client, same, scaled, dtype, groups):
 @pytest.mark.parametrize("dtype", ["int8", "uint8"])
 def test_eager_mode_matches(client, same, scaled, dtype, groups):
     x, fields = scaled(dtype, **groups)
-    # `pytorch-eager` is the rule of 2.13 and before, whose results are in tests/vectors.
-    q = client.quantize(x, dtype, profile="pytorch", **fields)
+    profile = "pytorch-eager" if torch.__version__ < "2.14" else "pytorch"
+    q = client.quantize(x, dtype, profile=profile, **fields)
     quantize = torch.quantize_per_channel if groups else torch.quantize_per_tensor
     theirs = quantize(torch.from_numpy(x), *parameters(fields), getattr(torch, f"q{dtype}"))
     same("torch", q.data, raw(theirs.int_repr()))

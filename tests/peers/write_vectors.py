@@ -1,31 +1,15 @@
 """Writes the files of tests/vectors/ that come from the runtimes of `./dev peers`."""
 
-import json
-from importlib.metadata import version
-from pathlib import Path
-
 import bitsandbytes.functional as bnb
 import numpy as np
 import samples
 import torch
-from runtimes import litert
+from runtimes import faiss_codes, litert
+from sentence_transformers import quantize_embeddings
 from torchao.prototype.mx_formats import mx_tensor
+from vector_files import vector, write
 
 FLOAT32 = {"dtype": "float32"}
-
-
-def vector(package, op, x, source, y, target, shape=None, **more):
-    return {
-        "name": f"{more.get('profile', package)}-{op}-{source['dtype']}-{target['dtype']}",
-        "by": f"{package} {version(package)}",
-        "op": op,
-        "shape": list(shape or x.shape),
-        "from": source,
-        "to": target,
-        **more,
-        "input": x.tobytes().hex(),
-        "expected": y.tobytes().hex(),
-    }
 
 
 def litert_vectors(rng):
@@ -75,13 +59,35 @@ def mx_vectors(rng):
         yield from both_ways("torchao", dtype, x, codes, mx_tensor.get_fp_scale(scales), values)
 
 
-def main():
-    for name, make in {"litert": litert_vectors, "nf4": nf4_vectors, "mx": mx_vectors}.items():
-        with (Path(__file__).parents[1] / "vectors" / f"{name}.jsonl").open("w") as file:
-            for number, one in enumerate(make(np.random.default_rng(0))):
-                one["name"] += f"-{number}"
-                print(json.dumps(one, separators=(",", ":")), file=file)
+def embedding_vectors(rng):
+    low, high = np.float32(rng.uniform(-1, 0.1, 19)), np.float32(rng.uniform(0.1, 1, 19))
+    high[3] = low[3]
+    ranges = np.stack([low, high])
+    x = samples.beside(low + rng.integers(-9, 265, (9, 19)) * ((high - low) / 255), rng)
+    x[:, 3] += np.arange(-1, 8)
+    x[0, :4] = np.inf, -np.inf, 0, -0.0
+    groups = {"axis": 1, "min": low.tolist(), "max": high.tolist()}
+
+    def by_faiss(*arguments):
+        return vector("faiss-cpu", *arguments, profile="faiss")
+
+    def by_transformers(codes, target):
+        name = "sentence-transformers"
+        return vector(name, "quantize", x, FLOAT32, codes, target, profile=name)
+
+    index, encoding = faiss_codes.trained_index(ranges), {"dtype": "uint8", **groups}
+    codes = index.sa_encode(x)
+    yield by_faiss("quantize", x, FLOAT32, codes, encoding)
+    with faiss_codes.scalar_code():
+        yield by_faiss("dequantize", codes, encoding, index.sa_decode(codes), FLOAT32)
+    yield by_faiss("quantize", x[1:], FLOAT32, faiss_codes.bits(x[1:]), {"dtype": "bit"})
+    for dtype in ("int8", "uint8"):
+        yield by_transformers(quantize_embeddings(x, dtype, ranges), {"dtype": dtype, **groups})
+    yield by_transformers(quantize_embeddings(x, "ubinary"), {"dtype": "bit"})
 
 
 if __name__ == "__main__":
-    main()
+    write("litert", litert_vectors)
+    write("nf4", nf4_vectors)
+    write("mx", mx_vectors)
+    write("embeddings", embedding_vectors)
