@@ -90,7 +90,7 @@ def test_killing_one_of_two_servers_midway_changes_no_byte(frame, client, start_
             yield batch
 
     totals = Observation()
-    result = spark.quantize(both, frame, "v", encoding, observation=totals)
+    result = spark.quantize(both, frame.drop("a.b"), "v", encoding, observation=totals)
     table = written(result.mapInArrow(kill_the_victim, result.schema), tmp_path / "out")
 
     assert victim.process.wait(10) == -signal.SIGKILL

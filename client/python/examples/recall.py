@@ -132,7 +132,7 @@ def draw(rows: list[Row], path: Path) -> None:
         ("on_codes", "codes only", "x", "#c2410c"),
     ):
         values = np.array([getattr(row, field) for row in rows], float)
-        recalls.scatter(values, names, 60, colour, marker, label=label, zorder=2)
+        recalls.scatter(values, names, 60, colour, marker=marker, label=label, zorder=2)
     recalls.set(xlabel=f"recall@{NEIGHBOURS} against float32")
     recalls.grid(alpha=0.3)
     recalls.legend(loc="upper left")

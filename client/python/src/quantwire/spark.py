@@ -19,7 +19,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import DTypeLike
 from pyspark import TaskContext
-from pyspark.sql import Column, DataFrame, Observation, functions, types
+from pyspark.sql import DataFrame, Observation, functions, types
 from pyspark.sql.pandas.types import from_arrow_type, to_arrow_type
 from typing_extensions import Unpack
 
@@ -40,7 +40,6 @@ _Batches = Iterable[pa.RecordBatch]
 # Spark has no unsigned types and no float16.
 _LISTED = ("int8", "int16", "float32")
 _KEYS = (ENCODING_KEY.decode(), SHAPE_KEY.decode())
-_HIDDEN = [f"__quantwire_{name}" for name in COUNTS]
 
 
 def observe(
@@ -112,9 +111,13 @@ def _about_task(column: str) -> contextlib.AbstractContextManager[None]:
     return about(f"column {column!r}, partition {task and task.partitionId()}")
 
 
-def _select(column: str) -> Column:
-    """A column by its plain name, in which a dot is only a dot."""
-    return functions.col(f"`{column.replace('`', '``')}`")
+def _numbered(frame: DataFrame) -> DataFrame:
+    """With columns named by position: `mapInArrow` fails on a dot in a name, or a name twice."""
+    return frame.toDF(*map(str, range(len(frame.columns))))
+
+
+def _only(frame: DataFrame, column: str) -> DataFrame:
+    return _numbered(frame).select(str(frame.columns.index(column))).toDF("vectors")
 
 
 def _field(frame: DataFrame, column: str) -> pa.Field:
@@ -130,8 +133,8 @@ def _field(frame: DataFrame, column: str) -> pa.Field:
 
 def _shape(frame: DataFrame, field: pa.Field) -> _columns.Shape | None:
     def lengths() -> list[int]:
-        vectors = _select(field.name)
-        rows = frame.where(vectors.isNotNull()).select(functions.size(vectors)).take(1)
+        vectors = _only(frame, field.name).dropna()
+        rows = vectors.select(functions.size("vectors")).take(1)
         return [row[0] for row in rows]
 
     return _columns.vector_shape(field, lengths)
@@ -150,7 +153,7 @@ def _observe(client: _Connect, frame: DataFrame, column: str, observer: Observer
         yield as_batch(functools.reduce(Statistics.merge, parts))
 
     # Histograms take megabytes each, so a task merges them and the driver receives one.
-    parts = frame.select(_select(column)).mapInArrow(observe_partition, "statistics binary")
+    parts = _only(frame, column).mapInArrow(observe_partition, "statistics binary")
     [row] = parts.repartition(1).mapInArrow(merge, parts.schema).collect()
     statistics: Statistics = pickle.loads(row[0])
     return statistics
@@ -165,7 +168,7 @@ def _convert(
 ) -> DataFrame:
     column, result = source.name, coder.field(source)
     index, kind = frame.columns.index(column), from_arrow_type(result.type)
-    hidden = [] if observation is None else _HIDDEN
+    counted = () if observation is None else COUNTS
 
     def convert_partition(batches: _Batches) -> _Batches:
         with _about_task(column), _connected(client) as connected:
@@ -173,24 +176,23 @@ def _convert(
             for batch in batches:
                 codes, report = coder.convert(connected, batch.column(index), first)
                 first += len(batch)
-                batch = batch.set_column(index, column, codes.cast(to_arrow_type(kind)))
+                batch = batch.set_column(index, str(index), codes.cast(to_arrow_type(kind)))
                 # The counts of a batch ride on its first row, for Spark to add up.
-                for name, count in zip(hidden, COUNTS, strict=False):
+                for name in counted:
                     counts = np.zeros(len(batch), np.int64)
-                    counts[:1] = getattr(report, count)
+                    counts[:1] = getattr(report, name)
                     batch = batch.append_column(name, pa.array(counts))
                 yield batch
 
-    fields = list(frame.schema)
+    numbered = _numbered(frame)
+    fields = list(numbered.schema)
     metadata = {key: value for key, value in fields[index].metadata.items() if key not in _KEYS}
     metadata |= {key.decode(): value.decode() for key, value in (result.metadata or {}).items()}
-    fields[index] = types.StructField(column, kind, source.nullable, metadata)
-    fields += [types.StructField(name, types.LongType()) for name in hidden]
-    converted = frame.mapInArrow(convert_partition, types.StructType(fields))
-    if observation is None:
-        return converted
-    totals = (
-        functions.coalesce(functions.sum(name), functions.lit(0)).alias(count)
-        for name, count in zip(hidden, COUNTS, strict=True)
-    )
-    return converted.observe(observation, *totals).drop(*hidden)
+    fields[index] = types.StructField(str(index), kind, source.nullable, metadata)
+    fields += [types.StructField(name, types.LongType()) for name in counted]
+    converted = numbered.mapInArrow(convert_partition, types.StructType(fields))
+    if observation is not None:
+        zero = functions.lit(0)
+        totals = (functions.coalesce(functions.sum(name), zero).alias(name) for name in counted)
+        converted = converted.observe(observation, *totals).drop(*counted)
+    return converted.toDF(*frame.columns)
