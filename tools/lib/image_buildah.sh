@@ -78,7 +78,7 @@ buildah_start() {
 }
 
 buildah_health() (
-  exec_inside "$1" '.Healthcheck.Test[1:][]' QUANTWIRE_LISTEN="$grpc" QUANTWIRE_HTTP_LISTEN="$http"
+  exec_inside "$1" '.Healthcheck.Test[1:][]' QUANTWIRE_SERVER="$grpc"
 )
 
 buildah_stop() {
