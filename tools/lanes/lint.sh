@@ -7,18 +7,6 @@
 source "$(dirname "$0")/../lib.sh"
 source tools/lib/lint.sh
 
-# Release 22 skips system headers, where the older ones spend most of their time.
-newest_clang_tidy() {
-  if have clang-tidy-22; then
-    echo clang-tidy-22
-  elif have apt-get; then
-    refresh_apt >&2
-    apt-cache pkgnames clang-tidy- | grep -E -- '-(1[89]|2[0-2])$' | sort -V | tail -n 1
-  else
-    echo clang-tidy
-  fi
-}
-
 # Prints the translation unit of each file: the file itself, or the unity file that includes it.
 translation_units() {
   local file units
@@ -32,9 +20,9 @@ translation_units() {
 
 clang_tidy() {
   local tidy
-  tidy=$(newest_clang_tidy)
-  have "$tidy" || need_packages "$tidy"
   configure_tests
+  tidy=$(clang_tidy_name)
+  need_packages "$tidy"
   # Only the generated headers are needed, not a whole build.
   ninja -C build -t targets all | sed -n 's/^\([^/].*\.pb\.cc\): .*/\1/p' |
     xargs ninja -C build >/dev/null

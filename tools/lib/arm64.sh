@@ -3,9 +3,11 @@
 # a private folder, so dpkg's list of architectures stays as it is.
 source tools/lib/private_apt.sh
 
+ARM64_PACKAGES=(g++-aarch64-linux-gnu qemu-user)
+
 # configure_arm64 FOLDER NAME 'PACKAGE...' CMAKE_ARGUMENT...: sets ARM64_ROOT to the sysroot NAME.
 configure_arm64() {
-  need_packages g++-aarch64-linux-gnu qemu-user cmake ninja-build
+  need_packages "${ARM64_PACKAGES[@]}" cmake ninja-build
   ARM64_ROOT=$TOOLS_DIR/arm64-$2
   # shellcheck disable=SC2086 # The packages are words.
   once "$ARM64_ROOT" "$3" fill_sysroot "$ARM64_ROOT" libc6 libstdc++6 $3

@@ -17,8 +17,11 @@ refresh_apt() {
   [[ -z ${apt_is_fresh:-} ]] || return 0
   say "Updating apt's list of packages"
   as_root apt-get update -qq
-  apt_is_fresh=1
+  export apt_is_fresh=1
 }
+
+# Images often come without apt's lists. Reading them, however old, needs no password.
+need_apt_lists() { [[ -n $(apt-get indextargets 'Created-By: Packages') ]] || refresh_apt; }
 
 # need_packages NAME...: Debian or Ubuntu packages.
 need_packages() {

@@ -4,6 +4,14 @@
 # Layout differs between releases of clang-format, and Debian and Ubuntu all carry this one.
 CLANG_FORMAT=clang-format-19
 
+# The newest that apt knows: release 22 skips system headers, where older ones spend most of their
+# time.
+clang_tidy_name() {
+  have apt-get || { echo clang-tidy && return; }
+  need_apt_lists
+  apt-cache pkgnames clang-tidy- | grep -E -- '-(1[89]|2[0-2])$' | sort -V | tail -n 1
+}
+
 # choose_files [PATH...]: sets FILES to the hand-written files at or under those paths.
 choose_files() {
   local path paths=()

@@ -4,7 +4,7 @@
 # write_sources deb|deb-src FOLDER: lists the distribution's mirrors in FOLDER/sources.list.
 write_sources() {
   have apt-get || die "this lane downloads with apt: run it on Debian or Ubuntu"
-  refresh_apt
+  need_apt_lists
   # shellcheck disable=SC2016 # apt fills in these fields.
   apt-get indextargets --format '$(ORIGIN) $(REPO_URI) $(RELEASE) $(COMPONENT)' \
     'Created-By: Packages' | sed -En "s/^(Debian|Ubuntu) /$1 /p" | sort -u >"$2/sources.list"
