@@ -27,13 +27,13 @@ add_library(
   core/state.cc
   rpc/convert.cc
   rpc/health.cc
+  rpc/messages.cc
   rpc/methods.cc
   rpc/observe.cc
   rpc/reflection.cc
   rpc/tensor_session.cc
   rpc/translate.cc
-  rpc/unary_methods.cc
-  rpc/wire.cc)
+  rpc/unary_methods.cc)
 target_compile_definitions(quantwire_sessions PUBLIC QUANTWIRE_VERSION="${PROJECT_VERSION}")
 target_link_libraries(
   quantwire_sessions
@@ -61,13 +61,14 @@ target_link_libraries(
 
 add_executable(quantwire-server main/flags.cc main/library_logs.cc main/main.cc)
 target_link_libraries(quantwire-server PRIVATE quantwire_server quantwire_sessions CLI11::CLI11
-                                               PkgConfig::libevent)
+                                               absl::synchronization PkgConfig::libevent)
 if(TARGET absl::log_initialize)
   target_link_libraries(quantwire-server PRIVATE absl::log_initialize absl::log_globals
                                                  absl::log_sink_registry)
 endif()
-# These run once, and their header-only libraries take far longer to optimize than to run.
-set_source_files_properties(core/log.cc main/flags.cc PROPERTIES COMPILE_OPTIONS -O0)
+# Their header-only libraries take far longer to optimize than to run. Not -O0: the linker would
+# give the whole program these files' copies of std::string.
+set_source_files_properties(core/log.cc main/flags.cc PROPERTIES COMPILE_OPTIONS -O1)
 
 # Parsing gRPC's and Protobuf's headers is most of the cost of compiling a file.
 set_target_properties(quantwire_sessions quantwire_server PROPERTIES UNITY_BUILD ON

@@ -12,6 +12,7 @@
 #include <string>
 #include <thread>
 
+#include "absl/synchronization/mutex.h"
 #include "server/core/log.h"
 #include "server/core/owned.h"
 #include "server/main/flags.h"
@@ -27,6 +28,8 @@ void TuneProcess() {
   mallopt(M_MMAP_THRESHOLD, 8 * kMiB);
   mallopt(M_TRIM_THRESHOLD, 32 * kMiB);
 #endif
+  // Debian's Abseil otherwise records the order of every lock that gRPC takes.
+  absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
   // Each connection and each region takes a descriptor.
   if (rlimit files{}; getrlimit(RLIMIT_NOFILE, &files) == 0) {
     files.rlim_cur = files.rlim_max;

@@ -17,6 +17,8 @@ namespace {
 // How long a draining server waits for a call between tensors to end by itself.
 constexpr std::chrono::milliseconds kDrainPatience{200};
 
+constexpr std::chrono::microseconds kShortTurn{500};
+
 // Messages quote clients' text, and clients refuse trailers of more than 8 KiB.
 std::string Shorten(const absl::Status& status) {
   constexpr size_t kKept = 500;
@@ -76,7 +78,9 @@ void Call::Complete(void* tag, bool ok) {
 
 bool Call::TakeBulkTurn() {
   Lock lock(mutex_);
+  const Clock::time_point start = Clock::now();
   Work(lock);
+  turns_are_short_ = last_active_ - start < kShortTurn;
   return Proceed(std::move(lock));
 }
 
@@ -262,12 +266,7 @@ absl::Status Call::Accept(grpc::ByteBuffer& message) {
   if (message.Valid() && !message.Dump(&request_).ok()) {
     return absl::InvalidArgumentError("the request cannot be read");
   }
-  Pieces pieces;
-  pieces.reserve(request_.size());
-  for (const grpc::Slice& slice : request_) {
-    if (slice.size() > 0) pieces.push_back(std::as_bytes(std::span(slice.begin(), slice.size())));
-  }
-  return session_->Accept(pieces);
+  return session_->Accept(wire::PiecesOf(request_));
 }
 
 void Call::Tick() {

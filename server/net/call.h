@@ -39,6 +39,8 @@ class Call {
 
   // Returns whether the call wants another turn.
   bool TakeBulkTurn();
+  // Whether its last turn was too short to be worth waking another thread for.
+  bool turns_are_short() const { return turns_are_short_; }
 
   void Tick();
 
@@ -103,6 +105,7 @@ class Call {
 
   // While `working_` is set, the session and the request that it reads belong to one thread.
   bool working_ = false;
+  bool turns_are_short_ = false;
   std::unique_ptr<Session> session_;
   std::vector<grpc::Slice> request_;
 

@@ -7,7 +7,7 @@ namespace quantwire::server {
 namespace {
 
 // Threads that bulk work never takes.
-constexpr int kSpareThreads = 2;
+constexpr int kSpareThreads = 1;
 
 constexpr const char* kTypeNames[] = {"unary", "server_stream", "bidi_stream"};
 
@@ -17,7 +17,8 @@ Dispatcher::Dispatcher(State& state, const Security& security, grpc::ServerBuild
     : state_(state),
       security_(security),
       unknown_route_{.metrics = state.metrics.ForMethod("unknown", "unknown", "unknown")},
-      queue_(builder.AddCompletionQueue()) {
+      queue_(builder.AddCompletionQueue()),
+      crew_(state.streams, state.engine.threads()) {
   for (const Method& method : Methods()) {
     routes_[absl::StrCat("/", method.service, "/", method.name)] = {
         &method, state.metrics.ForMethod(kTypeNames[method.type], method.service, method.name)};
@@ -31,7 +32,8 @@ void Dispatcher::Start() {
     threads_.emplace_back([this] {
       void* tag = nullptr;
       bool ok = false;
-      while (queue_->Next(&tag, &ok)) Call::Complete(tag, ok);
+      crew_.GoOnDuty();
+      for (crew_.Balance(); queue_->Next(&tag, &ok); crew_.Balance()) Call::Complete(tag, ok);
     });
   }
 }
@@ -52,6 +54,7 @@ void Dispatcher::Stop() {
     no_calls_.wait(lock, [this] { return calls_.empty(); });
   }
   queue_->Shutdown();
+  crew_.Dismiss();
   for (std::thread& thread : threads_) thread.join();
   // gRPC wants the queue read to its end, even if no thread ever started.
   void* tag = nullptr;
@@ -79,15 +82,21 @@ void Dispatcher::RunBulk(Call* call) {
   bulk_queue_.push_back(call);
   if (bulk_threads_ == state_.engine.threads()) return;
   ++bulk_threads_;
-  while (!bulk_queue_.empty()) {
+  bool on_duty = true;
+  for (int turn = 0; !bulk_queue_.empty(); ++turn) {
     Call* next = bulk_queue_.front();
     bulk_queue_.pop_front();
     lock.unlock();
+    if (on_duty && (turn > 0 || !next->turns_are_short())) {
+      crew_.GoOffDuty();
+      on_duty = false;
+    }
     const bool has_more = next->TakeBulkTurn();
     lock.lock();
     if (has_more) bulk_queue_.push_back(next);
   }
   --bulk_threads_;
+  if (!on_duty) crew_.GoOnDuty();
 }
 
 void Dispatcher::Destroy(Call* call) {

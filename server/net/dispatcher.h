@@ -1,8 +1,9 @@
 // Runs every call on one pool of threads, which poll the network and convert as well.
 //
 // The thread that reads a request converts it, so nothing is handed from thread to thread. Only as
-// many threads as the kernels have may be in bulk work at once, and the pool has more than that:
-// small calls and health checks never wait behind a large tensor.
+// many threads as the kernels have may be in bulk work at once, and the pool has one more, which
+// takes over the polling when that work may be long: small calls and health checks never wait for
+// a large tensor to end.
 
 #pragma once
 
@@ -22,6 +23,7 @@
 #include <vector>
 
 #include "server/core/state.h"
+#include "server/net/crew.h"
 #include "server/net/security.h"
 #include "server/rpc/methods.h"
 
@@ -68,6 +70,7 @@ class Dispatcher {
   Route unknown_route_;
   grpc::AsyncGenericService service_;
   std::unique_ptr<grpc::ServerCompletionQueue> queue_;
+  Crew crew_;
   std::vector<std::thread> threads_;
 
   std::mutex calls_mutex_;

@@ -39,6 +39,7 @@ double GroupCount(const kernels::Result& result) {
 class ConvertSession : public TensorSession {
  public:
   // With `unary`, the one request must hold a whole tensor, and its replies are joined into one.
+  // Tidying up is then left to the destructor, which runs once that reply is on its way.
   ConvertSession(State& state, bool unary) : TensorSession(state), unary_(unary) {}
 
   absl::Status Accept(const Pieces& message) override {
@@ -70,19 +71,23 @@ class ConvertSession : public TensorSession {
   absl::StatusOr<std::optional<Reply>> Advance() override {
     if (!parameters_waiting_) RETURN_IF_ERROR(Convert());
     parameters_waiting_ = TakeParameters();
-    if (unary_) RETURN_IF_ERROR(CheckReplySize(data_size_));
-    // Data is held back until the parameters that it needs have gone.
-    if (parameters_waiting_) return unary_ ? std::optional<Reply>() : SendFields();
+    if (parameters_waiting_) {
+      // Data is held back until the parameters that it needs have gone.
+      if (!unary_) return Send(0);
+      RETURN_IF_ERROR(CheckReplySize(data_size_));
+      return std::nullopt;
+    }
 
     if (drained_) {
       reply_.set_released(EndRequest());
       if (converter_->input_left() == 0) RETURN_IF_ERROR(Report());
-    } else if (unary_) {
-      return std::nullopt;
     }
-    if (written_.size > 0) Write(std::exchange(written_, {}), *reply_.mutable_shared_data());
+    const bool sends = drained_ || !unary_;
+    if (sends && written_.size > 0)
+      Write(std::exchange(written_, {}), *reply_.mutable_shared_data());
     if (unary_) RETURN_IF_ERROR(CheckReplySize(data_size_));
-    return data_size_ > 0 ? SendFieldsAndData() : SendFields();
+    if (!sends) return std::nullopt;
+    return Send(data_size_);
   }
 
   absl::Status Close() override {
@@ -228,20 +233,21 @@ class ConvertSession : public TensorSession {
     ASSIGN_OR_RETURN(const kernels::Report report, converter_->Finish());
     Write(report, *reply_.mutable_report());
     metrics().Finished(report.count, report.nan_count, report.clipped_low, report.clipped_high);
-    converter_.reset();
+    if (!unary_) converter_.reset();
     EndTensor();
     return absl::OkStatus();
   }
 
-  std::optional<Reply> SendFields() {
-    Reply reply = Serialize(std::exchange(reply_, {}));
+  // The reply so far, with `data_size` bytes of data: all that there is, or none.
+  std::optional<Reply> Send(int64_t data_size) {
+    Reply reply{wire::Head(reply_, v1::ConvertResponse::kDataFieldNumber, data_size)};
+    if (!unary_) reply_.Clear();
     if (reply.head.empty()) return std::nullopt;
+    if (data_size > 0) {
+      reply.data = std::move(data_);
+      reply.data_size = std::exchange(data_size_, 0);
+    }
     return reply;
-  }
-
-  std::optional<Reply> SendFieldsAndData() {
-    return Serialize(std::exchange(reply_, {}), v1::ConvertResponse::kDataFieldNumber,
-                     std::move(data_), std::exchange(data_size_, 0));
   }
 
   const bool unary_;

@@ -18,7 +18,7 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "server/config.h"
-#include "server/rpc/wire.h"
+#include "server/rpc/messages.h"
 
 namespace quantwire::server {
 

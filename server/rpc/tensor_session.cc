@@ -22,14 +22,15 @@ void TensorSession::Rest() {
 absl::Status TensorSession::ParseAroundData(const Pieces& message, int data_field,
                                             google::protobuf::Message& request) {
   const google::protobuf::Descriptor& type = *request.GetDescriptor();
-  ASSIGN_OR_RETURN(SplitMessage split, Split(message, type, data_field));
+  std::optional<wire::SplitMessage> split = wire::Split(message, data_field);
+  if (!split) return ParseError(message, type);
   request_memory_ = kRequestsHeld * SizeOf(message);
-  RETURN_IF_ERROR(memory_.GrowTo(tensor_memory_ + request_memory_ + ParsedSize(split.rest, type)));
-  pieces_ = std::move(split.data);
+  RETURN_IF_ERROR(memory_.GrowTo(tensor_memory_ + request_memory_ + ParsedSize(split->rest, type)));
+  pieces_ = std::move(split->data);
   next_ = 0;
   input_size_ = SizeOf(pieces_);
   shared_.reset();
-  return Parse(split.rest, request);
+  return Parse(split->rest, request);
 }
 
 absl::Status TensorSession::UseSharedInput(Span span) {

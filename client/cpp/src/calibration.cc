@@ -39,6 +39,7 @@ absl::Status ObserveOnce(Lane lane, Replica& replica, const Input& input, Statis
   statistics.max.clear();
   BinSum histogram;
   v1::ObserveResponse reply;
+  Reply parsed(reply);
   std::optional<v1::ObserveReport> report;
   const auto receive = [&] {
     const v1::Statistics& part = reply.statistics();
@@ -52,8 +53,8 @@ absl::Status ObserveOnce(Lane lane, Replica& replica, const Input& input, Statis
     if (reply.has_report()) report = reply.report();
     return absl::OkStatus();
   };
-  RETURN_IF_ERROR(rpc.Run(
-      "/quantwire.v1.Quantizer/Observe", [&] { return upload.Next(request); }, reply, receive));
+  RETURN_IF_ERROR(rpc.Stream(
+      "/quantwire.v1.Quantizer/Observe", [&] { return upload.Next(request); }, parsed, receive));
   if (!report) return absl::DataLossError("the server ended the call without a report");
   if (shared) shared->Succeed();
   histogram.WriteTo(statistics);
@@ -125,7 +126,8 @@ absl::StatusOr<Encoding> Calibrate(Connection& connection, const Statistics& sta
       ASSIGN_OR_RETURN(const auto capabilities, replica.GetCapabilities(call));
       const int64_t fits = capabilities->limits.max_message_size / kBytesPerGroupAndBin;
       CutPart(statistics, bins, done, std::min(fits, kMaxPartSize), *request.mutable_statistics());
-      return Unary(replica.channel(), call, "/quantwire.v1.Quantizer/Calibrate", request, reply);
+      return Rpc(replica.channel(), call)
+          .Unary("/quantwire.v1.Quantizer/Calibrate", request, reply);
     }));
     if (done == 0) {
       result = FromProto(reply.encoding());

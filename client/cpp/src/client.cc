@@ -141,8 +141,8 @@ absl::Status Client::Health(const CallOptions& options) const {
     // with a program that has its own copy.
     constexpr int kServing = 1;
     google::protobuf::Int32Value reply;
-    RETURN_IF_ERROR(internal::Unary(replica.channel(), call, "/grpc.health.v1.Health/Check",
-                                    google::protobuf::Empty(), reply));
+    RETURN_IF_ERROR(internal::Rpc(replica.channel(), call)
+                        .Unary("/grpc.health.v1.Health/Check", google::protobuf::Empty(), reply));
     if (reply.value() == kServing) return absl::OkStatus();
     return internal::Remote(absl::UnavailableError("the server is not serving"));
   });

@@ -48,12 +48,17 @@ absl::Status ConvertOnce(Lane lane, Replica& replica, const Conversion& conversi
   header.set_measure_error(conversion.options.measure_error);
 
   download.Restart();
-  v1::ConvertResponse reply;
-  const bool unary = upload.self_contained() && input.Count() <= kMaxUnaryElements;
-  RETURN_IF_ERROR(rpc.Run(
-      unary ? "/quantwire.v1.Quantizer/Convert" : "/quantwire.v1.Quantizer/ConvertStream",
-      [&] { return upload.Next(request); }, reply,
-      [&] { return download.Receive(reply, shared.get()); }));
+  v1::ConvertResponse message;
+  Reply reply(message, v1::ConvertResponse::kDataFieldNumber);
+  const auto next = [&] { return upload.Next(request); };
+  const auto receive = [&] { return download.Receive(message, reply.data(), shared.get()); };
+  if (upload.self_contained() && input.Count() <= kMaxUnaryElements) {
+    ASSIGN_OR_RETURN(const std::optional<Request> whole, next());
+    RETURN_IF_ERROR(rpc.Unary("/quantwire.v1.Quantizer/Convert", *whole, reply));
+    RETURN_IF_ERROR(receive());
+  } else {
+    RETURN_IF_ERROR(rpc.Stream("/quantwire.v1.Quantizer/ConvertStream", next, reply, receive));
+  }
   RETURN_IF_ERROR(download.CheckWhole());
   if (shared) shared->Succeed();
   return absl::OkStatus();

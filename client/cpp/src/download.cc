@@ -76,7 +76,8 @@ absl::Status Download::AddParameters(int index, Bytes bytes) {
   return absl::OkStatus();
 }
 
-absl::Status Download::Receive(v1::ConvertResponse& reply, SharedLane* shared) {
+absl::Status Download::Receive(v1::ConvertResponse& reply, const wire::Pieces& data,
+                               SharedLane* shared) {
   if (reply.has_header()) RETURN_IF_ERROR(Begin(reply.header()));
   if (!header_) return absl::DataLossError("the server's first reply has no header");
   if (reply.has_parameters()) {
@@ -90,7 +91,7 @@ absl::Status Download::Receive(v1::ConvertResponse& reply, SharedLane* shared) {
     ASSIGN_OR_RETURN(const Bytes bytes, shared->Resolve(reply.shared_data()));
     RETURN_IF_ERROR(AddData(bytes));
   }
-  RETURN_IF_ERROR(AddData(std::as_bytes(std::span(reply.data()))));
+  for (const Bytes piece : data) RETURN_IF_ERROR(AddData(piece));
   if (shared != nullptr && reply.released()) shared->Release();
   if (reply.has_report()) {
     report_ = FromProto(reply.report());

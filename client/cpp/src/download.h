@@ -8,6 +8,7 @@
 
 #include "client/cpp/src/operations.h"
 #include "client/cpp/src/shared_lane.h"
+#include "common/wire.h"
 
 namespace quantwire::internal {
 
@@ -17,8 +18,8 @@ class Download {
 
   // Begins an attempt.
   void Restart();
-  // `shared` is null on the stream lane.
-  absl::Status Receive(v1::ConvertResponse& reply, SharedLane* shared);
+  // `data` stands for the field of that name, and `shared` is null on the stream lane.
+  absl::Status Receive(v1::ConvertResponse& reply, const wire::Pieces& data, SharedLane* shared);
   // Ends an attempt that the server called a success.
   absl::Status CheckWhole() const;
 

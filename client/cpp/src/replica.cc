@@ -28,8 +28,9 @@ absl::StatusOr<std::shared_ptr<const Capabilities>> Replica::GetCapabilities(con
     if (capabilities_) return capabilities_;
   }
   v1::GetCapabilitiesResponse reply;
-  RETURN_IF_ERROR(Unary(channel_, call, "/quantwire.v1.Quantizer/GetCapabilities",
-                        v1::GetCapabilitiesRequest(), reply));
+  RETURN_IF_ERROR(
+      Rpc(channel_, call)
+          .Unary("/quantwire.v1.Quantizer/GetCapabilities", v1::GetCapabilitiesRequest(), reply));
   const std::lock_guard lock(mutex_);
   return capabilities_ = std::make_shared<const Capabilities>(FromProto(reply));
 }
@@ -54,7 +55,8 @@ absl::StatusOr<std::shared_ptr<Region>> Replica::CreateRegion(int64_t size, cons
   v1::CreateRegionRequest request;
   request.set_size(size);
   v1::CreateRegionResponse reply;
-  RETURN_IF_ERROR(Unary(channel_, call, "/quantwire.v1.Quantizer/CreateRegion", request, reply));
+  RETURN_IF_ERROR(
+      Rpc(channel_, call).Unary("/quantwire.v1.Quantizer/CreateRegion", request, reply));
   ASSIGN_OR_RETURN(auto region, Region::Redeem(side_socket_, reply.ticket(), size, call));
   const std::lock_guard lock(mutex_);
   std::erase_if(regions_, [](const std::weak_ptr<Region>& known) { return known.expired(); });

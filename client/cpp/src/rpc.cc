@@ -1,8 +1,6 @@
 #include "client/cpp/src/rpc.h"
 
-#include <google/protobuf/io/coded_stream.h>
 #include <grpcpp/generic/generic_stub.h>
-#include <grpcpp/impl/codegen/proto_utils.h>
 
 #include <atomic>
 #include <chrono>
@@ -18,6 +16,9 @@ using Clock = std::chrono::system_clock;
 // How long an ended call waits for a write that the socket has not taken.
 constexpr std::chrono::milliseconds kWriteGrace(50);
 
+// Making a queue and ending it take a twentieth of a small call.
+thread_local std::unique_ptr<grpc::CompletionQueue> spare_queue;
+
 absl::Status FromGrpc(const grpc::Status& status, const grpc::ClientContext& context) {
   const auto& trailers = context.GetServerTrailingMetadata();
   const auto limit = trailers.find("quantwire-limit");
@@ -30,16 +31,23 @@ absl::Status FromGrpc(const grpc::Status& status, const grpc::ClientContext& con
 
 Request Frame(const google::protobuf::Message& message, bool last, int data_field,
               const grpc::Slice& data) {
-  std::string head = message.SerializeAsString();
-  if (data.size() > 0) {
-    using google::protobuf::io::CodedOutputStream;
-    constexpr uint32_t kLengthDelimited = 2;
-    uint8_t prefix[16];
-    uint8_t* end = CodedOutputStream::WriteTagToArray(data_field << 3 | kLengthDelimited, prefix);
-    head.append(prefix, CodedOutputStream::WriteVarint64ToArray(data.size(), end));
-  }
+  const std::string head = wire::Head(message, data_field, data.size());
   const grpc::Slice slices[] = {grpc::Slice(head), data};
   return {grpc::ByteBuffer(slices, data.size() > 0 ? 2 : 1), last};
+}
+
+absl::Status Reply::Take(const grpc::ByteBuffer& bytes) {
+  std::optional<wire::SplitMessage> split;
+  if (bytes.Dump(&slices_).ok()) {
+    wire::Pieces pieces = wire::PiecesOf(slices_);
+    split = data_field_ == 0 ? wire::SplitMessage{{}, std::move(pieces)}
+                             : wire::Split(pieces, data_field_);
+  }
+  if (!split || !wire::Parse(split->rest, message_)) {
+    return absl::InternalError("a reply from the server does not parse");
+  }
+  data_ = std::move(split->data);
+  return absl::OkStatus();
 }
 
 // All that gRPC may touch while an operation is outstanding.
@@ -55,10 +63,10 @@ class Rpc::State {
   ~State() {
     while (busy()) Wait();
     stream.reset();
+    unary.reset();
     context.reset();
     while (lent > 0) Wait(Clock::now() + std::chrono::milliseconds(1));
-    queue.Shutdown();
-    while (Wait()) continue;
+    spare_queue = std::move(queue);
   }
 
   bool busy() const { return read.pending || write.pending || finish.pending; }
@@ -72,15 +80,17 @@ class Rpc::State {
   bool Wait(Clock::time_point until = Clock::time_point::max()) {
     void* tag = nullptr;
     bool ok = false;
-    if (queue.AsyncNext(&tag, &ok, until) != grpc::CompletionQueue::GOT_EVENT) return false;
+    if (queue->AsyncNext(&tag, &ok, until) != grpc::CompletionQueue::GOT_EVENT) return false;
     *static_cast<Operation*>(tag) = {.pending = false, .ok = ok};
     return true;
   }
 
   std::shared_ptr<grpc::Channel> channel;
-  grpc::CompletionQueue queue;
+  std::unique_ptr<grpc::CompletionQueue> queue =
+      spare_queue ? std::move(spare_queue) : std::make_unique<grpc::CompletionQueue>();
   std::optional<grpc::ClientContext> context{std::in_place};
   std::unique_ptr<grpc::GenericClientAsyncReaderWriter> stream;
+  std::unique_ptr<grpc::GenericClientAsyncResponseReader> unary;
   grpc::ByteBuffer incoming;
   grpc::Status status;
   Operation read, write, finish;
@@ -111,20 +121,47 @@ grpc::Slice Rpc::Lend(Bytes bytes) {
           [](void* lent) { --*static_cast<std::atomic<int>*>(lent); }, &state_->lent};
 }
 
-absl::Status Rpc::Run(const char* method,
-                      const std::function<absl::StatusOr<std::optional<Request>>()>& next,
-                      google::protobuf::Message& reply,
-                      const std::function<absl::Status()>& receive) {
-  RETURN_IF_ERROR(call_.Check());
-  State& state = *state_;
-  grpc::ClientContext& context = *state.context;
+absl::Status Rpc::Prepare() {
+  grpc::ClientContext& context = *state_->context;
   if (call_.deadline != absl::InfiniteFuture()) {
     context.set_deadline(absl::ToChronoTime(call_.deadline));
   }
   if (!call_.authorization.empty()) context.AddMetadata("authorization", call_.authorization);
+  return call_.Check();
+}
+
+absl::Status Rpc::Outcome() {
+  state_->finished = true;
+  if (state_->status.ok()) return absl::OkStatus();
+  RETURN_IF_ERROR(call_.Check());
+  return FromGrpc(state_->status, *state_->context);
+}
+
+absl::Status Rpc::Unary(const char* method, const Request& request, Reply& reply) {
+  RETURN_IF_ERROR(Prepare());
+  State& state = *state_;
+  state.unary = grpc::GenericStub(state.channel)
+                    .PrepareUnaryCall(&*state.context, method, request.bytes, state.queue.get());
+  state.unary->StartCall();
+  state.unary->Finish(&state.incoming, &state.status, State::Start(state.finish));
+  // gRPC's own deadline would wait for a write that the socket has not taken.
+  const auto interval = absl::ToChronoMilliseconds(kCheckInterval);
+  while (!state.Wait(call_.interruptible() ? Clock::now() + interval : Clock::time_point::max())) {
+    RETURN_IF_ERROR(call_.Check());
+  }
+  RETURN_IF_ERROR(Outcome());
+  return reply.Take(state.incoming);
+}
+
+absl::Status Rpc::Stream(const char* method,
+                         const std::function<absl::StatusOr<std::optional<Request>>()>& next,
+                         Reply& reply, const std::function<absl::Status()>& receive) {
+  RETURN_IF_ERROR(Prepare());
+  State& state = *state_;
+  grpc::ClientContext& context = *state.context;
   // The headers then share a packet with the first request, and StartCall has no event.
   context.set_initial_metadata_corked(true);
-  state.stream = grpc::GenericStub(state.channel).PrepareCall(&context, method, &state.queue);
+  state.stream = grpc::GenericStub(state.channel).PrepareCall(&context, method, state.queue.get());
   state.stream->StartCall(nullptr);
   const std::stop_callback cancel(call_.stop, [&context] { context.TryCancel(); });
 
@@ -148,33 +185,14 @@ absl::Status Rpc::Run(const char* method,
       grpc::ByteBuffer message;
       message.Swap(&state.incoming);
       state.stream->Read(&state.incoming, State::Start(state.read));
-      if (!grpc::SerializationTraits<google::protobuf::Message>::Deserialize(&message, &reply)
-               .ok()) {
-        return absl::InternalError("a reply from the server does not parse");
-      }
+      RETURN_IF_ERROR(reply.Take(message));
       RETURN_IF_ERROR(receive());
     }
     RETURN_IF_ERROR(send());
   }
   state.stream->Finish(&state.status, State::Start(state.finish));
   while (state.finish.pending) state.Wait();
-  state.finished = true;
-  if (state.status.ok()) return absl::OkStatus();
-  RETURN_IF_ERROR(call_.Check());
-  return FromGrpc(state.status, context);
-}
-
-absl::Status Unary(const std::shared_ptr<grpc::Channel>& channel, const Call& call,
-                   const char* method, const google::protobuf::Message& request,
-                   google::protobuf::Message& reply) {
-  bool answered = false;
-  const auto receive = [&] {
-    answered = true;
-    return absl::OkStatus();
-  };
-  RETURN_IF_ERROR(Rpc(channel, call)
-                      .Run(method, [&] { return std::optional(Frame(request)); }, reply, receive));
-  return answered ? absl::OkStatus() : absl::InternalError("the server sent no reply");
+  return Outcome();
 }
 
 }  // namespace quantwire::internal

@@ -20,6 +20,7 @@
 #include <string>
 #include <thread>
 
+#include "absl/synchronization/mutex.h"
 #include "tests/bench/cpp_client/framing.h"
 
 namespace {
@@ -85,6 +86,7 @@ int main(int argc, char** argv) {
   // Otherwise glibc gives gRPC's buffers back to the system after each message.
   mallopt(M_MMAP_THRESHOLD, 32 << 20);
   mallopt(M_TRIM_THRESHOLD, 256 << 20);
+  absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
 
   std::string address = argv[1] + flag.size();
   int port = 0;
