@@ -4,11 +4,13 @@ import os
 import re
 import signal
 import sys
+import urllib.request
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from pyspark import TaskContext
 from pyspark.errors import PythonException
 from pyspark.sql import Observation, SparkSession, functions
 
@@ -32,6 +34,7 @@ def session(tmp_path_factory):
         "spark.ui.enabled": "false",
         "spark.ui.showConsoleProgress": "false",
         "spark.sql.warehouse.dir": str(tmp_path_factory.mktemp("warehouse")),
+        "spark.sql.files.minPartitionNum": str(FILES),
         "spark.sql.shuffle.partitions": "2",
         "spark.sql.execution.arrow.maxRecordsPerBatch": "100",
     }
@@ -80,18 +83,16 @@ def test_killing_one_of_two_servers_midway_changes_no_byte(frame, client, start_
     metrics = f"http://{victim.http}/metrics"
 
     def kill_the_victim(batches):
-        import urllib.request
-
         for batch in batches:
-            if ROWS // 2 + 500 in batch["id"].to_pylist():
+            if TaskContext.get().partitionId() == FILES // 2 and not served.exists():
                 opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
                 served.write_bytes(opener.open(metrics).read())
                 os.kill(pid, signal.SIGKILL)
             yield batch
 
-    totals = Observation()
-    result = spark.quantize(both, frame.drop("a.b"), "v", encoding, observation=totals)
-    table = written(result.mapInArrow(kill_the_victim, result.schema), tmp_path / "out")
+    totals, plain = Observation(), frame.drop("a.b")
+    plain = plain.mapInArrow(kill_the_victim, plain.schema)
+    table = written(spark.quantize(both, plain, "v", encoding, observation=totals), tmp_path / "q")
 
     assert victim.process.wait(10) == -signal.SIGKILL
     [count] = re.findall(r'^quantwire_elements_total.*"quantize".* (\S+)', served.read_text(), re.M)
