@@ -24,3 +24,10 @@ def test_links_between_pages_lead_somewhere(page):
     prose = re.sub(r"```.*?```|`[^`]*`", "", page.read_text(), flags=re.S)
     targets = re.findall(r"\]\((?!https?:)([^)#]+)", prose)
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_the_development_page_lists_every_lane():
+    page = (ROOT / "docs/development.md").read_text()
+    table = page.partition("## Lanes")[2].partition("\n## ")[0]
+    listed = re.findall(r"^\| `([\w-]+)", table, re.M)
+    assert sorted(listed) == sorted(lane.stem for lane in ROOT.glob("tools/lanes/*.sh"))
