@@ -78,16 +78,17 @@ inline Words PackShorts(Words a, Words b) {
 
 inline Shorts ToShorts(Words a, Words b) { return WrapShorts(_mm256_packs_epi32(Raw(a), Raw(b))); }
 
+inline constexpr Words kByteOrder = {0, 4, 1, 5, 2, 6, 3, 7};
 inline Words ToBytes(Shorts a, Shorts b) {
-  constexpr Words kOrder = {0, 4, 1, 5, 2, 6, 3, 7};
-  return Wrap(_mm256_permutevar8x32_epi32(_mm256_packs_epi16(Raw(a), Raw(b)), Raw(kOrder)));
+  return Wrap(_mm256_permutevar8x32_epi32(_mm256_packs_epi16(Raw(a), Raw(b)), Raw(kByteOrder)));
+}
+inline Words ToUnsignedBytes(Shorts a, Shorts b) {
+  return Wrap(_mm256_permutevar8x32_epi32(_mm256_packus_epi16(Raw(a), Raw(b)), Raw(kByteOrder)));
 }
 
 inline Shorts AddSaturated(Shorts a, Shorts b) {
   return WrapShorts(_mm256_adds_epi16(Raw(a), Raw(b)));
 }
-inline Shorts CountLess(Shorts a, Shorts b, Shorts counts) { return counts - (a < b); }
-inline bool AnyLowest(Shorts x) { return _mm256_movemask_epi8(Raw(x == INT16_MIN)) != 0; }
 
 inline Words PackHalves(Floats a, Floats b) {
   return Wrap(_mm256_set_m128i(_mm256_cvtps_ph(b, _MM_FROUND_TO_NEAREST_INT),

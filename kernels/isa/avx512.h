@@ -78,20 +78,16 @@ inline Words PackShorts(Words a, Words b) {
 
 inline Shorts ToShorts(Words a, Words b) { return WrapShorts(_mm512_packs_epi32(Raw(a), Raw(b))); }
 
+inline constexpr Words kByteOrder = {0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15};
 inline Words ToBytes(Shorts a, Shorts b) {
-  constexpr Words kOrder = {0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15};
-  return Wrap(_mm512_permutexvar_epi32(Raw(kOrder), _mm512_packs_epi16(Raw(a), Raw(b))));
+  return Wrap(_mm512_permutexvar_epi32(Raw(kByteOrder), _mm512_packs_epi16(Raw(a), Raw(b))));
+}
+inline Words ToUnsignedBytes(Shorts a, Shorts b) {
+  return Wrap(_mm512_permutexvar_epi32(Raw(kByteOrder), _mm512_packus_epi16(Raw(a), Raw(b))));
 }
 
 inline Shorts AddSaturated(Shorts a, Shorts b) {
   return WrapShorts(_mm512_adds_epi16(Raw(a), Raw(b)));
-}
-inline Shorts CountLess(Shorts a, Shorts b, Shorts counts) {
-  const __mmask32 less = _mm512_cmplt_epi16_mask(Raw(a), Raw(b));
-  return WrapShorts(_mm512_mask_sub_epi16(Raw(counts), less, Raw(counts), _mm512_set1_epi16(-1)));
-}
-inline bool AnyLowest(Shorts x) {
-  return _mm512_cmpeq_epi16_mask(Raw(x), _mm512_set1_epi16(INT16_MIN)) != 0;
 }
 
 inline Words PackHalves(Floats a, Floats b) {

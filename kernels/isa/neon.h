@@ -81,12 +81,11 @@ inline Shorts ToShorts(Words a, Words b) {
 inline Words ToBytes(Shorts a, Shorts b) {
   return vreinterpretq_u32_s8(vqmovn_high_s16(vqmovn_s16(a), b));
 }
+inline Words ToUnsignedBytes(Shorts a, Shorts b) {
+  return vreinterpretq_u32_u8(vqmovun_high_s16(vqmovun_s16(a), b));
+}
 
 inline Shorts AddSaturated(Shorts a, Shorts b) { return vqaddq_s16(a, b); }
-inline Shorts CountLess(Shorts a, Shorts b, Shorts counts) {
-  return counts - vreinterpretq_s16_u16(vcltq_s16(a, b));
-}
-inline bool AnyLowest(Shorts x) { return vminvq_s16(x) == INT16_MIN; }
 
 inline Words PackHalves(Floats a, Floats b) {
   return vreinterpretq_u32_f16(vcvt_high_f16_f32(vcvt_f16_f32(a), b));

@@ -88,8 +88,10 @@ inline Words ToBytes(Shorts a, Shorts b) {
 inline Shorts AddSaturated(Shorts a, Shorts b) {
   return Shorts{Saturate<INT16_MAX>(a[0] + b[0]), Saturate<INT16_MAX>(a[1] + b[1])};
 }
-inline Shorts CountLess(Shorts a, Shorts b, Shorts counts) { return counts - (a < b); }
-inline bool AnyLowest(Shorts x) { return x[0] == INT16_MIN || x[1] == INT16_MIN; }
+inline Words ToUnsignedBytes(Shorts a, Shorts b) {
+  constexpr Shorts kShift = {-128, -128};
+  return ToBytes(AddSaturated(a, kShift), AddSaturated(b, kShift)) ^ 0x80808080;
+}
 
 inline Words ToHalf(Floats x) {
   const auto bits = __builtin_bit_cast(Words, x);

@@ -37,8 +37,8 @@ class Quantizer {
   Words rest() const { return kAddsZeroPoint ? Words{} : zero_point_; }
 
   // The rounded value, or INT32_MIN to ask for Careful.
-  Words Quick(Floats x) const {
-    x = kDivides ? Narrow<kRounding>(divisor_.Quick(x)) : Multiply(x);
+  Words Quick(Floats x, int64_t k) const {
+    x = kDivides ? Narrow<kRounding>(divisor_.Quick(x, k)) : Multiply(x);
     return kTiesToEven ? RoundToWords(x) : ToWords(Nudge(x));
   }
 
@@ -79,73 +79,20 @@ class Quantizer {
   Words zero_point_;
 };
 
-// Finishes one-byte codes in 16-bit lanes, which takes half the operations of doing it in 32.
-template <class Code>
-class ByteWriter {
- public:
-  explicit ByteWriter(const Bounds& bounds)
-      : low_(Biased(bounds.low)),
-        high_(Biased(bounds.high)),
-        narrowed_(bounds.high - bounds.low < 255) {}
-
-  // Writes a batch, unless one of its values needs care.
-  template <class RuleAt>
-  bool Write(const Run& run, int64_t i, RuleAt rule_at) {
-    Shorts halves[2];
-    for (int64_t k = 0; k < 2; ++k) {
-      const int64_t at = i + 2 * k * kLanes;
-      halves[k] = ToShorts(rule_at(at).Quick(LoadFloats(run.in, at)),
-                           rule_at(at + kLanes).Quick(LoadFloats(run.in, at + kLanes)));
-    }
-    if (AnyLowest(halves[0] < halves[1] ? halves[0] : halves[1])) [[unlikely]]
-      return false;
-    for (int64_t k = 0; k < 2; ++k) {
-      const int64_t at = i + 2 * k * kLanes;
-      Shorts& x = halves[k];
-      x = AddSaturated(x, ToShorts(rule_at(at).rest(), rule_at(at + kLanes).rest()) - kBias);
-      below_ = CountLess(x, low_, below_);
-      above_ = CountLess(high_, x, above_);
-    }
-    if (narrowed_) {
-      for (Shorts& x : halves) {
-        x = x > low_ ? x : low_;
-        x = x < high_ ? x : high_;
-      }
-    }
-    Put<Code>(run, i, ToBytes(halves[0], halves[1]) ^ (kPackBias<Code> * 0x01010101));
-    return true;
-  }
-
-  void AddTo(Tally& tally) const {
-    tally.low += Sum(below_);
-    tally.high += Sum(above_);
-  }
-
- private:
-  static constexpr auto kBias = static_cast<int16_t>(kPackBias<Code>);
-  static Shorts Biased(int32_t code) { return Shorts{} + static_cast<int16_t>(code - kBias); }
-
-  Shorts low_;
-  Shorts high_;
-  bool narrowed_;
-  Shorts below_{};
-  Shorts above_{};
-};
-
-template <class Code, Rounding kRounding>
-[[gnu::flatten]] void Quantize(const Run& given, Tally& tally) {
-  // Loops work on a copy, which the compiler knows that their stores cannot change.
-  const Run run = given;
-  ByteWriter<Code> bytes(run.bounds);
-  Counts counts;
+template <Rounding kRounding, class Body>
+void ForEachBatchWithQuantizer(const Run& run, Body body) {
   const auto make = [](Floats scale, Words zero_point, auto constant) {
     return Quantizer<kRounding, decltype(constant)::value>(scale, zero_point);
   };
-  ForEachBatchWithRule(run, make, [&](int64_t i, auto rule_at) {
-    if constexpr (sizeof(Code) == 1) {
-      if (bytes.Write(run, i, rule_at)) [[likely]]
-        return;
-    }
+  ForEachBatchWithRule(run, make, body);
+}
+
+// Loops work on a copy of their run, which the compiler knows that their stores cannot change.
+template <class Code, Rounding kRounding>
+[[gnu::flatten, gnu::noinline]] void QuantizeCarefully(const Run& given, Tally& tally) {
+  const Run run = given;
+  Counts counts;
+  ForEachBatchWithQuantizer<kRounding>(run, [&](int64_t i, auto rule_at) {
     Words codes[kVectors];
     for (int64_t k = 0; k < kVectors; ++k) {
       const int64_t at = i + k * kLanes;
@@ -153,8 +100,57 @@ template <class Code, Rounding kRounding>
     }
     PutCodes<Code>(run, i, codes);
   });
-  bytes.AddTo(tally);
   counts.AddTo(tally);
+}
+
+// Clamps and counts one-byte codes in byte lanes, a whole batch to an operation. Returns false, and
+// tallies nothing, if a value needed care.
+template <Rounding kRounding>
+bool QuantizeBytes(const Run& run, Tally& tally) {
+  const auto lowest = static_cast<int16_t>(run.bounds.low);
+  const auto span = static_cast<uint8_t>(run.bounds.high - run.bounds.low);
+  ByteCounts counts;
+  Int8s least{};
+  ForEachBatchWithQuantizer<kRounding>(run, [&](int64_t i, auto rule_at) {
+    const auto rule = [&](int64_t k) { return rule_at(i + k * kLanes); };
+    const auto rounded = [&](int64_t k) {
+      return rule(k).Quick(LoadFloats(run.in, i + k * kLanes), k);
+    };
+    const auto from_lowest = [&](int64_t k) {
+      return AddSaturated(ToShorts(rounded(k), rounded(k + 1)),
+                          ToShorts(rule(k).rest(), rule(k + 1).rest()) - lowest);
+    };
+    const Shorts a = from_lowest(0);
+    const Shorts b = from_lowest(2);
+    // In any order, the upper bytes tell what lies below 0 or above 255.
+    const auto upper = As<Int8s>(As<Words>(As<Uint16s>(a) >> 8) | (As<Words>(b) & 0xff00ff00));
+    auto codes = As<Uint8s>(ToUnsignedBytes(a, b));
+    least = upper < least ? upper : least;
+    counts.low = upper < 0 ? counts.low + 1 : counts.low;
+    if (span == 255) {
+      counts.high = upper > 0 ? counts.high + 1 : counts.high;
+    } else {
+      counts.high = codes > span ? counts.high + 1 : counts.high;
+      codes = codes < span ? codes : span + Uint8s{};
+    }
+    Put<uint8_t>(run, i, codes + static_cast<uint8_t>(lowest));
+  });
+  const Mask asked = Less(Floats{}, ToFloats(As<Words>(least == INT8_MIN) & 0x01010101));
+  if (Any(asked, asked)) return false;
+  counts.AddTo(tally);
+  return true;
+}
+
+template <class Code, Rounding kRounding>
+[[gnu::flatten]] void Quantize(const Run& run, Tally& tally) {
+  if constexpr (sizeof(Code) == 1) {
+    ForEachPart<float, Code>(run, [&](const Run part) {
+      if (!QuantizeBytes<kRounding>(part, tally))
+        QuantizeCarefully<Code, kRounding>(Run(part), tally);
+    });
+  } else {
+    QuantizeCarefully<Code, kRounding>(run, tally);
+  }
 }
 
 // Writes value(index, scale, zero_point) for each vector of a run of `Code`.

@@ -10,12 +10,12 @@
 namespace quantwire::kernels {
 
 // A run's length is a multiple of the first, so that no loop has a tail, and at most the second, so
-// that 16 bits a lane can count it.
+// that 32 bits can count it.
 inline constexpr int64_t kRunMultiple = 256;
 inline constexpr int64_t kMaxRun = int64_t{1} << 15;
 
 // The bytes that loops fetch ahead: enough to hide the memory's latency, and to stay in the cache.
-inline constexpr int64_t kPrefetchDistance = 2048;
+inline constexpr int64_t kPrefetchDistance = 4096;
 
 // How far `Loops::spread` may write past its count, in values.
 inline constexpr int64_t kSpreadSlack = 16;

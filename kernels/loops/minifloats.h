@@ -27,69 +27,84 @@ inline constexpr Minifloat kE5m2fnuz = {8, 2, 16, 0x7f, 0x80, 0x80, Minifloat::k
 inline constexpr Minifloat kE2m1 = {4, 1, 1, 7, 7, 7, Minifloat::kSignedIfRounded};
 inline constexpr Minifloat kE2m1Ocp = {4, 1, 1, 7, 7, 7, Minifloat::kSigned};
 
-// The code of a magnitude, as a float, counting on past the type's largest.
+// The code of a magnitude, counting on for a while past the type's largest.
 template <const Minifloat& kType>
-Floats MagnitudeCode(Floats magnitude) {
+Words MagnitudeCode(Floats magnitude) {
   constexpr int kShift = 23 - kType.mantissa_bits;
   constexpr uint32_t kSmallestNormal = static_cast<uint32_t>(128 - kType.bias) << 23;
-  const Floats finite = Min(magnitude, Splat(0x1p20f));
+  constexpr uint32_t kBeyond = kSmallestNormal + (kType.largest << kShift);
+  const Floats finite = Min(magnitude, Splat(As<float>(kBeyond)));
   const Words binade = As<Words>(Max(finite, Splat(As<float>(kSmallestNormal)))) & 0x7f800000;
-  // Beside this, a float32's last place is that of the type, so the sum rounds to it.
-  const Words rounder = binade + (kShift << 23);
-  const Words steps = As<Words>(finite + As<Floats>(rounder)) - rounder;
-  return As<Floats>(steps + (binade >> kShift) +
-                    (As<uint32_t>(kRounder) - (kSmallestNormal >> kShift)));
+  // Beside this, a float32's last place is that of the type, so the sum rounds to it. Its lowest
+  // bits hold the codes below the binade, and the sum adds the steps within it.
+  const Words rounder =
+      binade + (binade >> kShift) + ((kShift << 23) - (kSmallestNormal >> kShift));
+  return As<Words>(finite + As<Floats>(rounder)) & 0xff;
 }
 
-template <const Minifloat& kType, Rounding kRounding = Rounding::kDivideEven>
-[[gnu::flatten]] void EncodeMinifloats(const Run& given, Tally& tally) {
-  const Run run = given;
-  const Floats largest = Splat(kRounder + kType.largest);
-  const Floats ceiling = run.bounds.saturate ? largest : Splat(kRounder + kType.overflow);
-  Counts counts;
+// A batch of codes, from its quotients and from words that have their signs.
+template <const Minifloat& kType, Rounding kRounding>
+Uint8s MinifloatCodes(const Floats (&quotients)[kVectors], const Words (&signs)[kVectors],
+                      uint8_t ceiling, ByteCounts& counts) {
+  const auto two = [&](int k) {
+    return ToShorts(MagnitudeCode<kType>(Narrow<kRounding>(Abs(quotients[k]))),
+                    MagnitudeCode<kType>(Narrow<kRounding>(Abs(quotients[k + 1]))));
+  };
+  auto codes = As<Uint8s>(ToUnsignedBytes(two(0), two(2)));
+  // Narrowing with saturation keeps the signs.
+  const auto negative = As<Int8s>(PackBytes(signs)) < 0;
+  const auto clipped = codes > static_cast<uint8_t>(kType.largest);
+  counts.low -= As<Uint8s>(clipped & negative);
+  counts.high -= As<Uint8s>(clipped & ~negative);
+  codes = codes < ceiling ? codes : ceiling + Uint8s{};
+  const Uint8s sign = As<Uint8s>(negative) & uint8_t{1U << (kType.bits - 1)};
+  if constexpr (kType.zero == Minifloat::kUnsigned) return codes == 0 ? codes : codes | sign;
+  return codes | sign;
+}
+
+template <const Minifloat& kType, Rounding kRounding>
+void EncodeMinifloatPart(const Run run, Tally& tally) {
+  const uint8_t ceiling = run.bounds.saturate ? kType.largest : kType.overflow;
+  ByteCounts counts;
+  Words nan_counts{};
   const auto make = [](Floats scale, Words, auto constant) {
     return Divisor<decltype(constant)::value>(scale);
   };
-  // Gives the code as int8, so the sign fills all the bits above the magnitude.
-  const auto encode = [&](Floats quotient, Words sign) {
-    const Floats code = MagnitudeCode<kType>(Narrow<kRounding>(Abs(quotient)));
-    const Floats excess = Select(Less(largest, code), quotient, Floats{});
-    counts.low = CountIf(Less(excess, Floats{}), counts.low);
-    counts.high = CountIf(Less(Floats{}, excess), counts.high);
-    const Words magnitude = As<Words>(Min(code, ceiling)) & 0x7f;
-    Words negative = -(sign >> 31);
-    if constexpr (kType.zero == Minifloat::kUnsigned) {
-      negative = SelectWords(Equal(code, Splat(kRounder)), Words{}, negative);
-      negative = SelectWords(Less(largest, Min(code, ceiling)), ~Words{}, negative);
-    } else if constexpr (kType.zero == Minifloat::kSignedIfRounded) {
-      negative = SelectWords(Equal(quotient, Floats{}), Words{}, negative);
-    }
-    return magnitude | negative << (kType.bits - 1);
-  };
   ForEachBatchWithRule(run, make, [&](int64_t i, auto rule_at) {
-    Floats quotients[kVectors];
-    Words codes[kVectors];
     const auto x = [&](int64_t k) { return LoadFloats(run.in, i + k * kLanes); };
     const auto rule = [&](int64_t k) { return rule_at(i + k * kLanes); };
-    for (int k = 0; k < kVectors; ++k) quotients[k] = rule(k).Quick(x(k));
+    Floats quotients[kVectors];
+    for (int k = 0; k < kVectors; ++k) quotients[k] = rule(k).Quick(x(k), k);
+    Uint8s nans{};  // their codes, none of which is 0
     if (AnyNan(quotients)) [[unlikely]] {
+      Words codes[kVectors];
       for (int k = 0; k < kVectors; ++k) {
         const Floats quotient = rule(k).Exact(x(k));
-        const Mask is_nan = IsNan(quotient);
-        counts.nan = CountIf(is_nan, counts.nan);
-        Words nan = SplatWord(static_cast<uint32_t>(static_cast<int8_t>(kType.nan)));
-        if constexpr (kType.bits == 8) nan |= -(Sign(x(k)) >> 31) << 7;
-        codes[k] =
-            SelectWords(is_nan, nan, encode(Select(is_nan, Floats{}, quotient), Sign(quotient)));
+        const Words sign = kType.bits == 8 ? Sign(x(k)) >> 24 : Words{};
+        codes[k] = SelectWords(IsNan(quotient), sign | kType.nan, Words{});
+        quotients[k] = Select(IsNan(quotient), Floats{}, quotient);
+        nan_counts = CountIf(IsNan(quotient), nan_counts);
       }
-    } else {
-      for (int k = 0; k < kVectors; ++k) {
-        codes[k] = encode(quotients[k], As<Words>(x(k)) ^ As<Words>(rule(k).scale()));
-      }
+      nans =
+          As<Uint8s>(ToUnsignedBytes(ToShorts(codes[0], codes[1]), ToShorts(codes[2], codes[3])));
     }
-    PutCodes<int8_t>(run, i, codes);
+    Words signs[kVectors];
+    for (int k = 0; k < kVectors; ++k) {
+      signs[k] = kType.zero == Minifloat::kSignedIfRounded
+                     ? As<Words>(quotients[k] + 0.0f)
+                     : As<Words>(x(k)) ^ As<Words>(rule(k).scale());
+    }
+    const Uint8s codes = MinifloatCodes<kType, kRounding>(quotients, signs, ceiling, counts);
+    Put<uint8_t>(run, i, nans == 0 ? codes : nans);
   });
+  tally.nan += Sum(nan_counts);
   counts.AddTo(tally);
+}
+
+template <const Minifloat& kType, Rounding kRounding = Rounding::kDivideEven>
+[[gnu::flatten]] void EncodeMinifloats(const Run& run, Tally& tally) {
+  ForEachPart<float, uint8_t>(
+      run, [&](const Run& part) { EncodeMinifloatPart<kType, kRounding>(part, tally); });
 }
 
 template <const Minifloat& kType>

@@ -111,31 +111,19 @@ void RescaleBy8Bits(const RunParameters& source, const Run& run, Tally& tally) {
   return RescaleBy31Bits<int32_t>(source, run, tally);
 }
 
-[[gnu::flatten]] inline void LookUp(const Run& given, const ByteTable& given_table, Tally& tally) {
-  using SignedBytes = int8_t __attribute__((vector_size(sizeof(Words))));
-  const Run run = given;
+[[gnu::flatten]] inline void LookUp(const Run& run, const ByteTable& given_table, Tally& tally) {
   const ByteTable table = given_table;
-  Fetcher fetcher(run.prefetch);
-  const auto sum = [](SignedBytes counts) {
-    return Sum(
-        As<Shorts>((As<Words>(counts) & 0x00ff00ff) + (As<Words>(counts) >> 8 & 0x00ff00ff)));
-  };
-  for (int64_t i = 0; i < run.count;) {
-    // The counters are bytes too, so they are emptied before they overflow.
-    const int64_t end = i + 127 * kBatch < run.count ? i + 127 * kBatch : run.count;
-    SignedBytes before{};
-    SignedBytes after{};
-    for (; i < end; i += kBatch) {
-      fetcher.Pass<kBatch, 64>();
-      const auto x = Load<Words>(At<uint8_t>(run.in, i));
-      const auto ordered = As<SignedBytes>(x ^ (table.flip * 0x01010101U));
-      before = ordered < table.first ? before + 1 : before;
-      after = ordered > table.last ? after + 1 : after;
-      Put<uint8_t>(run, i, LookUpBytes(table.codes, x));
-    }
-    tally.low += sum(before);
-    tally.high += sum(after);
-  }
+  ForEachPart<uint8_t, uint8_t>(run, [&](const Run part) {
+    ByteCounts counts;
+    ForEachBatch<64>(part, [&](int64_t i) {
+      const auto x = Load<Words>(At<uint8_t>(part.in, i));
+      const auto ordered = As<Int8s>(x ^ (table.flip * 0x01010101U));
+      counts.low = ordered < table.first ? counts.low + 1 : counts.low;
+      counts.high = ordered > table.last ? counts.high + 1 : counts.high;
+      Put<uint8_t>(part, i, LookUpBytes(table.codes, x));
+    });
+    counts.AddTo(tally);
+  });
 }
 
 }  // namespace quantwire::kernels::QUANTWIRE_ISA

@@ -22,6 +22,10 @@ inline constexpr int64_t kBatch = int64_t{kVectors} * kLanes;
 inline constexpr uint32_t kSignBit = 0x80000000;
 inline constexpr float kInfinity = __builtin_inff();
 
+using Int8s = int8_t __attribute__((vector_size(sizeof(Words))));
+using Uint16s = uint16_t __attribute__((vector_size(sizeof(Words))));
+using Uint8s = uint8_t __attribute__((vector_size(sizeof(Words))));
+
 template <class To, class From>
 To As(From x) {
   return __builtin_bit_cast(To, x);
@@ -85,9 +89,6 @@ inline int64_t Sum(Words x) {
   return sum;
 }
 
-// Of counters that have not gone below zero.
-inline int64_t Sum(Shorts x) { return Sum((As<Words>(x) & 0xffff) + (As<Words>(x) >> 16)); }
-
 inline Words PackBytes(const Words (&x)[kVectors]) {
   return ToBytes(ToShorts(x[0], x[1]), ToShorts(x[2], x[3]));
 }
@@ -108,6 +109,41 @@ struct Counts {
     tally.nan += Sum(nan);
   }
 };
+
+// Counts of clipped values by byte lane, for one part of a run.
+struct ByteCounts {
+  Uint8s low{};
+  Uint8s high{};
+
+  void AddTo(Tally& tally) const {
+    const auto by_word = [](Uint8s counts) {
+      const Words pairs = (As<Words>(counts) & 0x00ff00ff) + (As<Words>(counts) >> 8 & 0x00ff00ff);
+      return (pairs & 0xffff) + (pairs >> 16);
+    };
+    const int64_t both = Sum(by_word(low) | by_word(high) << 16);
+    tally.low += both & 0xffff;
+    tally.high += both >> 16;
+  }
+};
+
+// Calls body(part) for parts of a run that are short enough for ByteCounts.
+template <class In, class Out, class Body>
+void ForEachPart(const Run& run, Body body) {
+  constexpr int64_t kPart = 192 * kBatch;
+  Run part = run;
+  for (int64_t i = 0; i < run.count; i += kPart) {
+    part.in = At<In>(run.in, i);
+    part.out = At<Out>(run.out, i);
+    part.count = run.count - i < kPart ? run.count - i : kPart;
+    part.prefetch.next =
+        As<const void*>(As<uintptr_t>(run.prefetch.next) + i / 16 * run.prefetch.step);
+    if (run.parameters.varying) {
+      part.parameters.scale = run.parameters.scale + i;
+      part.parameters.zero_point = run.parameters.zero_point + i;
+    }
+    body(part);
+  }
+}
 
 // The address may lie past any buffer, where a pointer may not go but a prefetch does no harm.
 inline void Fetch(const void* base, int64_t distance) {
@@ -208,8 +244,8 @@ void ForEachBatchWithRule(const Run& run, Make make, Body body) {
 // Divides by a scale. Quick(x) is either NaN, which asks for Exact(x), or the same as that, but for
 // the sign of zero and the last digits of quotients below 2^-40.
 //
-// With a constant scale it takes three operations that cost less together than one division:
-// Markstein's correction of x * (1 / s) by its exact remainder.
+// With a constant scale, half the vectors of a batch go by way of Markstein's correction of
+// x * (1 / s) by its exact remainder, which runs while the divider is busy with the others.
 template <bool kConstant>
 class Divisor {
  public:
@@ -225,8 +261,9 @@ class Divisor {
 
   Floats Exact(Floats x) const { return x / scale_; }
 
-  Floats Quick(Floats x) const {
-    if constexpr (!kCorrects) return Exact(x);
+  // `k` is the vector's place in its batch.
+  Floats Quick(Floats x, int64_t k) const {
+    if (!kCorrects || k % 2 == 0) return Exact(x);
     const Floats estimate = x * reciprocal_;
     return Fma(Fma(-estimate, scale_, x), reciprocal_, estimate);
   }

@@ -13,6 +13,7 @@ from kernel_shim.library import (
     converter,
     gaussian,
     memory_limit,
+    timed,
 )
 
 from peers.runtimes import ggml, litert, ort
@@ -38,6 +39,7 @@ TYPES = {
     "mxfp4": (4, None),
     "mxfp8_e4m3": (8, None),
     "mxfp8_e5m2": (8, None),
+    "bit": (1, None),
 }
 # The types whose scales lie beside the codes: their block size, and a typical scale.
 SCALES_BESIDE = {"nf4": (64, 2.5), **{name: (32, 0.5) for name in TYPES if "mx" in name}}
@@ -134,13 +136,13 @@ def both_ways(bench, dtype):
     quantize()
     if bench.wants(there):
         limit = memory_limit(x, codes_for(LARGE, dtype), 1, 0.5)
-        bench.compare(there, Side("ours", quantize), limit, size=x.nbytes, rounds=5)
+        bench.compare(there, timed(quantize), limit, size=x.nbytes, rounds=5)
     if bench.wants(back):
         if dtype in SCALES_BESIDE:
             block, scale = SCALES_BESIDE[dtype]
             encoding["scale"] = np.full(LARGE // block, scale)
         out = aligned(LARGE, np.float32)
-        ours = Side("ours", converter(codes, encoding, out, FLOAT32, shape=x.shape))
+        ours = timed(converter(codes, encoding, out, FLOAT32, shape=x.shape))
         bench.compare(back, ours, memory_limit(codes, out, 1, 0.5), size=x.nbytes, rounds=5)
 
 

@@ -18,6 +18,7 @@ from kernel_shim.library import (
     gaussian,
     memory_limit,
     runs_isa,
+    timed,
 )
 
 from peers.runtimes import ort
@@ -128,9 +129,24 @@ def near_limit(bench, work, source, target, row=4096, goal=0.7, count=LARGE):
     if source != FLOAT32:
         data = converter(x, FLOAT32, buffer(source), {**source, "profile": ""}, threads=THREADS)()
     out = buffer(target)
-    ours = Side("ours", converter(data, source, out, target, shape=shape, threads=THREADS))
+    ours = timed(converter(data, source, out, target, shape=shape, threads=THREADS))
     size = max(data.nbytes, out.nbytes)
     bench.compare(work, ours, memory_limit(data, out, THREADS, goal), size=size)
+
+
+def histogram(bench, work):
+    if not bench.wants(work):
+        return
+    x = gaussian(LARGE)
+    ours = timed(converter(x, FLOAT32, aligned(0), {}, threads=THREADS, histogram=True))
+    torch = torch_with(THREADS)
+    tensor = torch.from_numpy(x)
+    # Both find the range first, as we do, and have about as many bins as this data fills of ours.
+    peers = (
+        Side("torch.histc", lambda: torch.histc(tensor, 2048), 5),
+        Side("numpy.histogram", lambda: np.histogram(x, 2048), 5),
+    )
+    bench.compare(work, ours, *peers, size=x.nbytes, rounds=5)
 
 
 def run(bench):
@@ -144,7 +160,15 @@ def run(bench):
     for name, (row, axis) in SHAPES.items():
         near_limit(bench, f"quantize, {name}", FLOAT32, {**INT8, "axis": axis}, row)
         near_limit(bench, f"dequantize, {name}", {**INT8, "axis": axis}, FLOAT32, row)
-    for profile in ("ncnn", "odp", "ra8", "pytorch", "pytorch-eager", "litert"):
+    for profile in (
+        "ncnn",
+        "odp",
+        "ra8",
+        "pytorch",
+        "pytorch-eager",
+        "litert",
+        "compressed-tensors",
+    ):
         near_limit(bench, f"quantize, {profile}", FLOAT32, {**INT8, "profile": profile})
     for profile in ("one", "one-neon"):
         near_limit(bench, f"dequantize, {profile}", {**INT8, "profile": profile}, FLOAT32)
@@ -156,7 +180,12 @@ def run(bench):
         near_limit(bench, f"cast, float32 -> {half}", FLOAT32, {"dtype": half})
         near_limit(bench, f"cast, {half} -> float32", {"dtype": half}, FLOAT32)
 
+    for profile in ("faiss", "sentence-transformers"):
+        ranges = {"dtype": "uint8", "profile": profile, "axis": 1, "max": np.full(384, CLIP)}
+        near_limit(bench, f"quantize, {profile}, rows of 384", FLOAT32, ranges, 384)
+
     per_row = {"dtype": "int8", "axis": 0}
     near_limit(bench, "quantize, a computed scale per row of 768", FLOAT32, per_row, 768, None)
     near_limit(bench, "observe, range", FLOAT32, {}, goal=0.8)
     near_limit(bench, "observe, range, last axis of 384", FLOAT32, {"axis": 1}, 384, 0.8)
+    histogram(bench, "observe, range and histogram, 256 MiB")

@@ -33,12 +33,14 @@ class _Encoding(c.Structure):
         ("block_size", c.POINTER(c.c_int64)),
         ("scale", c.POINTER(c.c_float)),
         ("zero_point", c.POINTER(c.c_int32)),
+        ("max", c.POINTER(c.c_float)),
+        ("maximums", c.c_int64),
         ("scales", c.c_int64),
         ("zero_points", c.c_int64),
     )
 
 
-def _encoding(dtype="", profile="", axis=None, block_size=None, scale=(), zero_point=()):
+def _encoding(dtype="", profile="", axis=None, block_size=None, scale=(), zero_point=(), max=()):
     scale, zero_point = np.ravel(scale).astype(np.float32), np.ravel(zero_point).astype(np.int32)
     return _Encoding(
         dtype.encode(),
@@ -47,6 +49,8 @@ def _encoding(dtype="", profile="", axis=None, block_size=None, scale=(), zero_p
         None if block_size is None else c.pointer(c.c_int64(block_size)),
         np.ctypeslib.as_ctypes(scale),
         np.ctypeslib.as_ctypes(zero_point),
+        np.ctypeslib.as_ctypes(np.array(max, np.float32)),
+        len(max),
         scale.size,
         zero_point.size,
     )
@@ -75,10 +79,13 @@ def gaussian(count):
     return x
 
 
-def converter(x, source, out, target, *, shape=None, threads=1, isa=ISA, cast=False):
+def converter(
+    x, source, out, target, *, shape=None, threads=1, isa=ISA, cast=False, histogram=False
+):
     """A call that plans, converts `x` into `out` and counts. With no target dtype it observes.
 
-    The encodings are dicts of dtype, profile, axis, block_size, scale and zero_point.
+    The encodings are dicts of dtype, profile, axis, block_size, scale, zero_point and max, for a
+    range from -max to max.
     """
     shape = x.shape if shape is None else shape
     job = _library.NewJob(
@@ -89,19 +96,33 @@ def converter(x, source, out, target, *, shape=None, threads=1, isa=ISA, cast=Fa
         c.byref(_encoding(**source)),
         c.byref(_encoding(**target)),
         c.c_bool(cast),
+        c.c_bool(histogram),
         *_span(x),
         *_span(out),
     )
     job = c.c_void_p(job)
+    seconds = c.c_double()
 
     def call():
-        if error := _library.RunJob(job):
+        if error := _library.RunJob(job, c.byref(seconds)):
             raise RuntimeError(error.decode())
         return out
 
+    call.seconds = seconds
     call.input = x  # The job holds only its address.
     weakref.finalize(call, _library.DeleteJob, job)
     return call
+
+
+def timed(call):
+    """A converter as our side, without the copy of its scales that each run starts with."""
+
+    def seconds():
+        call()
+        return call.seconds.value
+
+    call()
+    return Side("ours", seconds, self_timed=True)
 
 
 _fastest_loops = {}
@@ -111,7 +132,7 @@ def memory_limit(x, out, threads, target=None):
     """The fastest of the loops that only read `x` and write `out`."""
 
     def loop(choice):
-        return functools.partial(_library.MoveMemory, *choice, threads, *_span(x), *_span(out))
+        return lambda: _library.MoveMemory(*choice, threads, *_span(x), *_span(out))
 
     def seconds(choice, repeat):
         number = math.ceil(16 * MIB / (x.nbytes + out.nbytes))
