@@ -1,6 +1,7 @@
 #include "kernels/least_error.h"
 
 #include <algorithm>
+#include <cfloat>
 #include <cmath>
 #include <cstdint>
 
@@ -18,6 +19,8 @@ constexpr int kFirstTries = 48;
 constexpr double kFirstStep = 0.25;
 // How often each end of an asymmetric range is moved by itself.
 constexpr int kRounds = 3;
+// How closely the scales tried for each zero point lie.
+constexpr int kScalesPerHalving = 20;
 
 // The finite values of a type that is not an integer, by decoding every code.
 std::vector<float> ValuesOf(const Type& type) {
@@ -127,7 +130,42 @@ Interval LeastError::Find(const Distribution& values) const {
       search(end, round == 0 ? kFirstTries / 2 : 1);
     search({1, 1}, 1);
   }
-  return best.low == 0 && best.high == 0 ? whole : range_of(best);
+  const Interval found = best.low == 0 && best.high == 0 ? whole : range_of(best);
+  return target_->symmetric || target_->ranged ? found : TryZeroPoints(values, found);
+}
+
+// A zero point moves in whole codes, so each has a least error of its own that moving one end does
+// not reach. It may lie beyond the values' range, where a level then falls on a crowd of them.
+Interval LeastError::TryZeroPoints(const Distribution& values, Interval start) const {
+  const double steps = target_->type->high - target_->lowest;
+  const double low = std::min(start.low, 0.0);
+  const double scale = (std::max(start.high, 0.0) - low) / steps;
+  Interval best = start;
+  double least = ErrorOf(values, start);
+  if (scale == 0 || 2 * scale * steps > FLT_MAX) return best;
+  double best_below = std::round(-low / scale);
+  double best_halvings = 0;
+  const auto attempt = [&](double below, double halvings) {
+    const double step = scale * std::exp2(-halvings);
+    const Interval next{-below * step, (steps - below) * step};
+    if (const double error = ErrorOf(values, next); error < least) {
+      least = error;
+      best = next;
+      best_below = below;
+      best_halvings = halvings;
+    }
+  };
+  for (const double below : {best_below - 1, best_below, best_below + 1}) {
+    if (below < 0 || below > steps) continue;
+    for (int i = -kScalesPerHalving / 2; i <= 3 * kScalesPerHalving; ++i) {
+      attempt(below, static_cast<double>(i) / kScalesPerHalving);
+    }
+  }
+  const double coarse = best_halvings;
+  for (int i = -kTries; i <= kTries; ++i) {
+    attempt(best_below, coarse + static_cast<double>(i) / kScalesPerHalving / kTries);
+  }
+  return best;
 }
 
 }  // namespace quantwire::kernels

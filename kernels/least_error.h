@@ -24,6 +24,7 @@ class LeastError {
     double error_below;
   };
 
+  Interval TryZeroPoints(const Distribution& values, Interval start) const;
   double ErrorOf(const Distribution& values, Interval range) const;
   Level Nearest(double x) const;
 

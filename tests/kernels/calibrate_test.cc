@@ -176,6 +176,13 @@ TEST(Calibrate, ComesWithinTwoPercentOfTheErrorOfASearchOnTheRawValues) {
   }
 }
 
+TEST(Calibrate, WidensTheRangeWhereThatPutsALevelOnACrowdOfValues) {
+  std::vector<float> x(1000, -1.1f);
+  x.push_back(13.9f);
+  // The values' own range has a scale of 1, which leaves the crowd 0.1 from its level.
+  EXPECT_NEAR(CalibrateOn(x, {.dtype = "uint4"}, "mse").parameters.scale.at(0), 1.1, 0.02);
+}
+
 TEST(Calibrate, TreatsEachGroupAsIfItWereAlone) {
   Random random(TestSeed());
   const std::vector<std::vector<float>> rows = {Activations(500, random), std::vector(500, 3.0f),

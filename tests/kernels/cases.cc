@@ -242,6 +242,7 @@ void RelateScales(Conversion& conversion, const std::string& profile, Random& ra
     const double ratio = random.Pick({1.0, 2.0, 0.5, 4.0, std::exp2(random.Real(-6.9, 7.9))});
     scale = static_cast<float>(from.scale[0] * ratio);
     if (!std::isnormal(scale) || !std::isnormal(1 / scale)) scale = from.scale[0];
+    if (profile == "ra8") scale = std::abs(scale);
   }
   if (profile == "mindspore" && !from.zero_point.empty() && random.OneIn(3)) {
     to.zero_point = {from.zero_point[0]};

@@ -65,6 +65,17 @@ TEST(Profiles, DifferWhereTheirRuntimesDo) {
   EXPECT_EQ(values[8], 0);
 }
 
+TEST(Float4, KeepsTheSignOfTheSmallestQuotient) {
+  const Conversion conversion{{{64}, kFloat32},
+                              {.dtype = "float4_e2m1fn", .parameters = {.scale = {1.99245763f}}}};
+  for (const Engine& engine : Engines()) {
+    EXPECT_EQ(
+        As<uint8_t>(Feed(engine, conversion, AsBytes(std::vector(64, -1e-45f))).value().bytes),
+        std::vector<uint8_t>(32, 0x88))
+        << engine.isa();
+  }
+}
+
 TEST(Embeddings, CountWhatLeavesTheRangeAndGiveAConstantDimensionBack) {
   const std::vector<float> x = {1, 2, 5.5f, NAN};
   for (const auto& [profile, codes] : {std::pair("faiss", std::vector<uint8_t>{0, 0, 0, 0}),

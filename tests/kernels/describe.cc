@@ -78,7 +78,11 @@ std::string DifferentByte(const Conversion& conversion, Bytes input, Bytes expec
     return format.family != reference::Family::kGgml && format.family != reference::Family::kBit;
   };
   if (in_order(from) && in_order(to)) {
-    const int64_t element = at * 8 / to.bits;
+    int64_t element = at * 8 / to.bits;
+    const int64_t last = reference::ElementCount(reference::SliceShape(conversion.input)) - 1;
+    while (element < last && ReadCode(to, actual, element) == ReadCode(to, expected, element)) {
+      ++element;
+    }
     const int64_t position = reference::SlicePositions(conversion.input)[element];
     absl::StrAppendFormat(&text, " (element %d, from code %#x, is %#x, not %#x)", element,
                           ReadCode(from, input, position), ReadCode(to, actual, element),

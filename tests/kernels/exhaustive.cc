@@ -217,6 +217,7 @@ std::vector<Conversion> Rules() {
     for (const bool saturate : {true, false}) add({.dtype = dtype, .saturate = saturate}, true);
   }
   add({.dtype = "float8_e4m3fn", .parameters = {.scale = {0.1f}}});
+  add({.dtype = "float4_e2m1fn", .parameters = {.scale = {1.99f}}});
   const Parameters range{.min = {-0.3f}, .max = {0.7f}};
   add({.dtype = "uint8", .profile = "faiss", .parameters = range});
   add({.dtype = "int8", .profile = "sentence-transformers", .parameters = range});

@@ -56,7 +56,7 @@ def texts():
 
 @pytest.fixture(scope="session")
 def embeddings(encoder, texts):
-    x = encoder.encode(texts)
+    x = encoder.encode(texts, batch_size=128)
     assert x.shape == samples.SHAPE
     return x
 

@@ -8,9 +8,10 @@ import samples
 
 # Each is the output of a module of all-MiniLM-L6-v2.
 LAYERS = {
+    "first gelu": "encoder.layer.0.intermediate",
     "gelu": "encoder.layer.2.intermediate",
     "feed-forward": "encoder.layer.4.output.dense",
-    "norm": "encoder.layer.1.attention.output.LayerNorm",
+    "norm": "encoder.layer.4.attention.output.LayerNorm",
 }
 
 
