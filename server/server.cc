@@ -22,6 +22,7 @@
 #include "server/net/dispatcher.h"
 #include "server/net/event_loop.h"
 #include "server/net/http.h"
+#include "server/net/local_transport.h"
 #include "server/net/security.h"
 #include "server/net/side_socket.h"
 
@@ -127,6 +128,7 @@ absl::Status Server::Impl::Prepare(const Address& address) {
 absl::Status Server::Impl::StartGrpc() {
   grpc::ServerBuilder builder;
   ConfigureTransport(state.config, builder);
+  if (std::ranges::all_of(addresses, &Address::is_local)) TuneForLocalClients(builder);
   const std::shared_ptr<grpc::ServerCredentials> credentials = security->MakeCredentials();
   std::vector<int> ports(addresses.size());
   for (size_t i = 0; i < addresses.size(); ++i) {

@@ -6,7 +6,7 @@ set_target_properties(client_tests PROPERTIES UNITY_BUILD ON)
 target_compile_options(client_tests PRIVATE -O0)
 target_compile_definitions(
   client_tests PRIVATE SERVER_PATH="${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/quantwire-server"
-                       VECTORS_PATH="${PROJECT_SOURCE_DIR}/tests/vectors")
+                       TESTS_PATH="${PROJECT_SOURCE_DIR}/tests")
 target_link_libraries(client_tests PRIVATE quantwire_client GTest::gtest_main
                                            nlohmann_json::nlohmann_json)
 add_dependencies(client_tests quantwire-server)

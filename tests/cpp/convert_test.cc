@@ -2,6 +2,7 @@
 
 #include <cmath>
 #include <cstring>
+#include <numeric>
 #include <random>
 
 #include "tests/cpp/support.h"
@@ -241,6 +242,73 @@ TEST_P(Convert, CalibratesInPartsOfWhichSomeHaveNoFiniteValue) {
   const Encoding encoding = Value(calibrate(Cramped(GetParam())));
   EXPECT_TRUE(encoding == Value(calibrate(client_)));
   EXPECT_EQ(encoding.scale.back(), 2);
+}
+
+TEST_P(Convert, CalibratesOnAHistogramInPartsAsInOne) {
+  std::vector<float> x = Gaussian(20 * 300);
+  std::fill_n(x.begin(), 20 * 150, NAN);
+  const Tensor rows = View(x, {300, 20});
+  const Statistics seen = Value(Cramped(GetParam()).Observe(rows, {.axis = 0}));
+  EXPECT_TRUE(seen == Value(client_.Observe(rows, {.axis = 0})));
+  EXPECT_EQ(std::reduce(seen.bin_counts.begin(), seen.bin_counts.end()), 20 * 150);
+  for (const char* dtype : {"int4", "uint8"}) {
+    const Encoding widest = Value(client_.Calibrate(seen, {.dtype = dtype}));
+    for (const CalibrateOptions& options :
+         {CalibrateOptions{.method = "mse"}, {.method = "percentile", .percentile = 80}}) {
+      const Encoding encoding = Value(client_.Calibrate(seen, {.dtype = dtype}, options));
+      EXPECT_TRUE(encoding ==
+                  Value(Cramped(GetParam()).Calibrate(seen, {.dtype = dtype}, options)));
+      EXPECT_TRUE(!options.percentile || encoding.scale.back() < widest.scale.back());
+    }
+  }
+}
+
+TEST_P(Convert, LosesTheHistogramInAMergeWithRangesAlone) {
+  const std::vector<float> x = Gaussian(100);
+  Statistics seen = Value(client_.Observe(View(x, {100})));
+  const Statistics ranges = Value(client_.Observe(View(x, {100}), {.range_only = true}));
+  EXPECT_TRUE(ranges.bins.empty());
+  ASSERT_TRUE(seen.Merge(ranges).ok());
+  EXPECT_TRUE(seen.range_only && seen.bins.empty() && seen.count == 200);
+  EXPECT_TRUE(
+      Fails(client_.Calibrate(seen, {.dtype = "int8"}, {.method = "mse"}), kInvalid, "range_only"));
+}
+
+TEST_P(Convert, CarriesFloatRangesLikeAnyOtherParameters) {
+  const Client cramped = Cramped(GetParam());
+  const std::vector<float> x = Gaussian(3000 * 8);
+  for (const Encoding& target :
+       {Encoding{.dtype = "uint8", .profile = "faiss", .axis = 0},
+        {.dtype = "int8", .profile = "sentence-transformers", .axis = 1}}) {
+    const Tensor q = Value(client_.Quantize(View(x, {3000, 8}), target));
+    EXPECT_EQ(std::ranges::max(q.encoding.max), std::ranges::max(x));
+    EXPECT_TRUE(Value(cramped.Quantize(View(x, {3000, 8}), target)).encoding == q.encoding);
+    EXPECT_TRUE(SameBytes(Value(cramped.Quantize(View(x, {3000, 8}), q.encoding)).data, q.data));
+    EXPECT_TRUE(SameBytes(Value(cramped.Dequantize(q)).data, Value(client_.Dequantize(q)).data));
+  }
+}
+
+TEST_P(Convert, PadsEachRowOfBits) {
+  for (const int64_t width : {1, 13, 384}) {
+    const int64_t rows = 1'500'000 / width;
+    const std::vector<float> x = Ramp(rows * width);
+    const Tensor bits = Value(client_.Quantize(View(x, {rows, width}), {.dtype = "bit"}));
+    EXPECT_EQ(std::ssize(bits.data), rows * ((width + 7) / 8));
+    const Tensor signs = Value(client_.Dequantize(bits));
+    EXPECT_TRUE(SameBytes(Value(client_.Quantize(signs, {.dtype = "bit"})).data, bits.data));
+    const Tensor ones = Value(client_.Quantize(signs, {.dtype = "uint8", .scale = {1}}));
+    EXPECT_TRUE(SameBytes(ones.data, BytesOf(Value(bits.Unpack()))));
+  }
+}
+
+TEST_P(Convert, RoundsScalesToTheSourcesTypeInTwoPassesAsInOne) {
+  const std::vector<float> x = Gaussian(20'000);
+  const Tensor weights = Value(client_.Cast(View(x, {20'000}), "bfloat16"));
+  const Encoding target{.dtype = "int8", .profile = "compressed-tensors"};
+  const Tensor two = Value(Cramped(GetParam()).Quantize(weights, target));
+  const Tensor one = Value(client_.Quantize(weights, target));
+  EXPECT_TRUE(two.encoding == one.encoding);
+  EXPECT_TRUE(SameBytes(two.data, one.data));
 }
 
 TEST(Client, ListsTheServersCapabilities) {

@@ -83,7 +83,10 @@ void Server::Start() {
 }
 
 void Server::Signal(int number) const {
-  if (process_ > 0) kill(process_, number);
+  if (process_ <= 0) return;
+  kill(process_, number);
+  // Its threads run on until one of them has taken the signal.
+  if (number == SIGSTOP) waitpid(process_, nullptr, WUNTRACED);
 }
 
 void Server::Stop(int signal) {

@@ -58,7 +58,7 @@ ON_BOTH_LANES(Vectors);
 
 TEST_P(Vectors, GiveTheExactBytes) {
   int count = 0;
-  for (const auto& entry : std::filesystem::directory_iterator(VECTORS_PATH)) {
+  for (const auto& entry : std::filesystem::directory_iterator(TESTS_PATH "/vectors")) {
     if (entry.path().extension() != ".jsonl") continue;
     std::ifstream file(entry.path());
     for (std::string line; std::getline(file, line); ++count) {

@@ -108,7 +108,9 @@ def test_a_slice_and_its_error_report_reach_the_kernels(stub):
 def test_observe_and_calibrate_give_the_scales_that_convert_computes(stub):
     x = floats(200_000, 3)
     x[5, 1] = np.nan
-    start = pb.ObserveRequest(header={"shape": x.shape, "source": {"dtype": "float32"}, "axis": 0})
+    start = pb.ObserveRequest(
+        header={"shape": x.shape, "source": {"dtype": "float32"}, "axis": 0, "range_only": True}
+    )
     data = x.tobytes()
     requests = [start, pb.ObserveRequest(data=data[:13]), pb.ObserveRequest(data=data[13:])]
     total = pb.ObserveResponse()
@@ -123,11 +125,24 @@ def test_observe_and_calibrate_give_the_scales_that_convert_computes(stub):
     assert np.array_equal(stub.Calibrate(request).encoding.scale, computed)
 
 
+def test_a_histogram_of_many_replies_counts_every_value_in_its_bin(stub):
+    x = floats(2000, 400)
+    start = {"shape": x.shape, "source": {"dtype": "float32"}, "axis": 1}
+    replies = list(stub.Observe(iter([pb.ObserveRequest(header=start, data=x.tobytes())])))
+    assert len(replies) > 2
+    bins = np.concatenate([np.repeat(r.statistics.bins, r.statistics.bin_counts) for r in replies])
+    expected = (x.view(np.uint32) >> 16) + (np.arange(400) << 16)
+    assert np.array_equal(np.sort(bins), np.sort(expected, axis=None))
+    request = pb.ObserveRequest(header={**start, "range_only": True}, data=x.tobytes())
+    assert not any(reply.statistics.bins for reply in stub.Observe(iter([request])))
+
+
 def test_capabilities_show_the_flags_in_force(start_server):
     server = start_server("--isa=scalar", "--threads=3", "--max-group-span=2MiB")
     found = stub_for(server.address).GetCapabilities(pb.GetCapabilitiesRequest())
     assert (found.isa, found.threads, found.limits.max_group_span) == ("scalar", 3, 2 * MIB)
     assert pb.TypeInfo(name="int16", unit_elements=1, unit_bytes=2) in found.types
+    assert pb.TypeInfo(name="bit", unit_elements=8, unit_bytes=1, padded_rows=True) in found.types
     assert "onnx" in [profile.name for profile in found.profiles]
 
 

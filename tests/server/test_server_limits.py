@@ -87,6 +87,11 @@ def test_the_group_span_limits_only_a_tensor_that_comes_in_pieces(start_server):
     x = floats(500_000)
     with fails(EXHAUSTED, "max_group_span", limit="max_group_span"):
         convert(stub, in_chunks(x, target={"dtype": "int8"}))
+    rows = floats(2, 250_000)
+    start, *chunks = in_chunks(rows, rows.nbytes - 1, target={"dtype": "int8", "axis": 0})
+    chunks[0].MergeFrom(start)
+    with fails(EXHAUSTED, "65536", limit="max_group_span"):
+        convert(stub, chunks)
     replies = convert(stub, [whole(x, target={"dtype": "int8"})])
     assert data_of(replies) == int8_bytes(x, np.abs(x).max() / np.float32(127))
 

@@ -9,7 +9,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from calls import MIB, TIMEOUT, Stream, assert_serving, floats, in_chunks, stub_for
+from calls import MIB, TIMEOUT, Stream, assert_serving, floats, http_get, in_chunks, stub_for
 
 from quantwire.v1 import quantizer_pb2 as pb
 
@@ -119,6 +119,20 @@ def test_the_server_exits_when_its_input_closes(start_server):
     server.process.stdin.close()
     assert server.process.wait(10) == 0
     running.cancel()
+
+
+def test_the_manuals_command_serves(start_server, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    command = re.search(r"```sh\nquantwire-server (.*)", OPERATIONS.read_text())[1]
+    server = start_server(*command.replace(":50051", ":0").split())
+    assert_serving(stub_for(server.unix_address))
+
+
+def test_the_manual_lists_every_metric_and_no_other(server):
+    assert_serving(stub_for(server.address))
+    served = re.findall(r"^# TYPE (\w+)", http_get(server, "/metrics")[1], re.MULTILINE)
+    listed = re.findall(r"`((?:grpc_server|quantwire|process)_\w+)`", OPERATIONS.read_text())
+    assert set(listed) == set(served)
 
 
 def test_the_manual_lists_every_flag_with_its_default(bin_dir):

@@ -9,7 +9,7 @@
 //   health        a health check
 //   busy-WORK     WORK beside a bulk stream; prints the 99th percentile in place of the median
 //   null-CHUNK    the same bytes to the null server, in requests of CHUNK bytes
-//   null-unary    an empty unary call
+//   null-unary    a unary call of that many bytes to the null server
 
 #include <grpcpp/create_channel.h>
 #include <grpcpp/generic/generic_stub.h>
@@ -157,21 +157,21 @@ Work NullStream(const std::string& address, int64_t size, int64_t chunk) {
 }
 
 // What a generated blocking stub does.
-Work NullUnary(const std::string& address) {
+Work NullUnary(const std::string& address, int64_t size) {
   const std::shared_ptr<grpc::Channel> channel = Channel(address);
   const grpc::internal::RpcMethod method("/quantwire.v1.Quantizer/Convert",
                                          grpc::internal::RpcMethod::NORMAL_RPC, channel);
-  return [=] {
+  return [=, in = HeapInput(size)] {
     grpc::ClientContext context;
     grpc::ByteBuffer reply;
     const grpc::Status status = grpc::internal::BlockingUnaryCall(
-        channel.get(), method, &context, Frame(kRequestDataField, "", 0), &reply);
+        channel.get(), method, &context, Frame(kRequestDataField, in.data.data(), size), &reply);
     Require(status.ok(), "the empty call failed");
   };
 }
 
 Work Prepare(const std::string& kind, const std::string& address, int64_t size) {
-  if (kind == "null-unary") return NullUnary(address);
+  if (kind == "null-unary") return NullUnary(address, size);
   if (kind.starts_with("null-")) return NullStream(address, size, std::stoll(kind.substr(5)));
   if (kind.starts_with("streams-")) return Concurrent(address, size, std::stoi(kind.substr(8)));
   if (kind == "source") return FromSource(address, size);

@@ -21,6 +21,7 @@
 #include <thread>
 
 #include "absl/synchronization/mutex.h"
+#include "server/net/local_transport.h"
 #include "tests/bench/cpp_client/framing.h"
 
 namespace {
@@ -94,6 +95,7 @@ int main(int argc, char** argv) {
   grpc::ServerBuilder builder;
   builder.AddListeningPort(address, grpc::InsecureServerCredentials(), &port);
   builder.SetMaxReceiveMessageSize(kMaxRequestSize);
+  quantwire::server::TuneForLocalClients(builder);
   builder.RegisterAsyncGenericService(&service);
   const std::unique_ptr<grpc::ServerCompletionQueue> queue = builder.AddCompletionQueue();
   const std::unique_ptr<grpc::Server> server = builder.BuildAndStart();
