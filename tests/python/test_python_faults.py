@@ -6,11 +6,12 @@ import subprocess
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import grpc
 import numpy as np
 import pytest
-from oracle import start_python
+from oracle import eventually, start_python
 
 import quantwire as qw
 from quantwire.v1 import quantizer_pb2, quantizer_pb2_grpc
@@ -170,6 +171,9 @@ class TestAHangingCall:
         server = scripted(HANG)
         with start_python(code, server.address, str(elements), stdin=subprocess.PIPE) as process:
             assert server.hanging.wait(30)
+            # gRPC cancels a unary call only if the signal comes while it waits for the reply.
+            stat = Path(f"/proc/{process.pid}/stat")
+            eventually(lambda: stat.read_text().rpartition(") ")[2].startswith("S"))
             process.send_signal(signal.SIGINT)
             assert process.stdout.readline() == "[1 2]\n"
             assert server.cancelled.wait(30)

@@ -214,5 +214,8 @@ def test_progress_shows_on_a_terminal_only(client, source, capsys):
     assert b"600/600" in text
 
 
-def test_the_client_does_without_the_extras():
-    assert run_python("print({'pyarrow', 'pyspark', 'tqdm'} & set(sys.modules))") == "set()\n"
+def test_importing_the_client_loads_no_extra_and_nothing_slow():
+    assert (
+        run_python("print({'ml_dtypes', 'pyarrow', 'pyspark', 'tqdm'} & set(sys.modules))")
+        == "set()\n"
+    )

@@ -31,7 +31,8 @@ def check(client, path):
         for name in ("scale", "zero_point"):
             if expected := vector.get(f"expected_{name}"):
                 computed = getattr(result, name)
-                assert computed.ravel().tolist() == np.array(expected, computed.dtype).tolist()
+                each = np.broadcast_to(computed.ravel(), len(expected))
+                assert each.tolist() == np.array(expected, computed.dtype).tolist()
 
 
 @pytest.mark.parametrize("path", FILES, ids=lambda path: path.stem)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ._dtypes import FLOATS, type_name
+from ._dtypes import FLOATS, numpy_type, type_name
 from ._errors import ArgumentError
 
 Array = NDArray[Any]
@@ -30,9 +30,9 @@ def _to_numpy(value: Any) -> Array:
     torch = sys.modules.get("torch")
     if torch is not None and isinstance(value, torch.Tensor):
         value = value.detach().resolve_neg()
-        dtype = FLOATS.get(type_name(value.dtype))
-        if dtype is None:
+        if (name := type_name(value.dtype)) not in FLOATS:
             return np.asarray(value.numpy())
+        dtype = numpy_type(name)
         # torch hands numpy no bfloat16 or float8, but does hand it integers of their width.
         bits = value.view(getattr(torch, f"int{8 * dtype.itemsize}"))
         return np.asarray(bits.numpy()).view(dtype)

@@ -11,11 +11,11 @@ from numpy.typing import ArrayLike, DTypeLike
 from typing_extensions import Self, Unpack
 
 from . import _calibration
-from ._arguments import Array, as_bool, as_float, as_int, as_shape, as_text
+from ._arguments import Array, as_array, as_bool, as_float, as_int, as_shape, as_text
 from ._cluster import Cluster, Server
-from ._convert import Conversion, as_out
-from ._deadline import Deadline
-from ._dtypes import WHOLE, type_name
+from ._convert import Conversion
+from ._deadline import NEVER, Deadline
+from ._dtypes import WHOLE, data_type, type_name
 from ._encoding import Encoding, as_encoding
 from ._errors import ArgumentError, Error
 from ._lanes import LANES
@@ -187,8 +187,7 @@ class Client:
             **fields: Any fields of `Encoding`, such as `scale`, `zero_point`, `axis` and `profile`.
                 Without a scale, one is computed for each group.
         """
-        source, target = Source(x, begin, size), as_encoding(dtype, **fields)
-        return self._convert(source, target, out, timeout, measure_error=measure_error)
+        return self._convert(x, dtype, fields, begin, size, out, timeout, False, measure_error)
 
     def requantize(
         self,
@@ -206,8 +205,8 @@ class Client:
 
         The arguments are those of `quantize`. They describe the result, after the slice.
         """
-        source, target = Source(_quantized(q), begin, size), as_encoding(dtype, **fields)
-        return self._convert(source, target, out, timeout, measure_error=measure_error)
+        q = _quantized(q)
+        return self._convert(q, dtype, fields, begin, size, out, timeout, False, measure_error)
 
     def dequantize(
         self,
@@ -221,9 +220,12 @@ class Client:
         timeout: float | None = None,
     ) -> Array:
         """Turns codes into values, under `q`'s profile unless another is given."""
-        source, target = Source(_quantized(q), begin, size), as_encoding(dtype, profile=profile)
-        source.encoding = as_encoding(source.encoding, profile=profile)
-        return self._convert(source, target, out, timeout, cast=True).data
+        q, fields = _quantized(q), {"profile": profile}
+        if profile is not None:
+            q = QuantizedTensor(q.data, q.encoding, q.shape, profile=profile)
+        return self._convert(
+            q, type_name(dtype), fields, begin, size, out, timeout, True, False
+        ).data
 
     def cast(
         self,
@@ -239,8 +241,8 @@ class Client:
         timeout: float | None = None,
     ) -> Array:
         """Rounds values to another float type, with no scale. `last_report` has the counts."""
-        target = as_encoding(dtype, profile=profile, saturate=saturate)
-        return self._convert(Source(x, begin, size), target, out, timeout, True, measure_error).data
+        name, fields = type_name(dtype), {"profile": profile, "saturate": saturate}
+        return self._convert(x, name, fields, begin, size, out, timeout, True, measure_error).data
 
     def observe(
         self,
@@ -307,17 +309,17 @@ class Client:
         shape, name, deadline = as_shape(shape), type_name(dtype), Deadline(timeout)
         if name not in WHOLE:
             raise ArgumentError(f"dtype is {name!r}, but must be one of {', '.join(WHOLE)}")
-        nbytes = as_int(math.prod(shape) * WHOLE[name].itemsize, "the array's size in bytes")
+        nbytes = as_int(math.prod(shape) * data_type(name).itemsize, "the array's size in bytes")
 
         def attempt(server: Server) -> Array:
             try:
                 if nbytes and self._lane != "stream":
                     region = server.memory.create(nbytes, deadline)
-                    return region.array().view(WHOLE[name]).reshape(shape)
+                    return region.array().view(data_type(name)).reshape(shape)
             except NoSharedMemoryError:
                 if self._lane == "shared":
                     raise
-            return np.empty(shape, WHOLE[name])
+            return np.empty(shape, data_type(name))
 
         return self._cluster.run(attempt, deadline)
 
@@ -341,32 +343,41 @@ class Client:
 
     def _convert(
         self,
-        source: Source,
-        target: Encoding,
+        x: Any,
+        dtype: Any,
+        fields: Any,
+        begin: Sequence[int] | None,
+        size: Sequence[int] | None,
         out: ArrayLike | None,
         timeout: float | None,
-        cast: bool = False,
-        measure_error: bool = False,
+        cast: bool,
+        measure_error: bool,
     ) -> QuantizedTensor:
-        deadline = Deadline(timeout)
-        array = None if out is None else as_out(out, source, target.dtype)
-        measure_error = as_bool(measure_error, "measure_error")
-        conversion = Conversion(source, target, array, cast, measure_error, self._lane, deadline)
+        if type(x) is not np.ndarray and not isinstance(x, QuantizedTensor):
+            x = as_array(x, "x")
+        deadline = NEVER if timeout is None else Deadline(timeout)
+        call = Conversion(
+            x, dtype, fields, begin, size, out, cast, measure_error, self._lane, deadline
+        )
         try:
-            result = self._cluster.run(conversion.attempt, deadline)
+            result = self._cluster.run(call.attempt, deadline)
         except Error as error:
             if error.limit != "max_group_span":
                 raise
             result = None
         if result is None:
             # The groups are too long for the server to hold back, so this takes two passes.
+            source, target = Source(x, begin, size), as_encoding(dtype, **fields)
             statistics = self._observe(source, target, True, deadline)
-            conversion.target = self._complete(statistics, source.encoding, target, deadline)
-            result = self._cluster.run(conversion.attempt, deadline)
-        self._set_last_report(result.report)
+            call.dtype, call.fields = (
+                self._complete(statistics, source.encoding, target, deadline),
+                {},
+            )
+            result = self._cluster.run(call.attempt, deadline)
+        self._this_thread.report = result.report
         return result
 
-    def _set_last_report(self, report: Report | None) -> None:
+    def _set_last_report(self, report: Report) -> None:
         self._this_thread.report = report
 
     def _complete(

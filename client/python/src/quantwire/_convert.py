@@ -2,18 +2,20 @@
 
 import dataclasses
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from ._arguments import Array, as_array
+from . import _wire
+from ._arguments import Array, as_array, as_bool
 from ._cluster import Server
 from ._deadline import Deadline
-from ._dtypes import BYTE, FIXED_BLOCKS, WHOLE
-from ._encoding import Encoding, arranged, parameter_shape, parameters_of
+from ._dtypes import FIXED_BLOCKS, WHOLE, data_type
+from ._encoding import Encoding, arranged, as_encoding, parameter_shape, parameters_of
 from ._errors import ArgumentError
-from ._lanes import open_lane
-from ._result import Describer, Result
+from ._lanes import is_small, open_lane
+from ._result import Describer, Result, read_whole
 from ._source import Source
 from ._tensor import QuantizedTensor
 from ._upload import Upload
@@ -22,15 +24,21 @@ from .v1 import quantizer_pb2
 # gRPC's limit on a message, less room for the reply's header and report.
 _MAX_REPLY = (4 << 20) - 4096
 _MAX_PLANS = 64
+_SCALARS = frozenset((str, int, float, bool, type(None), np.float32, np.float64))
+# Equal keys must mean equal results, but 0.0 equals -0.0.
+_SIGNED_ZEROS = frozenset(("offset", "min", "max"))
 
 
 @dataclasses.dataclass(slots=True)
 class Conversion:
-    """What a call asks for."""
+    """A call's arguments as they were given. Only those unlike an earlier call's are checked."""
 
-    source: Source
-    target: Encoding
-    out: Array | None
+    x: Array | QuantizedTensor
+    dtype: Any
+    fields: Any
+    begin: Sequence[int] | None
+    size: Sequence[int] | None
+    out: Any
     cast: bool
     measure_error: bool
     choice: str
@@ -38,11 +46,41 @@ class Conversion:
 
     def attempt(self, server: Server) -> QuantizedTensor:
         """Sends the whole tensor to one server."""
-        source, deadline, replica = self.source, self.deadline, server.replica
-        plan = self._plan(replica.capabilities(deadline))
-        upload = plan.upload
-        lane = open_lane(self.choice, server, source, deadline, plan.result_size, self.out)
-        result = Result(plan.describer, lane, self.out)
+        x, dtype, fields, replica = self.x, self.dtype, self.fields, server.replica
+        array, encoding = (x.data, x.encoding) if isinstance(x, QuantizedTensor) else (x, None)
+        kinds, key = tuple(map(type, fields.values())), None
+        plain = self.begin is None and self.size is None and self.measure_error is False
+        if plain and _SCALARS.issuperset(kinds) and _SIGNED_ZEROS.isdisjoint(fields):
+            target = dtype if type(dtype) is str else id(dtype)
+            source = x.shape, array.dtype, array.nbytes, id(encoding)
+            key = (source, target, self.cast, kinds, *fields.items())
+        if (plan := replica.plans.get(key)) is None:
+            plan = self._plan(server, key, keyed=(encoding, dtype))
+        if plan.opening and self.out is None:
+            reply = replica.call("Convert", plan.opening + array.tobytes(), self.deadline)
+            return read_whole(plan.describer, reply)
+        return self._send(server, plan)
+
+    def _plan(self, server: Server, key: object, keyed: object) -> "_Plan":
+        source, target = (
+            Source(self.x, self.begin, self.size),
+            as_encoding(self.dtype, **self.fields),
+        )
+        as_bool(self.measure_error, "measure_error")
+        plan = _Plan(self, source, target, server.replica.capabilities(self.deadline))
+        if key is not None and not plan.upload.streamed:
+            # While they are held, no other object can take the id of one in the key.
+            plan.keyed = keyed
+            if len(plans := server.replica.plans) >= _MAX_PLANS:
+                plans.clear()
+            plans[key] = plan
+        return plan
+
+    def _send(self, server: Server, plan: "_Plan") -> QuantizedTensor:
+        source, upload, deadline = Source(self.x, self.begin, self.size), plan.upload, self.deadline
+        out = None if self.out is None else _as_out(self.out, source, plan.dtype)
+        lane = open_lane(self.choice, server, source, deadline, plan.result_size, out)
+        result, replica = Result(plan.describer, lane, out), server.replica
         finished = False
         try:
             if source.nbytes <= lane.piece and lane.name in plan.unary_lanes:
@@ -58,20 +96,6 @@ class Conversion:
             lane.close(finished)
         return tensor
 
-    def _plan(self, capabilities: quantizer_pb2.GetCapabilitiesResponse) -> "_Plan":
-        source = self.source
-        key = (
-            *(id(capabilities), id(source.encoding), id(self.target)),
-            *(source.shape, source.begin, source.size, self.cast, self.measure_error),
-        )
-        if (plan := _plans.get(key)) is None:
-            plan = _Plan(self, capabilities)
-            if not plan.upload.streamed:
-                if len(_plans) >= _MAX_PLANS:
-                    _plans.clear()
-                _plans[key] = plan
-        return plan
-
 
 class _Plan:
     """All that does not depend on the values. For a small tensor it is most of the client's work.
@@ -79,19 +103,25 @@ class _Plan:
     Attributes:
         result_size: The length of the result in bytes.
         unary_lanes: The lanes on which its replies fit one message, as its parameters do.
+        opening: For a small tensor whose array needs no casting, the request up to its bytes.
     """
 
-    def __init__(self, call: Conversion, capabilities: quantizer_pb2.GetCapabilitiesResponse):
-        source, target = call.source, call.target
-        # While a plan is kept, no other object can take the id of one in its key.
-        self._keyed = capabilities, source.encoding, target
+    keyed: object = None
+
+    def __init__(
+        self,
+        call: Conversion,
+        source: Source,
+        target: Encoding,
+        capabilities: quantizer_pb2.GetCapabilitiesResponse,
+    ) -> None:
         shape = source.result_shape()
         groups = parameter_shape(target, shape)
         arranged(parameters_of(target), groups)
         header = quantizer_pb2.ConvertHeader(cast=call.cast, measure_error=call.measure_error)
         request = quantizer_pb2.ConvertRequest(header=header)
         self.upload = Upload(request, capabilities.limits, source, target)
-        self.describer = Describer(target)
+        self.dtype, self.describer = target.dtype, Describer(target)
         self.result_size = _byte_count(target.dtype, shape, capabilities)
         # Two parameters may come back for each group.
         block = FIXED_BLOCKS.get(target.dtype)
@@ -102,16 +132,21 @@ class _Plan:
             for lane, size in replies.items()
             if size <= _MAX_REPLY and not self.upload.streamed
         ]
-
-
-_plans: dict[tuple[object, ...], _Plan] = {}
+        self.opening = b""
+        if (
+            is_small(call.choice, source.nbytes + self.result_size)
+            and "stream" in self.unary_lanes
+            and source.nbytes <= capabilities.limits.max_message_size // 2
+            and source.array.dtype == data_type(source.encoding.dtype)
+        ):
+            self.opening = self.upload.head + _wire.opening(self.upload.kind, "data", source.nbytes)
 
 
 def _byte_count(
     dtype: str, shape: tuple[int, ...], capabilities: quantizer_pb2.GetCapabilitiesResponse
 ) -> int:
     if dtype in WHOLE:
-        return math.prod(shape) * WHOLE[dtype].itemsize
+        return math.prod(shape) * data_type(dtype).itemsize
     for info in capabilities.types:
         if info.name == dtype:
             rows, row = (shape[:-1], shape[-1:]) if info.padded_rows else ((), shape)
@@ -119,14 +154,14 @@ def _byte_count(
     return 0  # The server will say which types there are.
 
 
-def as_out(value: Any, source: Source, dtype: str) -> Array:
+def _as_out(value: Any, source: Source, dtype: str) -> Array:
     """The caller's array for the result, checked as far as is possible before the call."""
     out = as_array(value, "out")
     if isinstance(value, list | tuple) or not (out.flags.writeable and out.flags.c_contiguous):
         raise ArgumentError("out must be a writable, C-contiguous array")
     if np.may_share_memory(out, source.array):
         raise ArgumentError("out overlaps the input, but must be apart from it")
-    if out.dtype != (needed := WHOLE.get(dtype, BYTE)):
+    if out.dtype != (needed := data_type(dtype)):
         raise ArgumentError(f"out has dtype {out.dtype}, but {dtype!r} needs {needed}")
     if dtype in WHOLE and out.shape != (shape := source.result_shape()):
         raise ArgumentError(f"out has shape {list(out.shape)}, but the result has {list(shape)}")

@@ -37,3 +37,6 @@ class Deadline:
     def allows(self, seconds: float) -> bool:
         """Whether time would be left after waiting so long."""
         return time.monotonic() + seconds < self._end
+
+
+NEVER = Deadline(None)

@@ -1,8 +1,10 @@
 """How the server's element types lie in numpy arrays."""
 
+import functools
+import importlib
+import sys
 from typing import Any, NamedTuple
 
-import ml_dtypes
 import numpy as np
 
 from ._errors import ArgumentError
@@ -10,27 +12,15 @@ from ._errors import ArgumentError
 BYTE = np.dtype(np.uint8)
 
 # The types whose arrays hold values, and so can be read without an encoding.
-FLOATS: dict[str, np.dtype[Any]] = {
-    "float64": np.dtype("<f8"),
-    "float32": np.dtype("<f4"),
-    "float16": np.dtype("<f2"),
-    "bfloat16": np.dtype(ml_dtypes.bfloat16),
-    "float8_e4m3fn": np.dtype(ml_dtypes.float8_e4m3fn),
-    "float8_e4m3fnuz": np.dtype(ml_dtypes.float8_e4m3fnuz),
-    "float8_e5m2": np.dtype(ml_dtypes.float8_e5m2),
-    "float8_e5m2fnuz": np.dtype(ml_dtypes.float8_e5m2fnuz),
-}
+FLOATS = (
+    *("float64", "float32", "float16", "bfloat16"),
+    *("float8_e4m3fn", "float8_e4m3fnuz", "float8_e5m2", "float8_e5m2fnuz"),
+)
 
-# The types whose codes fill whole bytes. Arrays of every other type are packed bytes.
-WHOLE: dict[str, np.dtype[Any]] = {
-    **FLOATS,
-    "int8": np.dtype("i1"),
-    "uint8": BYTE,
-    "int16": np.dtype("<i2"),
-    "uint16": np.dtype("<u2"),
-    "int32": np.dtype("<i4"),
-    "mxfp8_e4m3": FLOATS["float8_e4m3fn"],
-    "mxfp8_e5m2": FLOATS["float8_e5m2"],
+# The types whose codes fill whole bytes, and numpy's name for each. The others are packed.
+WHOLE = {name: name for name in (*FLOATS, "int8", "uint8", "int16", "uint16", "int32")} | {
+    "mxfp8_e4m3": "float8_e4m3fn",
+    "mxfp8_e5m2": "float8_e5m2",
 }
 
 
@@ -38,18 +28,18 @@ class Packing(NamedTuple):
     """How several codes share a byte, and the type that holds one of them alone."""
 
     bits: int
-    unpacked: type
+    unpacked: str
     high_first: bool = False
 
 
 PACKINGS = {
-    "int4": Packing(4, np.int8),
-    "uint4": Packing(4, np.uint8),
-    "int2": Packing(2, np.int8),
-    "uint2": Packing(2, np.uint8),
-    "float4_e2m1fn": Packing(4, ml_dtypes.float4_e2m1fn),
-    "mxfp4": Packing(4, ml_dtypes.float4_e2m1fn),
-    "nf4": Packing(4, np.uint8, high_first=True),
+    "int4": Packing(4, "int8"),
+    "uint4": Packing(4, "uint8"),
+    "int2": Packing(2, "int8"),
+    "uint2": Packing(2, "uint8"),
+    "float4_e2m1fn": Packing(4, "float4_e2m1fn"),
+    "mxfp4": Packing(4, "float4_e2m1fn"),
+    "nf4": Packing(4, "uint8", high_first=True),
 }
 # One bit for each element, and each row along the last axis padded to whole bytes.
 BIT = "bit"
@@ -57,11 +47,21 @@ BIT = "bit"
 # The types that fix their own groups, and the elements in one.
 FIXED_BLOCKS = {"mxfp4": 32, "mxfp8_e4m3": 32, "mxfp8_e5m2": 32, "nf4": 64}
 
-NARROW_SCALES: dict[str | None, np.dtype[Any]] = {
-    "float16": FLOATS["float16"],
-    "bfloat16": FLOATS["bfloat16"],
-    "float8_e8m0fnu": np.dtype(ml_dtypes.float8_e8m0fnu),
-}
+NARROW_SCALES = ("float16", "bfloat16", "float8_e8m0fnu")
+
+
+@functools.cache
+def numpy_type(name: str) -> np.dtype[Any]:
+    """The little-endian type that numpy or ml_dtypes has by this name."""
+    # Its import takes longer than all our others together, and most programs never need it.
+    module = np if hasattr(np, name) else importlib.import_module("ml_dtypes")
+    dtype: np.dtype[Any] = np.dtype(getattr(module, name))
+    return dtype if sys.byteorder == "little" else dtype.newbyteorder("<")
+
+
+def data_type(dtype: str) -> np.dtype[Any]:
+    """The type of the array that holds the codes of a tensor."""
+    return numpy_type(WHOLE.get(dtype, "uint8"))
 
 
 def data_shape(dtype: str, shape: tuple[int, ...], nbytes: int) -> tuple[int, ...]:

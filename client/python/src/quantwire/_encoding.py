@@ -1,7 +1,6 @@
 """Everything needed to read or write a tensor's codes."""
 
 import dataclasses
-import functools
 import math
 import os
 from collections.abc import Collection, Sequence
@@ -31,7 +30,6 @@ _FLOAT_PARAMETERS = tuple(name for name, dtype in PARAMETERS.items() if dtype ==
 MAX_HEADER_VALUES = 1 << 14
 
 _FORMAT = "quantwire-encoding"
-_SCALARS = frozenset((str, int, float, bool, type(None), np.float32, np.float64))
 
 
 @dataclasses.dataclass(frozen=True, init=False, repr=False, eq=False)
@@ -164,17 +162,9 @@ _READERS: dict[str, Any] = {
 def as_encoding(base: Encoding | DTypeLike, **fields: Any) -> Encoding:
     """A type or an encoding, with each of `fields` that is not None set in it."""
     if not isinstance(base, Encoding):
-        plain = _SCALARS.issuperset(map(type, fields.values()))
-        # A cache cannot tell a zero of one sign from the other, where the sign matters.
-        if isinstance(base, str) and plain and fields.keys().isdisjoint(("offset", "min", "max")):
-            return _shared(base, **fields)
         return Encoding(base, **fields)
     given = {name: value for name, value in fields.items() if value is not None}
     return Encoding(**vars(base) | given) if given else base
-
-
-# Calls that repeat their keywords get the same object, and so share a plan.
-_shared = functools.lru_cache(typed=True)(Encoding)
 
 
 def with_parameters(encoding: Encoding, arrays: dict[str, Array]) -> Encoding:

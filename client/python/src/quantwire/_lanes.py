@@ -135,6 +135,11 @@ class SharedLane(StreamLane):
             raise Error("another call's failure took back this memory", grpc.StatusCode.NOT_FOUND)
 
 
+def is_small(choice: str, nbytes: int) -> bool:
+    """Whether an input and a result of so many bytes together travel inside their messages."""
+    return nbytes < _SMALL and choice != "shared"
+
+
 def open_lane(
     choice: str,
     server: Server,
@@ -144,7 +149,7 @@ def open_lane(
     out: Array | None = None,
 ) -> StreamLane:
     """The lane for one attempt. `result_size` is in bytes, and `out` is where they should go."""
-    if choice == "shared" or (choice == "auto" and source.nbytes + result_size >= _SMALL):
+    if choice != "stream" and not is_small(choice, source.nbytes + result_size):
         try:
             return SharedLane(source, result_size, out, server.memory, deadline)
         except NoSharedMemoryError:

@@ -28,7 +28,11 @@ _CHANNEL_OPTIONS = (
 
 
 class Replica:
-    """Calls methods with messages that are already bytes. It connects on first use."""
+    """Calls methods with messages that are already bytes. It connects on first use.
+
+    Attributes:
+        plans: What callers have worked out from the capabilities, which is forgotten with them.
+    """
 
     def __init__(self, address: str, security: Security) -> None:
         self.address = address
@@ -38,6 +42,7 @@ class Replica:
         self._channel: grpc.Channel | None = None
         self._methods: dict[str, Any] = {}
         self._capabilities: quantizer_pb2.GetCapabilitiesResponse | None = None
+        self.plans: dict[object, Any] = {}
 
     def call(self, method: str, request: bytes | Iterator[bytes], deadline: Deadline) -> Any:
         """The reply of a unary method, or the call object of a streaming one."""
@@ -59,6 +64,7 @@ class Replica:
     def forget_capabilities(self) -> None:
         """Asks again next time, as the server may have restarted with other limits."""
         self._capabilities = None
+        self.plans.clear()
 
     def close(self) -> None:
         """Cancels running calls and refuses new ones."""

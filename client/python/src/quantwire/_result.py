@@ -1,12 +1,13 @@
 """Adds the replies of a conversion up to its result."""
 
+import functools
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from . import _wire
 from ._arguments import Array
-from ._dtypes import BYTE, WHOLE, data_shape
+from ._dtypes import BYTE, data_shape, data_type
 from ._encoding import PARAMETERS, Encoding, arranged, parameters_of, read_fields, with_parameters
 from ._errors import ArgumentError, broken_reply
 from ._lanes import StreamLane
@@ -50,7 +51,7 @@ class Describer:
                 groups,
                 with_parameters(Encoding(**read_fields(header.encoding)), given),
                 data_shape(dtype, shape, size),
-                WHOLE.get(dtype, BYTE),
+                data_type(dtype),
                 size,
             )
         return last
@@ -78,10 +79,7 @@ class Result:
         if self._description is None:
             self._begin(self._describer.read(reply.header))
         if reply.HasField("parameters"):
-            parameters = reply.parameters.SerializeToString()
-            for name, values in _wire.parse(tensor_pb2.Parameters, parameters, *PARAMETERS)[
-                1
-            ].items():
+            for name, values in _read_parameters(reply.parameters).items():
                 self._computed.setdefault(name, bytearray()).extend(values)
         if reply.HasField("shared_data"):
             self._lane.collect(reply.shared_data, self._next(reply.shared_data.size))
@@ -115,16 +113,46 @@ class Result:
         description, report = self._description, self._report
         if description is None or report is None or self._filled < len(self._raw):
             raise broken_reply("ended before the result did")
-        encoding, error = description.encoding, None
+        encoding = description.encoding
         if self._computed:
-            computed = {
-                name: np.frombuffer(memoryview(values).toreadonly(), PARAMETERS[name])
-                for name, values in self._computed.items()
-            }
-            encoding = with_parameters(encoding, arranged(computed, description.groups))
-        if report.HasField("error"):
-            error = ErrorReport(report.error.max_error, report.error.mse, report.error.sqnr)
-        counts = (report.count, report.clipped_low, report.clipped_high, report.nan_count)
-        return result_tensor(
-            self._data, description.shape, encoding, Report(*counts, error, self._lane.name)
-        )
+            encoding = _with_computed(description, self._computed)
+        counts = _read_report(report, self._lane.name)
+        return result_tensor(self._data, description.shape, encoding, counts)
+
+
+def read_whole(describer: Describer, message: bytes) -> QuantizedTensor:
+    """As `Result`, in fewer steps, for the one reply to a small tensor."""
+    reply = quantizer_pb2.ConvertResponse.FromString(message)
+    description, data = describer.read(reply.header), bytearray(reply.data)
+    if not reply.HasField("report") or len(data) != description.nbytes:
+        raise broken_reply("is not the whole result")
+    encoding = description.encoding
+    if reply.HasField("parameters"):
+        encoding = _with_computed(description, _read_parameters(reply.parameters))
+    array: Array = np.ndarray(description.data_shape, description.data_type, data)
+    return result_tensor(array, description.shape, encoding, _read_report(reply.report, "stream"))
+
+
+def _read_parameters(message: tensor_pb2.Parameters) -> dict[str, memoryview]:
+    return _wire.parse(tensor_pb2.Parameters, message.SerializeToString(), *PARAMETERS)[1]
+
+
+def _with_computed(description: Description, computed: dict[str, Any]) -> Encoding:
+    arrays = {
+        name: np.frombuffer(memoryview(values).toreadonly(), PARAMETERS[name])
+        for name, values in computed.items()
+    }
+    return with_parameters(description.encoding, arranged(arrays, description.groups))
+
+
+def _read_report(report: quantizer_pb2.Report, lane: str) -> Report:
+    error = None
+    if report.HasField("error"):
+        error = ErrorReport(report.error.max_error, report.error.mse, report.error.sqnr)
+    return _report(
+        report.count, report.clipped_low, report.clipped_high, report.nan_count, error, lane
+    )
+
+
+# Looking a report up is several times quicker than making one, and small tensors have few.
+_report = functools.lru_cache(Report)

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from ._arguments import Array, as_array, as_ints
-from ._dtypes import BYTE, FLOATS, WHOLE
+from ._dtypes import BYTE, FLOATS, data_type
 from ._encoding import Encoding
 from ._tensor import QuantizedTensor
 
-_PLAIN = {dtype.type: Encoding(name) for name, dtype in FLOATS.items()}
+_PLAIN = {name: Encoding(name) for name in FLOATS}
 
 
 class Source:
@@ -26,11 +26,11 @@ class Source:
             self.array = as_array(x, "x")
             self.shape = self.array.shape
             # Numbers of any other type, such as integers, are read as float32.
-            self.encoding = _PLAIN.get(self.array.dtype.type) or _PLAIN[np.float32]
+            self.encoding = _PLAIN.get(self.array.dtype.type.__name__) or _PLAIN["float32"]
         self.begin = () if begin is None else as_ints(begin, "begin")
         self.size = () if size is None else as_ints(size, "size")
         self.count = math.prod(self.shape)
-        self._dtype = WHOLE.get(self.encoding.dtype, BYTE)
+        self._dtype = data_type(self.encoding.dtype)
         self.nbytes = self.array.size * self._dtype.itemsize
         # The array's own memory, where that is already what the wire wants.
         self.raw: Array | None = None

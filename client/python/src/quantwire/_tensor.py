@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from . import _wire
 from ._arguments import Array, as_array, as_integers, as_shape
-from ._dtypes import BIT, BYTE, NARROW_SCALES, PACKINGS, WHOLE, data_shape
+from ._dtypes import BIT, BYTE, NARROW_SCALES, PACKINGS, WHOLE, data_shape, data_type, numpy_type
 from ._encoding import (
     Encoding,
     arranged,
@@ -118,11 +118,11 @@ class QuantizedTensor:
             )
         # Each code moves to the top of a byte of its own, then down with or without its sign.
         shifts = range(0, 8, bits) if high_first else range(8 - bits, -1, -bits)
-        codes = np.empty((needed, len(shifts)), np.int8 if unpacked is np.int8 else BYTE)
+        codes = np.empty((needed, len(shifts)), np.int8 if unpacked == "int8" else BYTE)
         for place, shift in enumerate(shifts):
             np.left_shift(self.data.ravel(), shift, out=codes.view(BYTE)[:, place])
         codes >>= 8 - bits
-        return codes.ravel()[:count].view(unpacked).reshape(self.shape)
+        return codes.ravel()[:count].view(numpy_type(unpacked)).reshape(self.shape)
 
     def to_bytes(self) -> bytes:
         """The `QuantizedTensor` message, which every client reads. It holds up to 2 GiB."""
@@ -134,7 +134,7 @@ class QuantizedTensor:
                 f"the tensor takes {size} bytes, but a Protobuf message holds {_MAX_MESSAGE}; "
                 "save its data and its encoding apart"
             )
-        data = np.ascontiguousarray(self.data, WHOLE.get(self.dtype, BYTE))
+        data = np.ascontiguousarray(self.data, data_type(self.dtype))
         return _wire.serialize(
             tensor_pb2.QuantizedTensor,
             message.SerializeToString(),
@@ -144,11 +144,10 @@ class QuantizedTensor:
 
     def _narrow_scale(self) -> bytes:
         """The scales in `scale_dtype`, if that loses nothing: rounding is the server's job."""
-        dtype = NARROW_SCALES.get(self.encoding.scale_dtype)
-        if dtype is None or self.scale is None:
+        if self.encoding.scale_dtype not in NARROW_SCALES or self.scale is None:
             return b""
         with np.errstate(all="ignore"):
-            narrow = self.scale.astype(dtype)
+            narrow = self.scale.astype(numpy_type(self.encoding.scale_dtype))
             exact = np.array_equal(narrow.astype(np.float32), self.scale, equal_nan=True)
         return narrow.tobytes() if exact else b""
 
@@ -167,14 +166,14 @@ class QuantizedTensor:
             if narrow := bulk.get("narrow_scale"):
                 if fields.get("scale_dtype") not in NARROW_SCALES:
                     raise ValueError("it has a narrow_scale, but no narrow scale_dtype")
-                fields["scale"] = np.frombuffer(narrow, NARROW_SCALES[fields["scale_dtype"]])
+                fields["scale"] = np.frombuffer(narrow, numpy_type(fields["scale_dtype"]))
             return cls(bulk.get("data", b""), shape=message.shape, **fields)
         except (DecodeError, TypeError, ValueError) as error:
             raise ArgumentError(f"data is not a whole QuantizedTensor message: {error}") from None
 
 
 def _as_codes(data: Any, name: str) -> Array:
-    dtype = WHOLE.get(name, BYTE)
+    dtype = data_type(name)
     if isinstance(data, bytes | bytearray | memoryview):
         array = np.frombuffer(data, BYTE)
     else:

@@ -36,7 +36,8 @@ class Upload:
         source: Source,
         target: Encoding | None = None,
     ) -> None:
-        self.kind, self._limits = type(request), limits
+        self.kind: Any = type(request)
+        self._limits = limits
         self.streamed: dict[tuple[str, str], Array] = {}
         header = request.header
         header.shape.extend(source.shape)

@@ -21,12 +21,13 @@ def serialize(kind: Any, head: bytes = b"", /, **bulk: Any) -> bytes:
     parts: list[Any] = [head]
     for name, value in bulk.items():
         if size := len(value) if isinstance(value, bytes) else value.nbytes:
-            parts += (_opening(kind, name, size), value)
+            parts += (opening(kind, name, size), value)
     return b"".join(parts)
 
 
 @functools.lru_cache
-def _opening(kind: Any, name: str, size: int) -> bytes:
+def opening(kind: Any, name: str, size: int) -> bytes:
+    """The bytes that come before a field's own."""
     number = kind.DESCRIPTOR.fields_by_name[name].number
     return bytes(_varint(number << 3 | _LENGTH) + _varint(size))
 
