@@ -1,116 +1,198 @@
-#include "client/cli/convert.h"
+// `quantwire quantize`, `dequantize`, `requantize` and `cast`, from a file to a file.
 
 #include <filesystem>
 #include <optional>
-#include <type_traits>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_join.h"
-#include "client/cli/npy.h"
-#include "client/cli/terminal.h"
-#include "client/status_macros.h"
+#include "client/cli/commands.h"
+#include "client/cli/files/npy.h"
+#include "client/cli/files/safetensors_tensors.h"
+#include "client/cli/files/sources.h"
+#include "client/cli/inputs.h"
+#include "client/cli/progress.h"
+#include "client/cli/summary.h"
+#include "common/status_macros.h"
 
 namespace quantwire::cli {
 namespace {
 
-template <class... Fields>
-void ReplaceWhereSet(Encoding& encoding, const Encoding& flags, Fields... fields) {
-  const auto replace = [](auto& field, const auto& flag) {
-    if (flag != std::remove_cvref_t<decltype(flag)>{}) field = flag;
-  };
-  (replace(encoding.*fields, flags.*fields), ...);
-}
+namespace fs = std::filesystem;
 
-void ApplyFlags(Encoding& encoding, const Encoding& flags) {
-  using E = Encoding;
-  ReplaceWhereSet(encoding, flags, &E::profile, &E::axis, &E::block_size, &E::block_shape,
-                  &E::scale, &E::multiplier, &E::zero_point, &E::offset, &E::clamp, &E::symmetric,
-                  &E::saturate, &E::scale_dtype);
-}
-
-absl::StatusOr<TensorSource> DescribeInput(Operation operation, const ConvertFlags& flags,
-                                           const NpyReader& reader) {
-  const bool dequantize = operation == Operation::kDequantize;
-  const std::string& stored = reader.header().dtype;
-  const std::string beside = EncodingPath(flags.input);
-  if (IsPlainFloat(stored) && (dequantize || operation == Operation::kRequantize)) {
-    return absl::InvalidArgumentError(
-        absl::StrCat(flags.input, " holds ", stored, " values, not codes; use quantize or cast"));
-  }
-
-  std::optional<EncodingFile> description;
-  std::error_code ignored;
-  if (dequantize && !flags.encoding_file.empty()) {
-    ASSIGN_OR_RETURN(description, LoadEncoding(flags.encoding_file));
-  } else if (!IsPlainFloat(stored) && std::filesystem::exists(beside, ignored)) {
-    ASSIGN_OR_RETURN(description, LoadEncoding(beside));
-  }
-  if (!flags.from.empty()) {
-    if (!description) description.emplace();
-    description->encoding.dtype = flags.from;
-  }
-  const bool described = description.has_value();
-  ASSIGN_OR_RETURN(TensorSource input, reader.Describe(std::move(description)));
-  if (dequantize) ApplyFlags(input.encoding, flags.encoding);
-
-  if (!described && !IsPlainFloat(stored) && input.encoding.scale.empty() &&
-      input.encoding.multiplier.empty()) {
-    return absl::InvalidArgumentError(
-        absl::StrCat(flags.input, " holds ", stored, " codes, but there is no ", beside,
-                     " to say what they stand for",
-                     dequantize ? "; give --encoding or --scale" : "; save floats, or write it"));
-  }
-  return input;
-}
-
-absl::StatusOr<Target> DescribeTarget(Operation operation, const ConvertFlags& flags) {
-  if (operation == Operation::kDequantize || operation == Operation::kCast) {
-    Target target{.encoding = {.dtype = flags.to.empty() ? "float32" : flags.to}, .cast = true};
-    if (operation == Operation::kCast) ApplyFlags(target.encoding, flags.encoding);
-    return target;
-  }
-  Target target;
-  if (!flags.encoding_file.empty()) {
-    ASSIGN_OR_RETURN(EncodingFile file, LoadEncoding(flags.encoding_file));
+absl::StatusOr<Target> DescribeTarget(Operation operation, const Flags& flags) {
+  Target target{.cast = operation == Operation::kDequantize || operation == Operation::kCast};
+  if (operation == Operation::kDequantize) {
+    target.encoding.dtype = "float32";
+  } else {
+    ASSIGN_OR_RETURN(EncodingFile file, EncodingFromFlags(flags));
     target.encoding = std::move(file.encoding);
   }
-  if (!flags.to.empty()) target.encoding.dtype = flags.to;
-  if (target.encoding.dtype.empty()) {
-    return absl::InvalidArgumentError("give a type with --to, or an encoding with --encoding");
-  }
-  ApplyFlags(target.encoding, flags.encoding);
-  return target;
+  if (!flags.to.empty()) target.encoding.dtype = flags.to[0];
+  if (!target.encoding.dtype.empty()) return target;
+  return absl::InvalidArgumentError("give a type with --to, or an encoding with --encoding");
 }
 
-std::string Summary(const std::string& output, const Tensor& result) {
-  const Report& report = result.report;
-  return absl::StrCat(output, ": ", result.encoding.dtype, " [", absl::StrJoin(result.shape, ", "),
-                      "], ", report.clipped_low, " clipped low, ", report.clipped_high,
-                      " clipped high, ", report.nan_count, " NaN, ",
-                      report.lane == Lane::kShared ? "shared" : "stream", " lane");
+// For dequantize, whose flags say how to read the input.
+absl::Status DescribeByFlags(const Flags& flags, StoredTensor& tensor) {
+  const bool says_what_codes_mean = !flags.encoding_file.empty() || !flags.encoding.scale.empty() ||
+                                    !flags.encoding.multiplier.empty() ||
+                                    !flags.encoding.min.empty();
+  if (IsWideFloat(TypeOf(tensor)) || !(tensor.description || says_what_codes_mean)) {
+    return absl::OkStatus();
+  }
+  const EncodingFile plain{.encoding = {.dtype = tensor.array.dtype}};
+  ASSIGN_OR_RETURN(tensor.description,
+                   EncodingFromFlags(flags, tensor.description.value_or(plain)));
+  if (!flags.from.empty()) tensor.description->encoding.dtype = flags.from;
+  const auto supersede = [&](const char* field, const auto& values) {
+    if (!values.empty() || !flags.encoding_file.empty()) tensor.parameters.erase(field);
+  };
+  ForEachParameter(supersede, flags.encoding);
+  return absl::OkStatus();
+}
+
+// Why the operation is not for this tensor, if it is not.
+std::optional<std::string> Unsuited(Operation operation, const StoredTensor& tensor) {
+  const std::string& dtype = TypeOf(tensor);
+  const bool wants_codes =
+      operation == Operation::kDequantize || operation == Operation::kRequantize;
+  switch (ContentOf(tensor)) {
+    case Content::kValues:
+      return wants_codes ? std::optional("holds " + dtype + " values, not codes") : std::nullopt;
+    case Content::kCodes:
+      return wants_codes ? std::nullopt : std::optional("is already quantized to " + dtype);
+    case Content::kUnknown:
+      break;
+  }
+  const bool float8 = absl::StartsWith(dtype, "float8_e4") || absl::StartsWith(dtype, "float8_e5");
+  if (operation == Operation::kCast && float8) return std::nullopt;
+  return "holds " + dtype + " with no encoding";
+}
+
+// Where no tensor is for the operation: the cause for the likeliest one, and the remedy.
+absl::Status NothingToDo(Operation operation, const Flags& flags, const TensorFile& file) {
+  const StoredTensor* likeliest = nullptr;
+  for (const StoredTensor& tensor : file.tensors) {
+    if (Excluded(flags, tensor.array.name)) continue;
+    if (likeliest == nullptr || tensor.array.data.size > likeliest->array.data.size) {
+      likeliest = &tensor;
+    }
+  }
+  if (likeliest == nullptr) {
+    return absl::InvalidArgumentError(
+        flags.inputs[0] + (file.tensors.empty() ? " has no tensors" : " has none left to convert"));
+  }
+  std::string remedy = "; use quantize or cast";
+  if (ContentOf(*likeliest) == Content::kCodes) remedy = "; use requantize or dequantize";
+  if (ContentOf(*likeliest) == Content::kUnknown) {
+    remedy = file.format == Format::kNpy
+                 ? absl::StrCat(": there is no ", EncodingPath(flags.inputs[0]).string())
+                 : "";
+    if (operation == Operation::kDequantize) remedy += "; give --encoding or --scale";
+  }
+  const std::optional<std::string> cause = Unsuited(operation, *likeliest);
+  return absl::InvalidArgumentError(absl::StrCat(
+      "nothing to convert: ", likeliest->label, " ",
+      cause ? *cause + remedy : "has too few axes or too many for the encoding's groups"));
+}
+
+struct Step {
+  const StoredTensor* tensor;
+  TensorSource source;
+  std::optional<std::string> left_alone;
+};
+
+absl::StatusOr<std::vector<Step>> PlanSteps(Operation operation, const Flags& flags,
+                                            const Target& target, TensorFile& file) {
+  std::vector<Step> steps;
+  for (StoredTensor& tensor : file.tensors) {
+    std::optional<std::string> reason = Excluded(flags, tensor.array.name);
+    if (!reason && operation == Operation::kDequantize) {
+      RETURN_IF_ERROR(DescribeByFlags(flags, tensor));
+    }
+    ASSIGN_OR_RETURN(TensorSource source, Interpret(tensor));
+    if (!reason) reason = Unsuited(operation, tensor);
+    // For a lone tensor, the service has the better message.
+    if (!reason && file.tensors.size() > 1) reason = LacksAxis(source.shape, target.encoding);
+    steps.push_back({&tensor, std::move(source), std::move(reason)});
+  }
+  const auto converted = [](const Step& step) { return !step.left_alone; };
+  if (std::ranges::none_of(steps, converted)) return NothingToDo(operation, flags, file);
+  return steps;
+}
+
+// The output's ending says its format; with neither, that is the input's.
+absl::StatusOr<std::unique_ptr<TensorWriter>> StartWriter(const Flags& flags,
+                                                          const TensorFile& input,
+                                                          const Target& target,
+                                                          std::vector<Step>& steps, File& output,
+                                                          Outputs& outputs) {
+  const fs::path ending = fs::path(flags.output).extension();
+  if (ending == ".npy" || (ending != ".safetensors" && input.format == Format::kNpy)) {
+    std::erase_if(steps, [](const Step& step) { return step.left_alone.has_value(); });
+    if (steps.size() == 1) return WriteNpy(output, target.encoding.dtype, outputs);
+    return absl::InvalidArgumentError(absl::StrCat("a .npy file holds one tensor, not ",
+                                                   steps.size(), "; choose it with --include"));
+  }
+  std::vector<PlannedTensor> plan;
+  plan.reserve(steps.size());
+  for (const Step& step : steps) {
+    plan.push_back({step.tensor, step.left_alone ? nullptr : &target.encoding});
+  }
+  return WriteSafetensors(output, plan, input.metadata, flags.stop);
+}
+
+absl::Status RunSteps(const Flags& flags, const Target& target, std::vector<Step>& steps,
+                      TensorWriter& writer, Summary& summary) {
+  ASSIGN_OR_RETURN(const Service service, Service::Start(flags.service, flags.stop));
+  RETURN_IF_ERROR(service.CheckNames(target.encoding));
+  RETURN_IF_ERROR(service.CheckNames({.dtype = flags.from, .profile = flags.encoding.profile}));
+  const auto options = service.Bounded(ConvertOptions{.begin = flags.begin, .size = flags.size});
+  int64_t total = 0;
+  for (const Step& step : steps) total += step.source.data.size;
+  Progress progress(total);
+  for (Step& step : steps) {
+    StoredTensor tensor = *step.tensor;
+    const std::string& name = tensor.array.name;
+    step.source.data = tensor.array.data = progress.Track(step.source.data);
+    if (step.left_alone) {
+      RETURN_IF_ERROR(writer.Keep(tensor));
+      summary.left_alone.push_back({name, *step.left_alone});
+      continue;
+    }
+    const absl::StatusOr<Tensor> result =
+        service.client.Convert(step.source, target, writer.Begin(name), options);
+    if (absl::IsInvalidArgument(result.status())) return About(tensor.label, result.status());
+    RETURN_IF_ERROR(result.status());
+    RETURN_IF_ERROR(writer.End(*result));
+    summary.Add(name, *result);
+  }
+  return writer.Finish();
 }
 
 }  // namespace
 
-absl::Status RunConvert(Operation operation, const ConvertFlags& flags, const ServiceFlags& service,
-                        const std::stop_token& stop) {
-  ASSIGN_OR_RETURN(const NpyReader reader, NpyReader::Open(flags.input));
-  ASSIGN_OR_RETURN(TensorSource input, DescribeInput(operation, flags, reader));
+absl::Status RunConvert(Operation operation, const Flags& flags) {
+  const std::string& path = flags.inputs[0];
+  std::error_code ignored;
+  if (fs::is_directory(path, ignored)) {
+    return absl::InvalidArgumentError(
+        path + " is a folder; name a file, or quantize a model's folder with --scheme");
+  }
   ASSIGN_OR_RETURN(const Target target, DescribeTarget(operation, flags));
+  Outputs outputs({path, EncodingPath(path), flags.encoding_file}, flags.force);
+  ASSIGN_OR_RETURN(File* const output, outputs.Add(flags.output));
+  ASSIGN_OR_RETURN(TensorFile input, OpenInput(path, flags));
+  ASSIGN_OR_RETURN(std::vector<Step> steps, PlanSteps(operation, flags, target, input));
+  ASSIGN_OR_RETURN(const auto writer, StartWriter(flags, input, target, steps, *output, outputs));
 
-  Outputs outputs({flags.input, EncodingPath(flags.input), flags.encoding_file}, flags.force);
-  ASSIGN_OR_RETURN(const NpyWriter writer,
-                   NpyWriter::Create(outputs, flags.output, target.encoding.dtype));
-  ASSIGN_OR_RETURN(const Service running, Service::Start(service));
-  ASSIGN_OR_RETURN(input.data, reader.Data(flags.output, stop));
-  const ConvertOptions options{
-      .begin = flags.begin, .size = flags.size, .timeout = running.timeout, .stop = stop};
-  ASSIGN_OR_RETURN(const Tensor result,
-                   running.client.Convert(input, target, writer.sink(), options));
-  RETURN_IF_ERROR(writer.Finish(result));
-  if (stop.stop_requested()) return absl::CancelledError("the call was cancelled");
+  Summary summary{.output = flags.output,
+                  .input_bytes = static_cast<int64_t>(fs::file_size(path, ignored))};
+  RETURN_IF_ERROR(RunSteps(flags, target, steps, *writer, summary));
+  summary.output_bytes = output->size();
+  RETURN_IF_ERROR(CheckRunning(flags.stop));
   RETURN_IF_ERROR(outputs.Commit());
-  PrintLine(stdout, Summary(flags.output, result));
+  summary.Print(flags.json);
   return absl::OkStatus();
 }
 

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <optional>
+#include <stop_token>
 #include <string>
 
 #include "absl/status/statusor.h"
@@ -22,11 +23,23 @@ struct ServiceFlags {
 };
 
 struct Service {
-  static absl::StatusOr<Service> Start(const ServiceFlags& flags);
+  static absl::StatusOr<Service> Start(const ServiceFlags& flags, const std::stop_token& stop);
+
+  // A call's `options`, with the timeout and Ctrl-C.
+  template <class Options>
+  Options Bounded(Options options) const {
+    options.timeout = timeout;
+    options.stop = stop;
+    return options;
+  }
+
+  // That the server knows the type and the profile, where they are set; else with a suggestion.
+  absl::Status CheckNames(const Encoding& encoding) const;
 
   std::optional<server::PrivateServer> local;
   Client client;
   absl::Duration timeout;
+  std::stop_token stop;
 };
 
 }  // namespace quantwire::cli

@@ -1,7 +1,9 @@
 """Runs the `quantwire` command in a folder of its own."""
 
 import os
+import signal
 import subprocess
+import time
 
 import pytest
 
@@ -22,6 +24,16 @@ class Command:
             env={**self.env, **(env or {})},
             **options,
         )
+
+    def start_and_await(self, *arguments, writing, size):
+        """Returns once a file that matches the pattern `writing` has that size."""
+        process = self.start(
+            *arguments, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
+        )
+        while not any(path.stat().st_size >= size for path in self.folder.glob(writing)):
+            assert process.poll() is None, process.stderr.read()
+            time.sleep(0.002)
+        return process
 
     def __call__(self, *arguments, code=0, **options):
         """Checks the exit code, and returns what was printed: on success to standard output, and

@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 import subprocess
 import sys
 from pathlib import Path
@@ -150,8 +149,6 @@ def test_an_encoding_that_does_not_fit_its_codes_is_refused(quantwire, change, w
     [
         ("quantize x.npy q.npy", "--to"),
         ("quantize x.npy --to int8", "OUT"),
-        ("quantize x.npy q.npy --to int7", "int7"),
-        ("quantize x.npy q.npy --to int8 --profile tflite", "tflite"),
         ("quantize x.npy q.npy --to int8 --scale 0", "scale"),
         ("quantize x.npy q.npy --to int8 --scale 0,1", "scale"),
         ("quantize x.npy q.npy --to int8 --scale abc", "--scale"),
@@ -164,7 +161,6 @@ def test_an_encoding_that_does_not_fit_its_codes_is_refused(quantwire, change, w
         ("quantize none.npy q.npy --to int8", "none.npy: No such file"),
         ("quantize x.npy none/q.npy --to int8", "none/q.npy: No such file"),
         ("dequantize x.npy y.npy", "not codes"),
-        ("quantise x.npy q.npy", "quantise"),
     ],
 )
 def test_a_bad_argument_is_named(quantwire, arguments, words):
@@ -188,17 +184,3 @@ def peak_memory(quantwire, elements):
 def test_memory_does_not_grow_with_a_file_that_needs_two_passes(quantwire):
     assert peak_memory(quantwire, 100_000_000) < peak_memory(quantwire, 10_000_000) + 40e6
     os.remove("q.npy")
-
-
-def test_the_examples_in_the_manual_and_the_help_run(quantwire, server):
-    manual = (Path(__file__).parents[2] / "docs" / "cli.md").read_text()
-    blocks = re.findall(r"```sh\n(.*?)```", manual, re.DOTALL)
-    assert blocks
-    examples = [line.split() for line in quantwire("--help").split("Examples:\n")[1].splitlines()]
-    env = {**quantwire.env, "PATH": f"{quantwire.program.parent}:{os.environ['PATH']}"}
-    for script in ["".join(blocks), "\n".join(" ".join(words) for words in examples)]:
-        for path in set(quantwire.files()) - {"x.npy"}:
-            os.remove(path)
-        script = script.replace("127.0.0.1:50051", server.address)
-        subprocess.run(["bash", "-ec", script], env=env, check=True)
-        assert np.load("y.npy").shape == X.shape

@@ -6,7 +6,6 @@ import os
 import pickle
 import resource
 import signal
-import time
 from pathlib import Path
 
 import numpy as np
@@ -100,7 +99,7 @@ REFUSED = {
     ".npz": npz(),
     "is a pickle": pickle.dumps(X),
     "gzip": gzip.compress(npy(X)),
-    "is not a .npy file": b"1.0,2.0\n",
+    "is neither a .npy nor a .safetensors file": b"1.0,2.0\n",
     "pickled Python objects": npy(np.array([{}, 1])),
     "named fields": npy(np.zeros(2, [("a", "f4")])),
     "'<i8', but must hold": npy(np.arange(3, dtype="<i8")),
@@ -171,13 +170,7 @@ def test_a_write_that_fails_leaves_nothing(quantwire, server):
 def start_long_job(quantwire, *flags):
     """Returns once some of the output has been written."""
     np.lib.format.open_memmap("x.npy", "w+", np.float32, (1 << 28,))
-    process = quantwire.start(
-        *QUANTIZE, *flags, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
-    )
-    while not any(path.stat().st_size > 1000 for path in Path().glob(".quantwire-*")):
-        assert process.poll() is None, process.stderr.read()
-        time.sleep(0.002)
-    return process
+    return quantwire.start_and_await(*QUANTIZE, *flags, writing=".quantwire-*", size=1000)
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])

@@ -8,40 +8,12 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "client/cpp/src/job.h"
+#include "client/cpp/src/scale_types.h"
 
 namespace quantwire {
 namespace {
 
 static_assert(std::endian::native == std::endian::little, "values are sent as they lie in memory");
-
-// The types that scales are stored in. Scales arrive already rounded to them, so these only move
-// bits, and `narrow` gives something else for any other value.
-struct ScaleType {
-  const char* name;
-  size_t size;
-  uint32_t (*narrow)(float);
-  float (*widen)(uint32_t);
-};
-
-constexpr ScaleType kScaleTypes[] = {
-    {"bfloat16", 2, [](float x) { return std::bit_cast<uint32_t>(x) >> 16; },
-     [](uint32_t code) { return std::bit_cast<float>(code << 16); }},
-    // Scaling by 2^112 moves between the two exponent biases, subnormals included.
-    {"float16", 2,
-     [](float x) {
-       const auto bits = std::bit_cast<uint32_t>(x * 0x1p-112F);
-       return (bits >> 16 & 0x8000) | (bits >> 13 & 0x7fff);
-     },
-     [](uint32_t code) {
-       const uint32_t special = (code & 0x7c00) == 0x7c00 ? 0x7f800000 : 0;
-       return std::bit_cast<float>((code & 0x8000) << 16 | (code & 0x7fff) << 13 | special) *
-              0x1p112F;
-     }},
-    {"float8_e8m0fnu", 1, [](float x) { return std::bit_cast<uint32_t>(x) >> 23 & 0xff; },
-     [](uint32_t code) {
-       return code == 0xff ? NAN : std::ldexp(1.0F, static_cast<int>(code) - 127);
-     }},
-};
 
 struct PackedType {
   const char* name;
@@ -56,14 +28,8 @@ constexpr PackedType kPackedTypes[] = {
     {"mxfp4", 4},      {"float4_e2m1fn", 4}, {"nf4", 4, false, true}, {"bit", 1, false, true, true},
 };
 
-template <class Type, size_t N>
-const Type* Find(const Type (&types)[N], const std::string& name) {
-  const Type* found = std::find_if(types, types + N, [&](const Type& t) { return name == t.name; });
-  return found == types + N ? nullptr : found;
-}
-
 // The scales as values of `type`, or nothing if that would change one.
-std::string Narrow(const std::vector<float>& scales, const ScaleType& type) {
+std::string Narrow(const std::vector<float>& scales, const internal::ScaleType& type) {
   std::string bytes;
   bytes.reserve(scales.size() * type.size);
   for (const float scale : scales) {
@@ -78,8 +44,8 @@ std::string Narrow(const std::vector<float>& scales, const ScaleType& type) {
 }  // namespace
 
 absl::StatusOr<std::vector<int8_t>> Tensor::Unpack() const {
-  const PackedType* type = Find(kPackedTypes, encoding.dtype);
-  if (type == nullptr) {
+  const PackedType* type = std::ranges::find(kPackedTypes, encoding.dtype, &PackedType::name);
+  if (type == std::end(kPackedTypes)) {
     const auto name = [](std::string* out, const PackedType& t) { *out += t.name; };
     return absl::InvalidArgumentError(absl::StrCat("dtype is \"", encoding.dtype,
                                                    "\", but the types that unpack are ",
@@ -113,7 +79,7 @@ absl::StatusOr<std::string> Tensor::ToBytes() const {
   v1::QuantizedTensor message;
   internal::Assign(message.mutable_shape(), shape);
   *message.mutable_encoding() = internal::ToProto(encoding);
-  if (const ScaleType* type = Find(kScaleTypes, encoding.scale_dtype)) {
+  if (const internal::ScaleType* type = internal::FindScaleType(encoding.scale_dtype)) {
     message.set_narrow_scale(Narrow(encoding.scale, *type));
     if (!message.narrow_scale().empty()) message.mutable_encoding()->clear_scale();
   }
@@ -135,7 +101,7 @@ absl::StatusOr<Tensor> Tensor::FromBytes(std::string_view bytes) {
   }
   Encoding encoding = internal::FromProto(message->encoding());
   if (const std::string& narrow = message->narrow_scale(); !narrow.empty()) {
-    const ScaleType* type = Find(kScaleTypes, encoding.scale_dtype);
+    const internal::ScaleType* type = internal::FindScaleType(encoding.scale_dtype);
     if (type == nullptr || narrow.size() % type->size != 0 || !encoding.scale.empty()) {
       return absl::InvalidArgumentError(
           absl::StrCat("narrow_scale has ", narrow.size(),

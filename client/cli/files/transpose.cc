@@ -1,11 +1,11 @@
-#include "client/cli/transpose.h"
+#include "client/cli/files/transpose.h"
 
 #include <algorithm>
-#include <functional>
-#include <numeric>
 #include <vector>
 
-#include "client/status_macros.h"
+#include "client/cli/files/sources.h"
+#include "client/cli/files/stored_tensor.h"
+#include "common/status_macros.h"
 
 namespace quantwire::cli {
 namespace {
@@ -15,10 +15,6 @@ namespace {
 constexpr int64_t kRun = 1500;
 
 Shape Reversed(const Shape& shape) { return {shape.rbegin(), shape.rend()}; }
-
-int64_t Product(const Shape& shape) {
-  return std::accumulate(shape.begin(), shape.end(), int64_t{1}, std::multiplies());
-}
 
 // The extents that give a run of kRun elements in a row-major array.
 Shape RunExtents(const Shape& shape) {
@@ -63,7 +59,7 @@ absl::Status ForEachRun(const Shape& shape, const Shape& origin, const Shape& ex
 template <class T>
 void TransposeBox(const Shape& extents, const T* columns, T* rows) {
   const size_t last = extents.size() - 1;
-  const int64_t step = Product(extents) / extents[last];
+  const int64_t step = ElementCount(extents) / extents[last];
   Shape index(extents.size());
   do {
     int64_t first = 0;
@@ -83,7 +79,7 @@ absl::Status TransposeAs(const File& from, int64_t offset, const Shape& shape, F
     box[axis] = std::max(box[axis], row_run[axis]);
     grid[axis] = (shape[axis] + box[axis] - 1) / box[axis];
   }
-  std::vector<T> columns(Product(box));
+  std::vector<T> columns(ElementCount(box));
   std::vector<T> rows(columns.size());
   const auto read = [&](int64_t element, MutableBytes part) {
     return from.Read(offset + element * sizeof(T), part);
@@ -96,7 +92,7 @@ absl::Status TransposeAs(const File& from, int64_t offset, const Shape& shape, F
   Shape origin(rank);
   Shape extents(rank);
   do {
-    if (stop.stop_requested()) return absl::CancelledError("the call was cancelled");
+    RETURN_IF_ERROR(CheckRunning(stop));
     for (size_t axis = 0; axis < rank; ++axis) {
       origin[axis] = cell[axis] * box[axis];
       extents[axis] = std::min(box[axis], shape[axis] - origin[axis]);

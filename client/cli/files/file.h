@@ -1,4 +1,4 @@
-// Files that are read at any offset, and files that appear whole or not at all.
+// Files that are read and written at any offset.
 
 #pragma once
 
@@ -6,7 +6,6 @@
 #include <filesystem>
 #include <memory>
 #include <string>
-#include <vector>
 
 #include "absl/status/statusor.h"
 #include "quantwire/tensor.h"
@@ -18,6 +17,9 @@ class File {
  public:
   // A regular file, to read.
   static absl::StatusOr<std::shared_ptr<File>> Open(const std::filesystem::path& path);
+  // A new file beside `beside`, whose hidden name is put in `hidden`.
+  static absl::StatusOr<std::shared_ptr<File>> CreateHidden(const std::filesystem::path& beside,
+                                                            std::filesystem::path& hidden);
   // A nameless file on the same disk as `beside`, since /tmp may be memory.
   static absl::StatusOr<std::shared_ptr<File>> Scratch(const std::filesystem::path& beside);
 
@@ -36,7 +38,7 @@ class File {
   // Writes after all that has been written.
   absl::Status Append(Bytes bytes) { return Write(size_, bytes); }
   absl::Status Append(const std::string& text) { return Append(std::as_bytes(std::span(text))); }
-  // Some file systems report a full disk only here.
+  // Some file systems report a full disk only here. Closing again does nothing.
   absl::Status Close();
 
   // INVALID_ARGUMENT about this file's contents.
@@ -48,33 +50,13 @@ class File {
   int64_t size_ = 0;
 };
 
-// The files that one command writes. They keep hidden names until Commit, and are removed without
-// it.
-class Outputs {
- public:
-  // None of `inputs` is ever replaced, and no other file unless `force`.
-  Outputs(std::vector<std::filesystem::path> inputs, bool force)
-      : inputs_(std::move(inputs)), force_(force) {}
-  Outputs(const Outputs&) = delete;
-  Outputs& operator=(const Outputs&) = delete;
-  ~Outputs();
+// The whole of a file of at most `limit` bytes.
+absl::StatusOr<std::string> LoadText(const std::filesystem::path& path, int64_t limit);
 
-  absl::StatusOr<File*> Add(const std::filesystem::path& path);
+// Of the system call that has just failed, as "cannot ACTION NAME: cause".
+absl::Status SystemError(const char* action, const std::string& name);
 
-  // The first file appears last, so whoever finds it also finds the others that belong to it.
-  absl::Status Commit();
-
- private:
-  struct Entry {
-    std::filesystem::path path;
-    std::filesystem::path hidden;
-    std::unique_ptr<File> file;
-    bool placed = false;
-  };
-
-  std::vector<std::filesystem::path> inputs_;
-  bool force_;
-  std::vector<Entry> entries_;
-};
+// `status` with "SUBJECT: " before its message.
+absl::Status About(const std::string& subject, const absl::Status& status);
 
 }  // namespace quantwire::cli

@@ -6,7 +6,7 @@
 #include <stop_token>
 
 #include "absl/status/status.h"
-#include "client/cli/file.h"
+#include "client/cli/files/file.h"
 #include "quantwire/encoding.h"
 
 namespace quantwire::cli {

@@ -1,4 +1,4 @@
-#include "client/cli/npy_header.h"
+#include "client/cli/files/npy_header.h"
 
 #include <algorithm>
 #include <cstring>
@@ -10,7 +10,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/strip.h"
-#include "client/status_macros.h"
+#include "common/status_macros.h"
 
 namespace quantwire::cli {
 namespace {
@@ -27,33 +27,16 @@ struct NpyType {
   const char* dtype;
 };
 
-constexpr NpyType kTypes[] = {
+constexpr NpyType kNpyTypes[] = {
     {"f2", "float16"}, {"f4", "float32"}, {"f8", "float64"}, {"i1", "int8"},
     {"u1", "uint8"},   {"i2", "int16"},   {"u2", "uint16"},  {"i4", "int32"},
     {"V1", ""},        {"V2", ""},        {"f1", ""},
 };
 
-const NpyType* FindType(const std::string& dtype) {
+const NpyType* FindNpyType(const std::string& dtype) {
   const auto named = [&](const NpyType& type) { return !dtype.empty() && dtype == type.dtype; };
-  const NpyType* found = std::find_if(std::begin(kTypes), std::end(kTypes), named);
-  return found == std::end(kTypes) ? nullptr : found;
-}
-
-// What a file that starts so is instead of a .npy file.
-const char* Mistaken(const std::string& start) {
-  if (start.empty()) return "is empty";
-  if (absl::StartsWith(start, "version https://git-lfs")) {
-    return "is a Git LFS pointer, not the file itself; run `git lfs pull`";
-  }
-  if (absl::StartsWith(start, "PK")) {
-    return "is a zip archive, such as .npz or a PyTorch checkpoint; save one array with numpy.save";
-  }
-  if (absl::StartsWith(start, "\x80")) return "is a pickle; save the array with numpy.save";
-  if (absl::StartsWith(start, "\x1f\x8b")) return "is compressed with gzip; unpack it first";
-  if (absl::StartsWith(kMagic, start.substr(0, kMagicSize))) {
-    return "is truncated: it ends inside its header";
-  }
-  return "is not a .npy file; numpy.save writes one";
+  const NpyType* found = std::find_if(std::begin(kNpyTypes), std::end(kNpyTypes), named);
+  return found == std::end(kNpyTypes) ? nullptr : found;
 }
 
 // Reads the Python literal that a header is, such as
@@ -105,7 +88,7 @@ class Literal {
 
 absl::Status ParseType(const File& file, const std::string& descr, NpyHeader& header) {
   const std::string code = descr.substr(descr.find_first_of("<>|=") == 0 ? 1 : 0);
-  for (const NpyType& type : kTypes) {
+  for (const NpyType& type : kNpyTypes) {
     if (code != type.code) continue;
     header.dtype = type.dtype;
     header.item_size = code[1] - '0';
@@ -148,11 +131,13 @@ absl::Status ParseFields(const File& file, const std::string& text, NpyHeader& h
 
 }  // namespace
 
+bool StartsLikeNpy(const std::string& start) {
+  return !start.empty() && absl::StartsWith(kMagic, start.substr(0, kMagicSize));
+}
+
 absl::StatusOr<NpyHeader> ReadNpyHeader(const File& file) {
   ASSIGN_OR_RETURN(const std::string start, file.ReadText(0, std::min<int64_t>(file.size(), 32)));
-  if (start.size() < kMagicSize + 6 || !absl::StartsWith(start, kMagic)) {
-    return file.Invalid(Mistaken(start));
-  }
+  if (start.size() < kMagicSize + 6) return file.Invalid("is truncated: it ends inside its header");
   const int version = static_cast<unsigned char>(start[kMagicSize]);
   if (version < 1 || version > 3) {
     return file.Invalid(absl::StrCat("is a .npy file of version ", version, "; 1 to 3 are known"));
@@ -184,10 +169,10 @@ absl::StatusOr<NpyHeader> ReadNpyHeader(const File& file) {
   return header;
 }
 
-bool IsNpyType(const std::string& dtype) { return FindType(dtype) != nullptr; }
+bool IsNpyType(const std::string& dtype) { return FindNpyType(dtype) != nullptr; }
 
 std::string FormatNpyHeader(const std::string& dtype, const Shape& shape) {
-  const char* code = FindType(dtype)->code;
+  const char* code = FindNpyType(dtype)->code;
   std::string text = absl::StrCat("{'descr': '", code[1] == '1' ? "|" : "<", code,
                                   "', 'fortran_order': False, 'shape': (",
                                   absl::StrJoin(shape, ", "), shape.size() == 1 ? "," : "", "), }");

@@ -6,7 +6,7 @@
 #include <string>
 
 #include "absl/status/statusor.h"
-#include "client/cli/file.h"
+#include "client/cli/files/file.h"
 #include "quantwire/encoding.h"
 
 namespace quantwire::cli {
@@ -22,6 +22,9 @@ struct NpyHeader {
   int64_t offset = 0;
   int64_t size = 0;
 };
+
+// Takes a file's first bytes.
+bool StartsLikeNpy(const std::string& start);
 
 absl::StatusOr<NpyHeader> ReadNpyHeader(const File& file);
 

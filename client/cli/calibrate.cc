@@ -1,0 +1,157 @@
+// `quantwire calibrate`: one encoding for all the values of its inputs.
+
+#include <filesystem>
+#include <optional>
+#include <tuple>
+
+#include "absl/strings/str_cat.h"
+#include "client/cli/commands.h"
+#include "client/cli/files/json.h"
+#include "client/cli/files/json_forms.h"
+#include "client/cli/files/npy.h"
+#include "client/cli/files/outputs.h"
+#include "client/cli/files/sources.h"
+#include "client/cli/inputs.h"
+#include "client/cli/progress.h"
+#include "client/cli/suggest.h"
+#include "client/cli/terminal.h"
+#include "common/status_macros.h"
+
+namespace quantwire::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+bool IsJsonName(const fs::path& path) { return path.extension() == ".json"; }
+
+template <class Grouped>
+auto GroupsOf(Grouped& grouped) {
+  return std::tie(grouped.axis, grouped.block_size, grouped.block_shape);
+}
+
+class Observations {
+ public:
+  Observations(const Flags& flags, const Service& service) : flags_(flags), service_(service) {
+    GroupsOf(options_) = GroupsOf(flags.encoding);
+    options_.range_only = flags.method == "minmax" && flags.statistics_file.empty();
+  }
+
+  // These come first, since the first one's groups stand in for flags that are left out.
+  absl::Status AddStatistics(const fs::path& path) {
+    ASSIGN_OR_RETURN(const Statistics statistics, LoadForm<Statistics>(path));
+    const ObserveOptions ungrouped;
+    if (!merged_ && GroupsOf(options_) == GroupsOf(ungrouped)) {
+      GroupsOf(options_) = GroupsOf(statistics);
+    }
+    if (GroupsOf(options_) == GroupsOf(statistics)) return Add(path, statistics);
+    return absl::InvalidArgumentError(
+        path.string() +
+        " has another axis, block_size or block_shape than the flags or the others");
+  }
+
+  absl::Status AddTensors(const fs::path& path, Progress& progress) {
+    ASSIGN_OR_RETURN(const TensorFile file, OpenInput(path, flags_));
+    bool found = false;
+    for (const StoredTensor& tensor : file.tensors) {
+      ASSIGN_OR_RETURN(TensorSource source, Interpret(tensor));
+      if (Excluded(flags_, tensor.array.name) || ContentOf(tensor) == Content::kUnknown) continue;
+      source.data = progress.Track(source.data);
+      const auto statistics = service_.client.Observe(source, service_.Bounded(options_));
+      if (!statistics.ok()) return About(tensor.label, statistics.status());
+      RETURN_IF_ERROR(Add(tensor.label, *statistics));
+      found = true;
+    }
+    if (found) return absl::OkStatus();
+    return absl::InvalidArgumentError(path.string() + " has no floats to calibrate on");
+  }
+
+  const Statistics& merged() const { return *merged_; }
+
+ private:
+  absl::Status Add(const std::string& label, const Statistics& statistics) {
+    if (!merged_) {
+      merged_ = statistics;
+      return absl::OkStatus();
+    }
+    const absl::Status status = merged_->Merge(statistics);
+    return status.ok() ? status : About(label, status);
+  }
+
+  const Flags& flags_;
+  const Service& service_;
+  ObserveOptions options_;
+  std::optional<Statistics> merged_;
+};
+
+absl::StatusOr<Statistics> ObserveInputs(const Flags& flags, const Service& service) {
+  Observations observations(flags, service);
+  int64_t total = 0;
+  for (const std::string& path : flags.inputs) {
+    std::error_code error;
+    if (IsJsonName(path)) {
+      RETURN_IF_ERROR(observations.AddStatistics(path));
+    } else if (const uintmax_t size = fs::file_size(path, error); !error) {
+      total += static_cast<int64_t>(size);
+    }
+  }
+  Progress progress(total);
+  for (const std::string& path : flags.inputs) {
+    if (!IsJsonName(path)) RETURN_IF_ERROR(observations.AddTensors(path, progress));
+  }
+  return observations.merged();
+}
+
+void PrintCalibration(const Flags& flags, const Statistics& seen, const Encoding& encoding) {
+  if (flags.json) {
+    return PrintLine(stdout, Dump({{"output", flags.output},
+                                   {"dtype", encoding.dtype},
+                                   {"method", flags.method},
+                                   {"parameter_shape", seen.parameter_shape},
+                                   {"count", seen.count},
+                                   {"nan_count", seen.nan_count},
+                                   {"infinite_count", seen.infinite_count}}));
+  }
+  PrintLine(stdout, absl::StrCat(flags.output, ": ", encoding.dtype, " by ", flags.method, ", ",
+                                 seen.min.size(), seen.min.size() == 1 ? " group" : " groups",
+                                 ", from ", seen.count, " values, ", seen.nan_count, " NaN, ",
+                                 seen.infinite_count, " infinite"));
+}
+
+}  // namespace
+
+absl::Status RunCalibrate(const Flags& flags) {
+  // Otherwise a forgotten OUT would cost the last input.
+  if (!IsJsonName(flags.output)) {
+    return absl::InvalidArgumentError("the last argument is the encoding file to write, and " +
+                                      flags.output + " does not end in .json");
+  }
+  // The service would say so too, but only after all the input has been read.
+  RETURN_IF_ERROR(CheckName("method", flags.method, {"minmax", "percentile", "mse"}));
+  std::vector<fs::path> inputs(flags.inputs.begin(), flags.inputs.end());
+  for (const std::string& path : flags.inputs) inputs.push_back(EncodingPath(path));
+  Outputs outputs(std::move(inputs), flags.force);
+  ASSIGN_OR_RETURN(File* const encoding_file, outputs.Add(flags.output));
+  File* statistics_file = nullptr;
+  if (!flags.statistics_file.empty()) {
+    ASSIGN_OR_RETURN(statistics_file, outputs.Add(flags.statistics_file));
+  }
+
+  Encoding target = flags.encoding;
+  target.dtype = flags.to[0];
+  ASSIGN_OR_RETURN(const Service service, Service::Start(flags.service, flags.stop));
+  RETURN_IF_ERROR(service.CheckNames(target));
+  RETURN_IF_ERROR(service.CheckNames({.dtype = flags.from}));
+  ASSIGN_OR_RETURN(const Statistics seen, ObserveInputs(flags, service));
+  const CalibrateOptions options{.method = flags.method, .percentile = flags.percentile};
+  ASSIGN_OR_RETURN(const Encoding encoding,
+                   service.client.Calibrate(seen, target, service.Bounded(options)));
+
+  RETURN_IF_ERROR(encoding_file->Append(EncodingFile{encoding}.ToJson()));
+  if (statistics_file != nullptr) RETURN_IF_ERROR(statistics_file->Append(seen.ToJson()));
+  RETURN_IF_ERROR(CheckRunning(flags.stop));
+  RETURN_IF_ERROR(outputs.Commit());
+  PrintCalibration(flags, seen, encoding);
+  return absl::OkStatus();
+}
+
+}  // namespace quantwire::cli

@@ -1,0 +1,326 @@
+#include "client/cli/command_line.h"
+
+#include <CLI/CLI.hpp>
+#include <functional>
+#include <map>
+
+#include "client/cli/commands.h"
+#include "client/cli/suggest.h"
+#include "common/status_macros.h"
+
+namespace quantwire::cli {
+namespace {
+
+constexpr char kEncodingGroup[] = "Encoding of the codes";
+
+// A flag with one argument, of values with commas between.
+template <class Parsed, class T>
+CLI::Option* AddList(CLI::App& command, const char* name, std::vector<T>& into, const char* help) {
+  const auto store = [&into](const std::vector<Parsed>& values) {
+    into.assign(values.begin(), values.end());
+  };
+  return command.add_option_function<std::vector<Parsed>>(name, store, help)
+      ->delimiter(',')
+      ->allow_extra_args(false);
+}
+
+void AddSwitch(CLI::App& command, const std::string& name, std::optional<bool>& into,
+               const char* help) {
+  command.add_flag_callback("--" + name, [&into] { into = true; }, help);
+  command.add_flag_callback("--no-" + name, [&into] { into = false; }, "The opposite");
+}
+
+void AddInput(CLI::App& command, Flags& flags, const char* help) {
+  const auto store = [&flags](const std::string& path) { flags.inputs = {path}; };
+  command.add_option_function<std::string>("IN", store, help)->required()->type_name("");
+}
+
+CLI::Option* AddType(CLI::App& command, Flags& flags, const char* help) {
+  const auto store = [&flags](const std::string& dtype) { flags.to = {dtype}; };
+  return command.add_option_function<std::string>("--to", store, help)->type_name("TYPE");
+}
+
+void AddJsonFlag(CLI::App& command, Flags& flags) {
+  command.add_flag("--json", flags.json, "Print the result as one line of JSON");
+}
+
+void AddSelectionFlags(CLI::App& command, Flags& flags) {
+  command.add_option("--from", flags.from, "A .npy file's type, where numpy has no name for it")
+      ->type_name("TYPE");
+  command
+      .add_option("--include", flags.include, "Only tensors named so, as '*.weight'; may repeat")
+      ->type_name("PATTERN")
+      ->allow_extra_args(false);
+  command.add_option("--skip", flags.skip, "Not tensors named so; may repeat")
+      ->type_name("PATTERN")
+      ->allow_extra_args(false);
+  AddJsonFlag(command, flags);
+}
+
+void AddGroupFlags(CLI::App& command, Encoding& e) {
+  command.option_defaults()->group(kEncodingGroup);
+  command.add_option("--profile", e.profile, "The runtime whose arithmetic to follow [onnx]");
+  command.add_option("--axis", e.axis, "One group for each index of this axis");
+  command.add_option("--block-size", e.block_size, "One group for each such run along --axis");
+  AddList<int64_t>(command, "--block-shape", e.block_shape, "One group for each tile, as 128,128");
+  command.add_option("--scale-dtype", e.scale_dtype, "float32, float16 or bfloat16 [float32]");
+}
+
+void AddParameterFlags(CLI::App& command, Flags& flags) {
+  Encoding& e = flags.encoding;
+  // Through double, so that a number means the same here as in Python or in the JSON file.
+  AddList<double>(command, "--scale", e.scale, "One for each group; computed if left out");
+  AddList<double>(command, "--multiplier", e.multiplier, "In place of --scale, for ncnn");
+  AddList<int32_t>(command, "--zero-point", e.zero_point, "One for each group, or one for all [0]");
+  AddList<double>(command, "--offset", e.offset, "Added to the values that the codes stand for");
+  AddList<double>(command, "--min", e.min,
+                  "In place of --scale, for faiss and sentence-transformers");
+  AddList<double>(command, "--max", e.max, "The other end of that range");
+  command.add_option("--encoding", flags.encoding_file, "A JSON file; other flags override it")
+      ->type_name("FILE");
+}
+
+void AddRangeFlags(CLI::App& command, Encoding& encoding) {
+  const auto store = [&encoding](const std::vector<int32_t>& range) {
+    if (range.size() != 2) throw CLI::ValidationError("--clamp", "needs two codes, as -100,100");
+    encoding.clamp = Clamp{range[0], range[1]};
+  };
+  command.add_option_function<std::vector<int32_t>>("--clamp", store, "LOW,HIGH: the codes to use")
+      ->delimiter(',')
+      ->allow_extra_args(false);
+  AddSwitch(command, "symmetric", encoding.symmetric,
+            "Centre computed scales on zero [unless unsigned]");
+}
+
+// Returns --server.
+CLI::Option* AddConnectionFlags(CLI::App& command, ServiceFlags& flags, const char* server_help) {
+  ClientOptions& client = flags.client;
+  command.option_defaults()->group("Service");
+  CLI::Option* server = command.add_option("--server", flags.server, server_help);
+  server->type_name("ADDRESS");
+  command.add_option("--timeout", flags.timeout, "Give up after this long")
+      ->type_name("SECONDS")
+      ->check(CLI::PositiveNumber);
+  command.add_flag("--tls", client.tls, "Use TLS, with the system's roots");
+  command.add_option("--tls-ca", client.tls_ca, "Use TLS, with these roots")->type_name("FILE");
+  command.add_option("--tls-cert", client.tls_cert, "This client's certificate")->type_name("FILE");
+  command.add_option("--tls-key", client.tls_key, "Its private key")->type_name("FILE");
+  command.add_option("--tls-server-name", client.tls_server_name, "The name in the server's");
+  command.add_option("--token-file", client.token_file, "A bearer token")->type_name("FILE");
+  return server;
+}
+
+void AddServiceFlags(CLI::App& command, ServiceFlags& flags) {
+  CLI::Option* server =
+      AddConnectionFlags(command, flags, "HOST:PORT or unix:PATH [one inside this process]");
+  for (const char* name :
+       {"--tls", "--tls-ca", "--tls-cert", "--tls-key", "--tls-server-name", "--token-file"}) {
+    command.get_option(name)->needs(server);
+  }
+  command.add_option("--retries", flags.client.retries, "If the server is away or busy [4]");
+  const std::map<std::string, Lane> lanes = {
+      {"auto", Lane::kAuto}, {"stream", Lane::kStream}, {"shared", Lane::kShared}};
+  const auto choose = [&flags, lanes](const std::string& name) {
+    flags.client.lane = lanes.at(name);
+  };
+  command.add_option_function<std::string>("--lane", choose, "How the bytes travel [auto]")
+      ->check(CLI::IsMember(lanes));
+  command.add_option("--threads", flags.local.threads, "Without --server [every CPU]")
+      ->envname("QUANTWIRE_THREADS");
+  command.add_option("--isa", flags.local.isa, "Without --server: the instruction set [auto]")
+      ->envname("QUANTWIRE_ISA");
+}
+
+void AddConvertFlags(CLI::App& command, Operation operation, Flags& flags) {
+  const bool quantize = operation == Operation::kQuantize;
+  const bool dequantize = operation == Operation::kDequantize;
+  const bool cast = operation == Operation::kCast;
+  AddInput(command, flags,
+           quantize ? "A .npy or .safetensors file, or with --scheme a model's folder"
+                    : "A .npy or .safetensors file");
+  command.add_option("OUT", flags.output, "Where to write; its ending says the format")
+      ->required()
+      ->type_name("");
+  AddType(command, flags, dequantize ? "The type to write [float32]" : "The type to write")
+      ->required(cast);
+  if (quantize) {
+    command.add_option("--scheme", flags.scheme, "For a model: fp8_dynamic, w8a8 or w4a16");
+  }
+  AddList<int64_t>(command, "--begin", flags.begin, "Where a slice starts on each axis");
+  AddList<int64_t>(command, "--size", flags.size, "The slice's length on each axis");
+  command.add_flag("--force", flags.force, "Replace OUT if it exists");
+  AddSelectionFlags(command, flags);
+  if (!cast) AddGroupFlags(command, flags.encoding);
+  if (!cast) AddParameterFlags(command, flags);
+  if (!cast && !dequantize) AddRangeFlags(command, flags.encoding);
+  if (!dequantize) {
+    AddSwitch(command, "saturate", flags.encoding.saturate,
+              "Turn overflow of a float8 type into its largest value [on]");
+  }
+}
+
+// A scheme is a whole encoding, but for the size of its groups.
+absl::Status CheckSchemeStandsAlone(const CLI::App& command) {
+  for (const CLI::Option* option : command.get_options()) {
+    const std::string name = option->get_name();
+    const bool conflicts =
+        option->get_group() == kEncodingGroup
+            ? name != "--block-size"
+            : name == "--to" || name == "--from" || name == "--begin" || name == "--size";
+    if (conflicts && option->count() > 0) {
+      return absl::InvalidArgumentError(name + " does not go with --scheme");
+    }
+  }
+  return absl::OkStatus();
+}
+
+void AddCalibrateFlags(CLI::App& command, Flags& flags) {
+  const auto store = [&flags](const std::vector<std::string>& paths) {
+    if (paths.size() < 2) throw CLI::ValidationError("calibrate needs an input, then OUT.json");
+    flags.inputs.assign(paths.begin(), paths.end() - 1);
+    flags.output = paths.back();
+  };
+  command
+      .add_option_function<std::vector<std::string>>(
+          "FILES", store, "Files of samples or .json files of statistics, then the .json to write")
+      ->required()
+      ->type_name("");
+  AddType(command, flags, "The type to find parameters for")->required();
+  command.add_option("--method", flags.method, "minmax, percentile or mse [minmax]");
+  command.add_option("--percentile", flags.percentile, "The share of values to keep [99.99]");
+  command.add_option("--save-statistics", flags.statistics_file, "Write what was seen, too")
+      ->type_name("FILE");
+  command.add_flag("--force", flags.force, "Replace the outputs if they exist");
+  AddSelectionFlags(command, flags);
+  AddGroupFlags(command, flags.encoding);
+  AddRangeFlags(command, flags.encoding);
+}
+
+class CommandLine {
+ public:
+  explicit CommandLine(const std::stop_token& stop) {
+    flags_.stop = stop;
+    app_.set_version_flag("--version", QUANTWIRE_VERSION);
+    app_.require_subcommand(0, 1);
+    AddConversions();
+    AddAnalyses();
+    AddHealth();
+    app_.footer(overview_ +
+                "\n\n`quantwire COMMAND --help` has a command's flags and more examples.");
+  }
+
+  absl::Status Run(int argc, char** argv) {
+    if (argc > 1 && argv[1][0] != '-') RETURN_IF_ERROR(CheckName("command", argv[1], names_));
+    try {
+      app_.parse(argc, argv);
+    } catch (const CLI::ParseError& error) {
+      if (error.get_exit_code() != 0) {
+        return absl::InvalidArgumentError(std::string(error.what()) + "; see --help");
+      }
+      app_.exit(error);
+      return absl::OkStatus();
+    }
+    if (run_) return run_();
+    std::fputs(app_.help().c_str(), stderr);
+    return absl::InvalidArgumentError("name a command");
+  }
+
+ private:
+  using Runner = std::function<absl::Status(const Flags&)>;
+
+  // The first example also goes in the overview.
+  CLI::App& Add(const std::string& name, const char* help, const std::vector<std::string>& examples,
+                const Runner& run) {
+    names_.push_back(name);
+    const auto line = [&](const std::string& words) {
+      return "\n  quantwire " + name + " " + words;
+    };
+    overview_ += line(examples[0]);
+    std::string footer = "Examples:";
+    for (const std::string& example : examples) footer += line(example);
+    CLI::App& command = *app_.add_subcommand(name, help)->footer(footer);
+    command.callback([this, run] { run_ = [this, run] { return run(flags_); }; });
+    return command;
+  }
+
+  void AddConversions() {
+    const auto add = [this](Operation operation, const char* name, const char* help,
+                            const std::vector<std::string>& examples) {
+      CLI::App& command = Add(name, help, examples, [this, operation, name](const Flags& flags) {
+        if (flags.scheme.empty()) return RunConvert(operation, flags);
+        RETURN_IF_ERROR(CheckSchemeStandsAlone(*app_.get_subcommand(name)));
+        return RunCheckpoint(flags);
+      });
+      AddConvertFlags(command, operation, flags_);
+      AddServiceFlags(command, flags_.service);
+    };
+    add(Operation::kQuantize, "quantize", "Floats to codes: a file, or a Hugging Face model",
+        {"x.npy q.npy --to int8 --axis 0",
+         "x.npy u.npy --to uint8 --scale 0.1 --zero-point 128 --profile odp",
+         "w.safetensors q.safetensors --to int4 --axis -1 --block-size 32 --skip '*norm*'",
+         "model model-w4a16 --scheme w4a16 --block-size 64"});
+    overview_ += "\n  quantwire quantize model model-fp8 --scheme fp8_dynamic";
+    add(Operation::kDequantize, "dequantize",
+        "Codes to floats, by the encoding that came with them",
+        {"q.npy y.npy", "q.safetensors y.safetensors --to bfloat16"});
+    add(Operation::kRequantize, "requantize", "Codes to other codes",
+        {"q.npy r.npy --to q4_0", "q.npy s.npy --to int8 --scale 0.05 --begin 0,0 --size 2,32"});
+    add(Operation::kCast, "cast", "Floats to another float type",
+        {"w.safetensors h.safetensors --to float16", "x.npy f.npy --to float8_e4m3fn"});
+  }
+
+  void AddAnalyses() {
+    constexpr char kAnyInput[] = "A .npy or .safetensors file, or a model's folder";
+    CLI::App& calibrate =
+        Add("calibrate", "Find one encoding for samples of some data",
+            {"x.npy e.json --to uint8 --axis -1 --method percentile",
+             "x.npy y.npy m.json --to int8 --method mse --save-statistics seen.json",
+             "seen.json p.json --to int4 --method percentile --percentile 99.9"},
+            RunCalibrate);
+    AddCalibrateFlags(calibrate, flags_);
+
+    CLI::App& inspect = Add("inspect", "List each tensor's shape, type, range and histogram",
+                            {"w.safetensors", "model --include '*.mlp.*' --json"}, RunInspect);
+    AddInput(inspect, flags_, kAnyInput);
+    AddSelectionFlags(inspect, flags_);
+
+    CLI::App& compare =
+        Add("compare", "Rank encodings by size, error and clipping",
+            {"w.safetensors", "x.npy --to int4,uint4,float4_e2m1fn --axis -1 --block-size 16"},
+            RunCompare);
+    AddInput(compare, flags_, kAnyInput);
+    AddList<std::string>(compare, "--to", flags_.to, "The types to try [a usual set of encodings]")
+        ->type_name("TYPE");
+    AddSelectionFlags(compare, flags_);
+    AddGroupFlags(compare, flags_.encoding);
+    AddRangeFlags(compare, flags_.encoding);
+    for (CLI::App* command : {&calibrate, &inspect, &compare}) {
+      AddServiceFlags(*command, flags_.service);
+    }
+  }
+
+  void AddHealth() {
+    CLI::App& health = Add("health", "Exit with 0 if a server is serving, else with 1",
+                           {"--server 127.0.0.1:50051"}, RunHealth);
+    AddJsonFlag(health, flags_);
+    // An image's HEALTHCHECK can be given variables, but not flags.
+    AddConnectionFlags(health, flags_.service, "HOST:PORT or unix:PATH [127.0.0.1:50051]")
+        ->envname("QUANTWIRE_SERVER");
+    health.get_option("--tls-ca")->envname("QUANTWIRE_TLS_CA");
+    health.get_option("--tls-server-name")->envname("QUANTWIRE_TLS_SERVER_NAME");
+  }
+
+  CLI::App app_{"Quantizes tensors in files, and whole checkpoints, in fixed memory.", "quantwire"};
+  Flags flags_;
+  std::vector<std::string> names_;
+  std::string overview_ = "Examples:";
+  std::function<absl::Status()> run_;
+};
+
+}  // namespace
+
+absl::Status RunCommandLine(int argc, char** argv, const std::stop_token& stop) {
+  return CommandLine(stop).Run(argc, argv);
+}
+
+}  // namespace quantwire::cli

@@ -1,0 +1,53 @@
+// What the command line says, and the commands that act on it.
+
+#pragma once
+
+#include <optional>
+#include <stop_token>
+#include <string>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "client/cli/service.h"
+#include "quantwire/encoding.h"
+
+namespace quantwire::cli {
+
+// Each command has flags for only some of these.
+struct Flags {
+  std::vector<std::string> inputs;
+  std::string output;
+  std::string from;
+  std::vector<std::string> include;
+  std::vector<std::string> skip;
+
+  // Only compare takes several.
+  std::vector<std::string> to;
+  // These two describe the codes, which are the input for dequantize and the output otherwise. The
+  // fields that are set replace those of the file.
+  std::string encoding_file;
+  Encoding encoding;
+  Shape begin;
+  Shape size;
+  std::string scheme;
+
+  std::string method = "minmax";
+  std::optional<double> percentile;
+  std::string statistics_file;
+
+  bool force = false;
+  bool json = false;
+  ServiceFlags service;
+  std::stop_token stop;
+};
+
+enum class Operation { kQuantize, kDequantize, kRequantize, kCast };
+
+absl::Status RunConvert(Operation operation, const Flags& flags);
+absl::Status RunCheckpoint(const Flags& flags);
+absl::Status RunCalibrate(const Flags& flags);
+absl::Status RunInspect(const Flags& flags);
+absl::Status RunCompare(const Flags& flags);
+absl::Status RunHealth(const Flags& flags);
+
+}  // namespace quantwire::cli

@@ -1,0 +1,91 @@
+#include "client/cli/files/npy.h"
+
+#include "client/cli/files/json_forms.h"
+#include "client/cli/files/npy_header.h"
+#include "client/cli/files/sources.h"
+#include "client/cli/files/transpose.h"
+#include "common/status_macros.h"
+
+namespace quantwire::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+bool NeedsEncoding(const std::string& dtype) { return !IsNpyType(dtype) || !IsWideFloat(dtype); }
+
+Source SwapBytes(const Source& data, int item_size) {
+  switch (item_size) {
+    case 2:
+      return MapElements<uint16_t>(data, [](uint16_t x) { return __builtin_bswap16(x); });
+    case 4:
+      return MapElements<uint32_t>(data, [](uint32_t x) { return __builtin_bswap32(x); });
+    case 8:
+      return MapElements<uint64_t>(data, [](uint64_t x) { return __builtin_bswap64(x); });
+    default:
+      return data;
+  }
+}
+
+class NpyWriter final : public TensorWriter {
+ public:
+  NpyWriter(File& codes, File* encoding) : codes_(codes), encoding_(encoding) {}
+
+  TensorSink Begin(const std::string&) override {
+    const auto header = [this](const ResultHeader& result) {
+      const StoredArray array = ArrayFor(result, IsNpyType(result.encoding.dtype));
+      return codes_.Append(FormatNpyHeader(array.dtype, array.shape));
+    };
+    return {.header = header, .data = [this](Bytes bytes) { return codes_.Append(bytes); }};
+  }
+
+  absl::Status End(const Tensor& result) override {
+    if (encoding_ == nullptr) return absl::OkStatus();
+    return encoding_->Append(EncodingFile{result.encoding, result.shape}.ToJson());
+  }
+
+  absl::Status Keep(const StoredTensor&) override { return absl::OkStatus(); }
+  absl::Status Finish() override { return absl::OkStatus(); }
+
+ private:
+  File& codes_;
+  File* encoding_;
+};
+
+}  // namespace
+
+fs::path EncodingPath(const fs::path& npy) { return fs::path(npy) += ".json"; }
+
+absl::StatusOr<StoredTensor> ReadNpy(const std::shared_ptr<File>& file, const fs::path& scratch,
+                                     const std::stop_token& stop) {
+  ASSIGN_OR_RETURN(const NpyHeader header, ReadNpyHeader(*file));
+  const fs::path path = file->name();
+  StoredTensor tensor{.label = path,
+                      .array = {.name = path.stem(), .dtype = header.dtype, .shape = header.shape}};
+  if (std::error_code ignored;
+      NeedsEncoding(header.dtype) && fs::exists(EncodingPath(path), ignored)) {
+    ASSIGN_OR_RETURN(tensor.description, LoadForm<EncodingFile>(EncodingPath(path)));
+  }
+
+  Source& data = tensor.array.data = FileSource(file, header.offset, header.size);
+  // Axes of length 1 make no difference to the order.
+  Shape shape = header.shape;
+  std::erase(shape, 1);
+  if (header.fortran_order && shape.size() > 1 && header.size > 0) {
+    ASSIGN_OR_RETURN(const auto rows, File::Scratch(scratch));
+    RETURN_IF_ERROR(Transpose(*file, header.offset, shape, header.item_size, *rows, stop));
+    data = FileSource(rows, 0, header.size);
+  }
+  if (header.big_endian) data = SwapBytes(data, header.item_size);
+  return tensor;
+}
+
+absl::StatusOr<std::unique_ptr<TensorWriter>> WriteNpy(File& file, const std::string& dtype,
+                                                       Outputs& outputs) {
+  File* encoding = nullptr;
+  if (NeedsEncoding(dtype)) {
+    ASSIGN_OR_RETURN(encoding, outputs.Add(EncodingPath(file.name())));
+  }
+  return std::make_unique<NpyWriter>(file, encoding);
+}
+
+}  // namespace quantwire::cli

@@ -1,0 +1,51 @@
+// The files that one command writes, which appear whole or not at all.
+
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "client/cli/files/file.h"
+
+namespace quantwire::cli {
+
+// Files keep hidden names until Commit. Without it they are removed, with the folders made for
+// them.
+class Outputs {
+ public:
+  // None of `inputs` is ever replaced, and no other file unless `force`.
+  Outputs(std::vector<std::filesystem::path> inputs, bool force)
+      : inputs_(std::move(inputs)), force_(force) {}
+  Outputs(const Outputs&) = delete;
+  Outputs& operator=(const Outputs&) = delete;
+  ~Outputs();
+
+  // Makes the folder and its parents where they are missing.
+  absl::Status AddFolder(const std::filesystem::path& path);
+  absl::StatusOr<File*> Add(const std::filesystem::path& path);
+  // Has Commit remove a file of an earlier output, which would be taken for part of this one.
+  absl::Status Retire(const std::filesystem::path& path);
+
+  // The first file appears last, so whoever finds it also finds the others that belong to it.
+  absl::Status Commit();
+
+ private:
+  struct Entry {
+    std::filesystem::path path;
+    std::filesystem::path hidden;
+    std::shared_ptr<File> file;
+    bool placed = false;
+  };
+
+  absl::Status CheckReplaceable(const std::filesystem::path& path) const;
+
+  std::vector<std::filesystem::path> inputs_;
+  bool force_;
+  std::vector<Entry> entries_;
+  std::vector<std::filesystem::path> folders_;
+  std::vector<std::filesystem::path> retired_;
+};
+
+}  // namespace quantwire::cli

@@ -1,0 +1,119 @@
+#include "client/cli/inputs.h"
+
+#include <fnmatch.h>
+
+#include <algorithm>
+#include <system_error>
+#include <type_traits>
+
+#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
+#include "client/cli/files/json_forms.h"
+#include "client/cli/files/model_folder.h"
+#include "common/status_macros.h"
+
+namespace quantwire::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+// A name with brackets in it still matches itself.
+bool Matches(const std::string& pattern, const std::string& name) {
+  return pattern == name || fnmatch(pattern.c_str(), name.c_str(), 0) == 0;
+}
+
+absl::StatusOr<TensorFile> OpenFileOrFolder(const fs::path& path, const Flags& flags) {
+  std::error_code ignored;
+  if (!fs::is_directory(path, ignored)) {
+    const fs::path scratch = flags.output.empty() ? fs::temp_directory_path(ignored) / "quantwire"
+                                                  : fs::path(flags.output);
+    return OpenTensorFile(path, scratch, flags.stop);
+  }
+  ASSIGN_OR_RETURN(std::vector<Shard> shards, OpenShards(path));
+  TensorFile all;
+  for (Shard& shard : shards)
+    std::ranges::move(shard.file.tensors, std::back_inserter(all.tensors));
+  return all;
+}
+
+}  // namespace
+
+absl::StatusOr<TensorFile> OpenInput(const fs::path& path, const Flags& flags) {
+  ASSIGN_OR_RETURN(TensorFile file, OpenFileOrFolder(path, flags));
+  if (!flags.from.empty()) {
+    if (file.format != Format::kNpy) {
+      return absl::InvalidArgumentError(path.string() + " names its own types; --from is for .npy");
+    }
+    std::optional<EncodingFile>& description = file.tensors[0].description;
+    if (!description) description.emplace();
+    description->encoding.dtype = flags.from;
+  }
+  std::vector<std::string> names;
+  names.reserve(file.tensors.size());
+  for (const StoredTensor& tensor : file.tensors) names.push_back(tensor.array.name);
+  RETURN_IF_ERROR(CheckPatterns(flags, names));
+  return file;
+}
+
+absl::Status CheckPatterns(const Flags& flags, const std::vector<std::string>& names) {
+  for (const auto& [flag, patterns] :
+       {std::pair("--include", flags.include), {"--skip", flags.skip}}) {
+    for (const std::string& pattern : patterns) {
+      const auto matches = [&](const std::string& name) { return Matches(pattern, name); };
+      if (std::ranges::any_of(names, matches)) continue;
+      return absl::InvalidArgumentError(absl::StrCat(
+          flag, " \"", pattern, "\" matches no tensor; a pattern covers a whole name, with * for ",
+          "any text, and `quantwire inspect` lists the names"));
+    }
+  }
+  return absl::OkStatus();
+}
+
+std::optional<std::string> Excluded(const Flags& flags, const std::string& name) {
+  const auto matches = [&](const std::string& pattern) { return Matches(pattern, name); };
+  if (std::ranges::any_of(flags.skip, matches)) return "matches --skip";
+  if (flags.include.empty() || std::ranges::any_of(flags.include, matches)) return std::nullopt;
+  return "matches no --include";
+}
+
+const std::string& TypeOf(const StoredTensor& tensor) {
+  return tensor.description ? tensor.description->encoding.dtype : tensor.array.dtype;
+}
+
+Content ContentOf(const StoredTensor& tensor) {
+  if (IsWideFloat(TypeOf(tensor))) return Content::kValues;
+  if (!tensor.description) return Content::kUnknown;
+  const Encoding& encoding = tensor.description->encoding;
+  // An empty tensor may have groups and no scale.
+  const bool scaled = !encoding.scale.empty() || !tensor.parameters.empty() || encoding.axis ||
+                      !encoding.block_shape.empty();
+  return absl::StartsWith(encoding.dtype, "float") && !scaled ? Content::kValues : Content::kCodes;
+}
+
+std::optional<std::string> LacksAxis(const Shape& shape, const Encoding& encoding) {
+  const int64_t rank = std::ssize(shape);
+  if (encoding.axis && (*encoding.axis >= rank || *encoding.axis < -rank)) {
+    return absl::StrCat("has no axis ", *encoding.axis);
+  }
+  if (encoding.block_shape.empty() || std::ssize(encoding.block_shape) == rank) return std::nullopt;
+  return absl::StrCat("does not have the ", encoding.block_shape.size(), " axes of block_shape");
+}
+
+absl::StatusOr<EncodingFile> EncodingFromFlags(const Flags& flags, EncodingFile otherwise) {
+  EncodingFile file = std::move(otherwise);
+  if (!flags.encoding_file.empty()) {
+    ASSIGN_OR_RETURN(file, LoadForm<EncodingFile>(flags.encoding_file));
+  }
+  const auto replace = [](const char*, auto& field, const auto& flag) {
+    if (flag != std::remove_cvref_t<decltype(flag)>{}) field = flag;
+  };
+  const auto replace_all = [&](auto... fields) {
+    (replace("", file.encoding.*fields, flags.encoding.*fields), ...);
+  };
+  replace_all(&Encoding::profile, &Encoding::axis, &Encoding::block_size, &Encoding::block_shape,
+              &Encoding::clamp, &Encoding::symmetric, &Encoding::saturate, &Encoding::scale_dtype);
+  ForEachParameter(replace, file.encoding, flags.encoding);
+  return file;
+}
+
+}  // namespace quantwire::cli

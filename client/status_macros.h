@@ -1,3 +1,0 @@
-#pragma once
-
-#include "common/status_macros.h"

@@ -1,0 +1,95 @@
+"""Help, suggestions, the progress bar, and the examples."""
+
+import os
+import pty
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+from tensor_files import llama, save, save_model
+
+X = np.random.default_rng(0).standard_normal((6, 64), dtype=np.float32)
+COMMANDS = [
+    "quantize",
+    "dequantize",
+    "requantize",
+    "cast",
+    "calibrate",
+    "inspect",
+    "compare",
+    "health",
+]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        ("quantise x.npy q.npy", 'no command "quantise"; did you mean quantize?'),
+        ("quantize x.npy q.npy --to itn8", 'no type "itn8"; did you mean int8?'),
+        ("quantize x.npy q.npy --to Q4_0", "did you mean q4_0?"),
+        ("quantize x.npy q.npy --to fp8", "did you mean float8_e4m3fn?"),
+        ("quantize x.npy q.npy --to mxfp44", "did you mean mxfp4?"),
+        ("cast x.npy q.npy --to bf16", "did you mean bfloat16?"),
+        ("cast x.npy q.npy --to fp16", "did you mean float16?"),
+        ("quantize x.npy q.npy --to int8 --profile pytroch", "did you mean pytorch?"),
+        ("quantize x.npy q.npy --to int8 --profile tflite", "did you mean litert?"),
+        ("calibrate x.npy e.json --to int8 --profile fais", "did you mean faiss?"),
+        ("compare x.npy --to int8,nff4", "did you mean nf4?"),
+        ("quantize x.npy q.npy --to something", '"something". The types are float32, '),
+    ],
+)
+def test_a_mistyped_name_gets_a_suggestion(quantwire, arguments, words):
+    np.save("x.npy", X)
+    assert words in quantwire(*arguments.split(), code=2)
+
+
+def test_a_terminal_gets_a_progress_bar_that_is_erased(quantwire):
+    np.save("x.npy", X)
+    ours, theirs = pty.openpty()
+    command = [quantwire.program, *"quantize x.npy q.npy --to int8".split()]
+    out = subprocess.check_output(command, stderr=theirs, text=True)
+    os.close(theirs)
+    shown = os.read(ours, 10_000).decode()
+    os.close(ours)
+    assert re.fullmatch(r"\r\[#{24}\] 100%  [\d.]+ [kMG]?B/s  0:00 left *\r +\r", shown)
+    assert out.startswith("q.npy: int8 [6, 64], 512 B from 1.66 kB, ")
+
+
+def test_output_that_cannot_be_printed_is_a_failure(quantwire):
+    np.save("x.npy", X)
+    with open("/dev/full", "w") as full:
+        done = subprocess.run(
+            [quantwire.program, "inspect", "x.npy"], stdout=full, stderr=subprocess.PIPE
+        )
+    assert (done.returncode, done.stderr) == (1, b"quantwire: cannot write to standard output\n")
+
+
+def run_examples(quantwire, server, script):
+    for path in Path().iterdir():
+        shutil.rmtree(path) if path.is_dir() else path.unlink()
+    np.save("x.npy", X)
+    save("w.safetensors", llama(layers=1))
+    save_model("model", llama(layers=1))
+    env = {**quantwire.env, "PATH": f"{quantwire.program.parent}:{os.environ['PATH']}"}
+    script = script.replace("127.0.0.1:50051", server.address)
+    subprocess.run(["bash", "-ec", script], env=env, check=True)
+    assert np.load("y.npy").shape == X.shape
+
+
+def examples(text):
+    return "".join(re.findall(r"^  quantwire .*\n", text.split("Examples:")[1], re.MULTILINE))
+
+
+def test_the_examples_in_the_help_run(quantwire, server):
+    run_examples(quantwire, server, examples(quantwire("--help")))
+    each = [examples(quantwire(command, "--help")) for command in COMMANDS]
+    assert all(each)
+    run_examples(quantwire, server, "".join(each))
+
+
+def test_the_examples_in_the_manual_run(quantwire, server):
+    manual = (Path(__file__).parents[2] / "docs" / "cli.md").read_text()
+    run_examples(quantwire, server, "".join(re.findall(r"```sh\n(.*?)```", manual, re.DOTALL)))
