@@ -120,6 +120,7 @@ TEST(Converter, MatchesTheReferenceOnResultsBeyondTheCache) {
 TEST(Engine, ServesManyCallersAtOnce) {
   const Engine& engine = Engines(3).back();
   std::vector<std::jthread> callers;
+  callers.reserve(4);
   for (int caller = 0; caller < 4; ++caller) {
     callers.emplace_back([&engine, seed = TestSeed() + caller] {
       Random random(seed);
