@@ -25,11 +25,14 @@ RunParameters ParameterFeed::Collect(bool varying, Pick pick) {
   return {.scale = pick(scale_),
           .zero_point = pick(zero_point_),
           .offset = offset_.column == nullptr ? nullptr : pick(offset_),
-          .varying = varying};
+          .varying = varying,
+          .zero_point_mask = varying && zero_point_.per_group() ? -1 : 0};
 }
 
 int64_t ParameterFeed::Room() const {
-  return std::max(kTile, std::min(cursor_.row_left(), cursor_.block() - cursor_.phase()));
+  const bool in_place = cursor_.block() == 1 && (offset_.column == nullptr || offset_.per_group());
+  return std::max(
+      kTile, std::min(cursor_.row_left(), in_place ? kMaxRun : cursor_.block() - cursor_.phase()));
 }
 
 RunParameters ParameterFeed::Next(int64_t count) {
@@ -60,6 +63,7 @@ RunParameters ParameterFeed::Next(int64_t count) {
     pattern_group_ = cursor_.row_group();
     pattern_length_ = std::min(like_elements, period + kTile);
     SpreadFrom(start, pattern_length_);
+    PadFrom(pattern_length_);
   }
   if (periodic && have_pattern()) {
     cursor_.Advance(count);
@@ -68,14 +72,25 @@ RunParameters ParameterFeed::Next(int64_t count) {
 
   pattern_group_ = -1;
   SpreadFrom(cursor_, count);
+  if (count % kRunMultiple != 0) PadFrom(count);
   return Collect(true, [](auto& lane) { return +lane.spread; });
 }
 
 void ParameterFeed::FillSingles() {
   if (singles_filled_) return;
   singles_filled_ = true;
+  const auto fill = [&](auto& lane, int64_t count) {
+    if (lane.column != nullptr && lane.column->single())
+      std::fill_n(lane.spread, count, *lane.column->At(0));
+  };
+  fill(zero_point_, kSpreadSlack);
+  fill(offset_, kTile);
+}
+
+// A short tile's padding is converted too, and a stray zero point there could hide that it is NaN.
+void ParameterFeed::PadFrom(int64_t index) {
   ForEachLane([&](auto& lane) {
-    if (lane.column->single()) loops_->spread(lane.column->At(0), kTile, 0, kTile, lane.spread);
+    if (lane.per_group()) std::fill_n(lane.spread + index, kRunMultiple, 0);
   });
 }
 

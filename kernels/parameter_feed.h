@@ -12,14 +12,14 @@
 namespace quantwire::kernels {
 
 // The elements that pass through the stages together, whose scratch arrays stay in the L1 cache.
-inline constexpr int64_t kTile = 1024;
+inline constexpr int64_t kTile = 2048;
 
 class ParameterFeed {
  public:
   ParameterFeed(const Loops& loops, const Grid& grid, const Column<float>& scale,
                 const ParameterWindow& window, int64_t first);
 
-  // The longest tile that may come next: kTile, or more where the parameters are constant.
+  // The longest tile that may come next: kTile, or more where no parameters need writing out.
   int64_t Room() const;
 
   // The next tile's parameters, valid until the next call, and readable up to kRunMultiple.
@@ -45,6 +45,7 @@ class ParameterFeed {
   RunParameters Collect(bool varying, Pick pick);
 
   void FillSingles();
+  void PadFrom(int64_t index);
   void SpreadFrom(Cursor& cursor, int64_t count);
 
   const Loops* loops_;

@@ -10,7 +10,7 @@ namespace {
 constexpr float kInfinity = std::numeric_limits<float>::infinity();
 
 // A tile is read twice where non-finite values are counted, so it should fit the L1 cache.
-constexpr int64_t kMaxTile = 4 * kTile;
+constexpr int64_t kMaxTile = 2 * kTile;
 
 }  // namespace
 

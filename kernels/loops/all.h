@@ -12,6 +12,7 @@
 #include "kernels/loops/integers.h"
 #include "kernels/loops/loops.h"
 #include "kernels/loops/minifloats.h"
+#include "kernels/loops/nf4.h"
 #include "kernels/loops/packing.h"
 #include "kernels/loops/rescale.h"
 

@@ -90,9 +90,9 @@ template <class Code, bool kBySteps>
   tally.nan += Sum(nans);
 }
 
-[[gnu::flatten]] inline void DecodeSigns(const Run& given, Tally& tally) {
+[[gnu::flatten]] inline void DecodeSigns(const Run& given, Tally& /*tally*/) {
   const Run run = given;
-  DecodeScaled<uint8_t, false>(run, tally, [&](int64_t i, Floats, Words) {
+  DecodeScaled<uint8_t>(run, [&](int64_t i, Floats, Words) {
     return ToFloats(2 * Widen<uint8_t>(At<uint8_t>(run.in, i)) - 1);
   });
 }

@@ -135,8 +135,7 @@ bool QuantizeBytes(const Run& run, Tally& tally) {
     }
     Put<uint8_t>(run, i, codes + static_cast<uint8_t>(lowest));
   });
-  const Mask asked = Less(Floats{}, ToFloats(As<Words>(least == INT8_MIN) & 0x01010101));
-  if (Any(asked, asked)) return false;
+  if (AnyByte(least == INT8_MIN)) return false;
   counts.AddTo(tally);
   return true;
 }
@@ -154,26 +153,20 @@ template <class Code, Rounding kRounding>
 }
 
 // Writes value(index, scale, zero_point) for each vector of a run of `Code`.
-template <class Code, bool kHoldsNan, class Value>
-void DecodeScaled(const Run& run, Tally& tally, Value value) {
-  Words nans{};
+template <class Code, class Value>
+void DecodeScaled(const Run& run, Value value) {
   const auto make = [&](Floats scale, Words zero_point, auto) {
     return [=](int64_t i) { return value(i, scale, zero_point); };
   };
   ForEachBatchWithRule<64 / sizeof(Code)>(run, make, [&](int64_t i, auto rule_at) {
-    if constexpr (kHoldsNan) {
-      PutValues(run, i, nans, [&](int64_t at) { return rule_at(at)(at); });
-    } else {
-      for (int64_t k = 0; k < kBatch; k += kLanes) Put<float>(run, i + k, rule_at(i + k)(i + k));
-    }
+    for (int64_t k = 0; k < kBatch; k += kLanes) Put<float>(run, i + k, rule_at(i + k)(i + k));
   });
-  tally.nan += Sum(nans);
 }
 
 template <class Code, bool kFused>
-[[gnu::flatten]] void Dequantize(const Run& given, Tally& tally) {
+[[gnu::flatten]] void Dequantize(const Run& given, Tally& /*tally*/) {
   const Run run = given;
-  DecodeScaled<Code, false>(run, tally, [&](int64_t i, Floats scale, Words zero_point) {
+  DecodeScaled<Code>(run, [&](int64_t i, Floats scale, Words zero_point) {
     if constexpr (sizeof(Code) == 4) {
       // The difference may not fit int32. Its two halves are exact, so their sum rounds once.
       const Words code = Load<Words>(At<Code>(run.in, i)) ^ kSignBit;

@@ -79,6 +79,8 @@ struct RunParameters {
   const int32_t* zero_point;
   const float* offset;  // null if there is none
   bool varying;
+  // Clears an element's index where the zero points do not vary: there is one vector of them.
+  int64_t zero_point_mask;
 };
 
 // What a target does with values that it cannot hold.

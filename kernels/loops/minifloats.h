@@ -1,4 +1,4 @@
-// Between float32 and the 8- and 4-bit float types, NormalFloat among them.
+// Between float32 and the 8- and 4-bit float types.
 
 #pragma once
 
@@ -68,7 +68,9 @@ void EncodeMinifloatPart(const Run run, Tally& tally) {
   ByteCounts counts;
   Words nan_counts{};
   const auto make = [](Floats scale, Words, auto constant) {
-    return Divisor<decltype(constant)::value>(scale);
+    // Only a division tells exactly which tiny quotients are zero.
+    return Divisor < decltype(constant)::value &&
+           kType.zero != Minifloat::kSignedIfRounded > (scale);
   };
   ForEachBatchWithRule(run, make, [&](int64_t i, auto rule_at) {
     const auto x = [&](int64_t k) { return LoadFloats(run.in, i + k * kLanes); };
@@ -107,93 +109,58 @@ template <const Minifloat& kType, Rounding kRounding = Rounding::kDivideEven>
       run, [&](const Run& part) { EncodeMinifloatPart<kType, kRounding>(part, tally); });
 }
 
+// The value of codes that are numbers, each in the highest bits of its lane.
+template <const Minifloat& kType>
+Floats NumberOf(Words code) {
+  constexpr int kShift = 9 - kType.bits + kType.mantissa_bits;
+  constexpr uint32_t kBias = static_cast<uint32_t>(127 - kType.bias) << 23;
+  const auto normal = As<Floats>(((code & ~kSignBit) >> kShift) + kBias);
+  // A subnormal code, read as a normal one, lies halfway between its value and the smallest normal.
+  const Floats magnitude = Min(normal, MultiplyAdd(normal, Splat(2), -2 * As<float>(kBias)));
+  return As<Floats>(As<Words>(magnitude) | (code & kSignBit));
+}
+
+// The same of any 8-bit codes.
+template <const Minifloat& kType>
+Floats ValueOf(Words code) {
+  const Floats nan = As<Floats>((code & kSignBit) | As<uint32_t>(__builtin_nanf("")));
+  const Floats value = NumberOf<kType>(code);
+  if constexpr (kType.zero == Minifloat::kUnsigned) {
+    return Select(Equal(ToFloats(code >> 24), Splat(kType.nan)), nan, value);
+  }
+  const Floats magnitude = ToFloats(code >> 24 & 0x7f);
+  const Floats special =
+      kType.overflow == kType.nan
+          ? nan
+          : Select(Equal(magnitude, Splat(kType.overflow)), WithSign(kInfinity, value), nan);
+  return Select(Less(Splat(kType.largest), magnitude), special, value);
+}
+
+template <const Minifloat& kType>
+bool AreNumbers(Uint8s codes) {
+  if constexpr (kType.bits < 8) return true;
+  if constexpr (kType.zero == Minifloat::kUnsigned) return !AnyByte(codes == uint8_t{kType.nan});
+  return !AnyByte((codes & 0x7f) > uint8_t{kType.largest});
+}
+
 template <const Minifloat& kType>
 [[gnu::flatten]] void DecodeMinifloats(const Run& given, Tally& tally) {
   const Run run = given;
-  constexpr float kSubnormalStep =
-      __builtin_bit_cast(float, (128U - kType.bias - kType.mantissa_bits) << 23);
-  DecodeScaled<uint8_t, kType.bits == 8>(run, tally, [&](int64_t i, Floats scale, Words) {
-    const Words code = Widen<uint8_t>(At<uint8_t>(run.in, i));
-    const Words magnitude = code & ((1U << (kType.bits - 1)) - 1);
-    const Floats number = ToFloats(magnitude);
-    const Words normal = (magnitude << (23 - kType.mantissa_bits)) + ((127U - kType.bias) << 23);
-    Floats value = Select(Less(number, Splat(1 << kType.mantissa_bits)), number * kSubnormalStep,
-                          As<Floats>(normal));
-    const Floats nan = Splat(__builtin_nanf(""));
-    if constexpr (kType.zero == Minifloat::kUnsigned) {
-      value = Select(Equal(ToFloats(code), Splat(kType.nan)), nan, value);
-    } else if constexpr (kType.bits == 8) {
-      if constexpr (kType.overflow != kType.nan) {
-        value = Select(Equal(number, Splat(kType.overflow)), Splat(kInfinity), value);
-      }
-      constexpr uint32_t kLastNumber = kType.overflow == kType.nan ? kType.largest : kType.overflow;
-      value = Select(Less(Splat(kLastNumber), number), nan, value);
-    }
-    return As<Floats>(As<Words>(value) | (code << (32 - kType.bits) & kSignBit)) * scale;
-  });
-}
-
-// The 16 NormalFloat levels of Dettmers et al., "QLoRA" (2023).
-inline constexpr float kNf4Levels[16] = {
-    -1.0f,
-    -0.6961928009986877f,
-    -0.5250730514526367f,
-    -0.39491748809814453f,
-    -0.28444138169288635f,
-    -0.18477343022823334f,
-    -0.09105003625154495f,
-    0.0f,
-    0.07958029955625534f,
-    0.16093020141124725f,
-    0.24611230194568634f,
-    0.33791524171829224f,
-    0.44070982933044434f,
-    0.5626170039176941f,
-    0.7229568362236023f,
-    1.0f,
-};
-
-// Entry i is where level i begins.
-inline constexpr auto kNf4Borders = [] {
-  struct {
-    float at[16];
-  } borders{};
-  for (int i = 1; i < 16; ++i) borders.at[i] = (kNf4Levels[i - 1] + kNf4Levels[i]) / 2;
-  return borders;
-}();
-
-template <bool kDivides>
-[[gnu::flatten]] void EncodeNf4(const Run& given, Tally& tally) {
-  const Run run = given;
-  Counts counts;
+  Words nans{};
+  const auto code = [&](int64_t i) {
+    return Widen<uint8_t>(At<uint8_t>(run.in, i)) << (32 - kType.bits);
+  };
   const auto make = [](Floats scale, Words, auto) { return scale; };
-  ForEachBatchWithRule(run, make, [&](int64_t i, auto scale_at) {
-    Words codes[kVectors];
-    for (int64_t k = 0; k < kVectors; ++k) {
-      const Floats x = LoadFloats(run.in, i + k * kLanes);
-      const Floats scale = scale_at(i + k * kLanes);
-      Floats scaled = kDivides ? x / scale : x * scale;
-      scaled = Select(IsNan(scaled), Floats{}, scaled);
-      counts.nan = CountIf(IsNan(x), counts.nan);
-      // Clipped means nearer to one more level, as far beyond the last as the one before it.
-      counts.low = CountIf(Less(scaled, Splat(-2 - kNf4Borders.at[1])), counts.low);
-      counts.high = CountIf(Less(Splat(2 - kNf4Borders.at[15]), scaled), counts.high);
-      codes[k] = Words{};
-      for (uint32_t step = 8; step > 0; step /= 2) {
-        const Words next = codes[k] + step;
-        codes[k] = SelectWords(Less(LookUp16(kNf4Borders.at, next), scaled), next, codes[k]);
+  ForEachBatchWithRule<64>(run, make, [&](int64_t i, auto scale_at) {
+    if (AreNumbers<kType>(Load<Uint8s>(At<uint8_t>(run.in, i)))) [[likely]] {
+      for (int64_t k = 0; k < kBatch; k += kLanes) {
+        Put<float>(run, i + k, NumberOf<kType>(code(i + k)) * scale_at(i + k));
       }
+    } else {
+      PutValues(run, i, nans, [&](int64_t at) { return ValueOf<kType>(code(at)) * scale_at(at); });
     }
-    PutCodes<int8_t>(run, i, codes);
   });
-  counts.AddTo(tally);
-}
-
-[[gnu::flatten]] inline void DecodeNf4(const Run& given, Tally& tally) {
-  const Run run = given;
-  DecodeScaled<uint8_t, false>(run, tally, [&](int64_t i, Floats scale, Words) {
-    return LookUp16(kNf4Levels, Widen<uint8_t>(At<uint8_t>(run.in, i))) * scale;
-  });
+  tally.nan += Sum(nans);
 }
 
 }  // namespace quantwire::kernels::QUANTWIRE_ISA

@@ -34,8 +34,8 @@ void RescaleEach(const RunParameters& source, const Run& run, Tally& tally, Step
   };
   const RunParameters& target = run.parameters;
   if (source.varying || target.varying) {
-    each([&](int64_t i) { return source.zero_point[source.varying ? i : 0]; },
-         [&](int64_t i) { return target.zero_point[target.varying ? i : 0]; });
+    each([&](int64_t i) { return source.zero_point[i & source.zero_point_mask]; },
+         [&](int64_t i) { return target.zero_point[i & target.zero_point_mask]; });
   } else {
     each([zero = *source.zero_point](int64_t) { return zero; },
          [zero = *target.zero_point](int64_t) { return zero; });
@@ -57,7 +57,8 @@ inline void RescaleByDouble(const RunParameters& source, const Run& run, Tally& 
       },
       [&](int64_t i) {
         return source.scale[i * from] == target.scale[i * to] &&
-               source.zero_point[i * from] == target.zero_point[i * to];
+               source.zero_point[i & source.zero_point_mask] ==
+                   target.zero_point[i & target.zero_point_mask];
       });
 }
 

@@ -71,6 +71,18 @@ inline Words SelectWords(Mask mask, Words yes, Words no) {
   return As<Words>(Select(mask, As<Floats>(yes), As<Floats>(no)));
 }
 
+// Whether a comparison of bytes held in any lane.
+inline bool AnyByte(Int8s held) {
+  const Mask any = Less(Floats{}, ToFloats(As<Words>(held) & 0x01010101));
+  return Any(any, any);
+}
+
+// a * b + c, where it does not matter whether the product is rounded.
+inline Floats MultiplyAdd(Floats a, Floats b, float c) {
+  if constexpr (kFastFma) return Fma(a, b, Splat(c));
+  return a * b + c;
+}
+
 // Turns infinities into NaN, which Min and Max pass over.
 inline Floats FiniteOrNan(Floats x) {
   if constexpr (kFastFma) return Fma(x, Floats{}, x);
@@ -139,7 +151,7 @@ void ForEachPart(const Run& run, Body body) {
         As<const void*>(As<uintptr_t>(run.prefetch.next) + i / 16 * run.prefetch.step);
     if (run.parameters.varying) {
       part.parameters.scale = run.parameters.scale + i;
-      part.parameters.zero_point = run.parameters.zero_point + i;
+      part.parameters.zero_point = run.parameters.zero_point + (i & run.parameters.zero_point_mask);
     }
     body(part);
   }
@@ -232,7 +244,8 @@ void ForEachBatchWithRule(const Run& run, Make make, Body body) {
   const RunParameters& given = run.parameters;
   if (given.varying) {
     const auto rule_at = [&](int64_t i) {
-      return make(LoadFloats(given.scale, i), Load<Words>(given.zero_point + i), std::false_type{});
+      return make(LoadFloats(given.scale, i),
+                  Load<Words>(given.zero_point + (i & given.zero_point_mask)), std::false_type{});
     };
     ForEachBatch<kFetchEvery>(run, [&](int64_t i) { body(i, rule_at); });
   } else {
