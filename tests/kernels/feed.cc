@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdlib>
+#include <cstring>
 #include <map>
 #include <string>
 #include <utility>
@@ -63,6 +64,13 @@ Guarded& InputPages() {
 Guarded& OutputPages() {
   thread_local Guarded pages;
   return pages;
+}
+
+// Leaves bytes where the kernels' tiles will lie, so that reading one too early shows every time.
+[[gnu::noinline]] void SoilStack(Random& random) {
+  std::byte stack[96 << 10];
+  std::memset(stack, random.Pick({0x01, 0x7F, 0x80, 0xFF}), sizeof stack);
+  asm volatile("" : : "r"(stack) : "memory");
 }
 
 int64_t UpTo(int64_t limit, int64_t left, Random& random) {
@@ -245,6 +253,7 @@ absl::StatusOr<reference::Outcome> Feed(const Engine& engine, const Conversion& 
 
   reference::Outcome outcome;
   outcome.shape = converter->result().shape;
+  SoilStack(random);
   do {
     const Sender::Piece piece = sender.Next();
     RETURN_IF_ERROR(converter->PushParameters(piece.source, piece.target));
@@ -270,6 +279,7 @@ absl::StatusOr<reference::Observed> Feed(const Engine& engine, const Observation
   RETURN_IF_ERROR(observer.status());
 
   reference::Observed seen;
+  SoilStack(random);
   do {
     Sender::Piece piece = sender.Next();
     RETURN_IF_ERROR(observer->PushParameters(piece.source));
