@@ -326,7 +326,13 @@ Feeding RandomFeeding(const Case& which, Random& random) {
   // XNNPACK's requantization is checked against both scales before any data.
   const auto& [source, target] = std::tie(which.conversion.input.source, which.conversion.target);
   const bool xnnpack = source.profile == "xnnpack" || target.profile == "xnnpack";
-  feeding.stream_parameters = !xnnpack && random.OneIn(3);
+  // A byte or block that spans a slice's gap holds back the source's parameters of the whole gap,
+  // which may be more than the low limit that they are streamed under.
+  const Input& tensor = which.conversion.input;
+  const bool spans_gaps = reference::SliceShape(tensor) != tensor.shape &&
+                          source.parameters != Parameters() &&
+                          (FindFormat(target.dtype).bits < 8 || target.dtype == "q8_0");
+  feeding.stream_parameters = !xnnpack && !spans_gaps && random.OneIn(3);
   return feeding;
 }
 

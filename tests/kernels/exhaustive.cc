@@ -14,6 +14,7 @@
 #include <cstring>
 #include <iostream>
 #include <numeric>
+#include <span>
 #include <string>
 #include <utility>
 #include <vector>
@@ -47,6 +48,8 @@ class Expectation {
   explicit Expectation(const Conversion& conversion)
       : single_(conversion), format_(reference::FindFormat(conversion.target.dtype)) {
     single_.input.shape = {1, 1};
+    std::vector<float>& scale = single_.target.parameters.scale;
+    scale.resize(std::min<size_t>(scale.size(), 1));
     outcome_.shape = {kChunk};
     outcome_.bytes.resize(ByteCount(format_, kChunk));
   }
@@ -89,7 +92,8 @@ class Expectation {
       return;
     }
     const int64_t earlier_bits = index * format_.bits % 8;
-    const auto earlier = static_cast<std::byte>((1 << earlier_bits) - 1);
+    auto earlier = static_cast<std::byte>((1 << earlier_bits) - 1);
+    if (format_.family == reference::Family::kNf4) earlier <<= 4;
     const std::byte kept = *at & earlier;
     const int repeated = code * (0xFF / ((1 << format_.bits) - 1));
     std::memset(at, repeated, (earlier_bits + count * format_.bits + 7) / 8);
@@ -114,10 +118,42 @@ absl::Status Run(const Engine& engine, const Conversion& conversion, Bytes input
   return report.status();
 }
 
+// The loops treat the odd and even vectors of a batch differently, so floats go through once more,
+// rotated by a vector.
+std::vector<int64_t> Rotations(const Engine& engine, int bits) {
+  if (engine.isa() == "scalar") return {0};
+  const int64_t lanes = engine.isa() == "avx512" ? 16 : (engine.isa() == "avx2" ? 8 : 4);
+  if (lanes * bits % 8 != 0) return {0};
+  return {0, lanes};
+}
+
 bool Same(const reference::Outcome& a, const reference::Outcome& b) {
   return std::memcmp(a.bytes.data(), b.bytes.data(), a.bytes.size()) == 0 &&
          a.report.clipped_low == b.report.clipped_low &&
          a.report.clipped_high == b.report.clipped_high && a.report.nan_count == b.report.nan_count;
+}
+
+// How the result for a chunk differs from the expected one, or "". `floats` holds the chunk and
+// then its start again.
+std::string CheckChunk(const Engine& engine, const Conversion& conversion,
+                       std::span<const uint32_t> floats, const reference::Outcome& expected,
+                       reference::Outcome& outcome) {
+  const int bits = reference::FindFormat(conversion.target.dtype).bits;
+  std::vector<std::byte>& bytes = outcome.bytes;
+  for (const int64_t rotation : Rotations(engine, bits)) {
+    // Otherwise the last result, mostly the same, would stand in for bytes left unwritten.
+    std::ranges::fill(bytes, ~expected.bytes[0]);
+    const Bytes input = std::as_bytes(floats.subspan(rotation, kChunk));
+    const absl::Status status = Run(engine, conversion, input, outcome);
+    if (!status.ok()) return status.ToString();
+    const std::vector wrapped(bytes.end() - rotation * bits / 8, bytes.end());
+    std::shift_right(bytes.begin(), bytes.end(), std::ssize(wrapped));
+    std::ranges::copy(wrapped, bytes.begin());
+    if (!Same(expected, outcome)) {
+      return Difference(conversion, std::as_bytes(floats), expected, outcome);
+    }
+  }
+  return "";
 }
 
 bool CheckAllFloats(const Conversion& conversion) {
@@ -125,20 +161,17 @@ bool CheckAllFloats(const Conversion& conversion) {
   std::atomic<bool> passed = true;
   tbb::parallel_for(0U, 1U << 8, [&](uint32_t top) {
     Expectation expectation(conversion);
-    std::vector<uint32_t> floats(kChunk);
-    // Each engine finds its own result for the last chunk here, and not another's for this one.
-    std::vector<reference::Outcome> outcomes(engines.size(), expectation.Of(0));
+    std::vector<uint32_t> floats(kChunk + 16);
+    reference::Outcome outcome = expectation.Of(0);
     for (uint32_t chunk = 0; chunk < (1U << 24) / kChunk && passed; ++chunk) {
       const uint32_t first = (top << 24) + chunk * kChunk;
-      std::iota(floats.begin(), floats.end(), first);
+      std::iota(floats.begin(), floats.begin() + kChunk, first);
+      std::iota(floats.begin() + kChunk, floats.end(), first);
       const reference::Outcome& expected = expectation.Of(first);
-      for (size_t i = 0; i < engines.size(); ++i) {
-        const absl::Status status = Run(engines[i], conversion, AsBytes(floats), outcomes[i]);
-        if ((status.ok() && Same(expected, outcomes[i])) || !passed.exchange(false)) continue;
-        std::cout << engines[i].isa() << absl::StrFormat(", from %#x: ", first)
-                  << (status.ok() ? Difference(conversion, AsBytes(floats), expected, outcomes[i])
-                                  : status.ToString())
-                  << "\n";
+      for (const Engine& engine : engines) {
+        const std::string difference = CheckChunk(engine, conversion, floats, expected, outcome);
+        if (difference.empty() || !passed.exchange(false)) continue;
+        std::cout << engine.isa() << absl::StrFormat(", from %#x: ", first) << difference << "\n";
       }
     }
   });
@@ -222,6 +255,8 @@ std::vector<Conversion> Rules() {
   add({.dtype = "uint8", .profile = "faiss", .parameters = range});
   add({.dtype = "int8", .profile = "sentence-transformers", .parameters = range});
   add({.dtype = "bit", .profile = "faiss"});
+  add({.dtype = "nf4", .parameters = {.scale = std::vector(kChunk / 64, 1.0f)}});
+  add({.dtype = "mxfp4", .parameters = {.scale = std::vector(kChunk / 32, 0.25f)}});
   for (const char* dtype : {"int8", "float8_e4m3fn"}) {
     for (const char* narrow : {"float16", "bfloat16"}) {
       add({.dtype = dtype,
