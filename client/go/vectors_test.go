@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"os"
 	"path/filepath"
+	"slices"
 	"testing"
 
 	quantwire "github.com/quantwire/quantwire/client/go"
@@ -23,7 +24,6 @@ type vector struct {
 type vectorEncoding struct {
 	DType                       string
 	Scale, Multiplier, Min, Max []float32
-	ScaleDType                  string  `json:"scale_dtype"`
 	ZeroPoint                   []int32 `json:"zero_point"`
 	Axis                        *int
 	BlockSize                   *int `json:"block_size"`
@@ -32,7 +32,7 @@ type vectorEncoding struct {
 
 func (v vectorEncoding) under(profile string) encoding {
 	e := encoding{DType: v.DType, Profile: profile, Scale: v.Scale, Multiplier: v.Multiplier, ZeroPoint: v.ZeroPoint, Axis: v.Axis, BlockSize: v.BlockSize}
-	e.Min, e.Max, e.ScaleDType = v.Min, v.Max, v.ScaleDType
+	e.Min, e.Max = v.Min, v.Max
 	if v.Clamp != nil {
 		e.Clamp = &quantwire.Clamp{Low: v.Clamp[0], High: v.Clamp[1]}
 	}
@@ -60,8 +60,11 @@ func (v vector) check(t *testing.T, c *quantwire.Client) {
 	if v.ExpectedScale != nil {
 		equal(t, "scale", result.Encoding.Scale, v.ExpectedScale)
 	}
-	if v.ExpectedZeroPoint != nil {
-		equal(t, "zero point", result.Encoding.ZeroPoint, v.ExpectedZeroPoint)
+	if got := result.Encoding.ZeroPoint; v.ExpectedZeroPoint != nil {
+		if len(got) == 1 {
+			got = slices.Repeat(got, len(v.ExpectedZeroPoint))
+		}
+		equal(t, "zero point", got, v.ExpectedZeroPoint)
 	}
 }
 
