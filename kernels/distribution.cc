@@ -3,10 +3,16 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
+#include <utility>
 
 #include "kernels/histogram.h"
 
 namespace quantwire::kernels {
+namespace {
+
+std::pair<double, double> Ends(const Interval& interval) { return {interval.low, interval.high}; }
+
+}  // namespace
 
 Interval BinInterval(int64_t bin) {
   const uint32_t bits = static_cast<uint32_t>(bin) << kBinBits;
@@ -28,7 +34,7 @@ Distribution::Distribution(std::span<const int64_t> bins, std::span<const int64_
                       static_cast<double>(counts[i])});
     count_ += cells_.back().count;
   }
-  std::ranges::stable_sort(cells_, {}, &Cell::low);
+  std::ranges::sort(cells_, {}, Ends);
 }
 
 Distribution Distribution::Magnitudes() const {
@@ -36,7 +42,7 @@ Distribution Distribution::Magnitudes() const {
   for (Cell& cell : folded) {
     if (cell.low < 0) cell = {{-cell.high, -cell.low}, cell.count};
   }
-  std::ranges::stable_sort(folded, {}, &Cell::low);
+  std::ranges::sort(folded, {}, Ends);
   Distribution result;
   for (const Cell& cell : folded) {
     if (result.cells_.empty() || result.cells_.back().high < cell.low) {
