@@ -44,7 +44,7 @@ class Session {
   // Tells the session that its replies have all been sent, and that no request is waiting.
   virtual void Rest() {}
 
-  // Whether the tensor in progress is larger than kBulkSize.
+  // Whether its work may take long, as on a tensor that is larger than kBulkSize.
   virtual bool bulk() const { return false; }
 
   // Whether ending the call now would leave a tensor unfinished.

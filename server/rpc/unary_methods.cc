@@ -19,6 +19,9 @@ class CalibrateSession : public SimpleSession {
  public:
   explicit CalibrateSession(State& state) : memory_(state.memory) {}
 
+  // A search over even a few bins may take long.
+  bool bulk() const override { return true; }
+
  private:
   absl::StatusOr<Reply> Answer(const Pieces& message) override {
     v1::CalibrateRequest request;

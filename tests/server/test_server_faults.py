@@ -2,6 +2,7 @@
 
 import contextlib
 import signal
+import socket
 import subprocess
 import sys
 
@@ -11,13 +12,17 @@ import stalled_client
 from calls import (
     CONVERT_STREAM,
     MIB,
+    TIMEOUT,
     Code,
+    Stream,
     assert_serving,
     connect,
     convert,
+    data_of,
     fails,
     floats,
     in_chunks,
+    int8_bytes,
     metric,
     stub_for,
     wait_for,
@@ -123,8 +128,39 @@ def test_deadlines_that_pass_at_any_moment_leave_nothing(start_watched):
     assert Code.DEADLINE_EXCEEDED in codes
 
 
-@pytest.mark.slow
-def test_a_message_of_a_gibibyte_is_refused(start_watched):
+def test_ten_times_the_stream_limit_leaves_nothing(start_watched):
+    server, stub = start_watched("--max-streams=5")
+    streams = [Stream(stub, *in_chunks(floats(MIB))[:2]) for _ in range(50)]
+    wait_for(lambda: metric(server, "quantwire_refusals_total", reason="max_streams"), 45)
+    for stream in streams:
+        stream.cancel()
+    wait_for(lambda: metric(server, "quantwire_streams"), 0)
+
+
+@pytest.mark.parametrize("port", ["address", "http"])
+def test_connections_that_send_nonsense_or_stop_short_leave_nothing(start_watched, port):
     server, _ = start_watched()
+    preface = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"
+    for sent in (b"", b"GET /li", b"\xff" * 999, preface, preface + b"\xff" * 999):
+        with socket.create_connection(getattr(server, port).split(":")) as connection:
+            connection.sendall(sent)
+
+
+@pytest.mark.slow
+def test_a_silent_http_connection_is_closed(start_watched):
+    server, _ = start_watched()
+    with socket.create_connection(server.http.split(":"), TIMEOUT) as connection:
+        connection.sendall(b"GET /li")
+        assert connection.recv(1) == b""
+
+
+@pytest.mark.slow
+def test_a_message_of_a_gibibyte_is_refused_and_harms_no_other_stream(start_watched):
+    server, stub = start_watched()
+    x = floats(1000)
+    start, rest = in_chunks(x)
+    running = Stream(stub, start)
+    running.read()
     with connect(server.address) as channel, fails(Code.RESOURCE_EXHAUSTED):
         list(channel.stream_stream(CONVERT_STREAM)(iter([bytes(1024 * MIB)])))
+    assert data_of(running.finish(rest)) == int8_bytes(x)

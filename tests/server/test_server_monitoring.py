@@ -10,11 +10,14 @@ from calls import (
     MIB,
     TIMEOUT,
     Code,
+    Region,
     Stream,
+    assert_serving,
     connect,
     convert,
     fails,
     floats,
+    header,
     http_get,
     in_chunks,
     metric,
@@ -70,6 +73,32 @@ def test_probes_answer_beside_slow_and_malformed_requests(server, bad):
         # The probe did not wait for these to time out.
         slow[0].sendall(b"st: x\r\n\r\n")
         assert slow[0].recv(12) == b"HTTP/1.1 200"
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+def test_probes_and_small_calls_answer_while_every_thread_converts(start_server, threads):
+    server = start_server(f"--threads={threads}")
+    with contextlib.closing(Region(server, 80 * MIB)) as region:
+        piece = pb.ConvertRequest(
+            shared_data=region.span(0, 64 * MIB), shared_output=region.span(64 * MIB, 16 * MIB)
+        )
+        stub = stub_for(server.unix_address)
+        endless = [
+            Stream(stub, pb.ConvertRequest(header=header(1 << 50)), *[piece] * 100_000)
+            for _ in range(6)
+        ]
+        for stream in endless:
+            while not stream.read().released:
+                pass
+        health = health_pb2_grpc.HealthStub(connect(server.address))
+        assert (
+            health.Check(health_pb2.HealthCheckRequest(), timeout=TIMEOUT).status == Health.SERVING
+        )
+        assert http_get(server, "/readyz")[0] == 200
+        assert_serving(stub_for(server.address))
+        assert all(stream.call.is_active() for stream in endless)
+        for stream in endless:
+            stream.cancel()
 
 
 def test_metrics_count_calls_elements_bytes_and_clipping(start_server):
