@@ -56,7 +56,8 @@ def latency(bench, work, address, null):
     with timer() as side:
         ours = side("ours", "stream", address, 768 * 4, calls=300)
         empty = side("empty call", "null-unary", null, 0, calls=300, target=1 / 1.3)
-        bench.compare(work, ours, empty, rounds=15)
+        health = side("health check", "health", address, 0, calls=300)
+        bench.compare(work, ours, empty, health, rounds=25)
 
 
 def run(bench):

@@ -20,11 +20,6 @@ std::vector<float> Gaussian(int64_t count, unsigned seed = 1) {
   return values;
 }
 
-template <class T>
-Bytes BytesOf(const std::vector<T>& values) {
-  return std::as_bytes(std::span(values));
-}
-
 // Limits so low that small tensors need many requests, streamed parameters and two passes.
 Client Cramped(Lane lane) {
   static const Server server({"--max-parameters=64", "--max-group-span=1024",
@@ -303,7 +298,7 @@ TEST_P(Convert, PadsEachRowOfBits) {
 
 TEST_P(Convert, RoundsScalesToTheSourcesTypeInTwoPassesAsInOne) {
   const std::vector<float> x = Gaussian(20'000);
-  const Tensor weights = Value(client_.Cast(View(x, {20'000}), "bfloat16"));
+  const Tensor weights = Value(client_.Cast(View(x, {20'000}), {.dtype = "bfloat16"}));
   const Encoding target{.dtype = "int8", .profile = "compressed-tensors"};
   const Tensor two = Value(Cramped(GetParam()).Quantize(weights, target));
   const Tensor one = Value(client_.Quantize(weights, target));

@@ -166,6 +166,32 @@ TEST(TensorBytes, DequantizeAsTheTensorThatTheyCameFrom) {
   }
 }
 
+TEST(StoredFiles, GiveWhatTheyGaveWhenTheyWereWritten) {
+  const Client client = Server::Shared().Connect(Lane::kAuto);
+  const auto stored = [](const std::string& name) { return ReadAll(TESTS_PATH "/stored/" + name); };
+  const std::vector<float> values = {1, -2, 0.5, 7, 3.5, 0, -14, 6};
+  const Tensor x = View(values, {2, 4});
+
+  const Encoding rows = Value(EncodingFile::FromJson(stored("encoding.json"))).encoding;
+  EXPECT_TRUE(SameBytes(Value(client.Quantize(x, rows)).data,
+                        BytesOf<int8_t>({3, -3, 2, 15, 9, -19, -100, 29})));
+  const Encoding ranges = Value(EncodingFile::FromJson(stored("encoding-range.json"))).encoding;
+  EXPECT_TRUE(SameBytes(Value(client.Quantize(x, ranges)).data,
+                        BytesOf<uint8_t>({0, 0, 255, 255, 255, 255, 0, 0})));
+
+  const Statistics statistics = Value(Statistics::FromJson(stored("statistics.json")));
+  Statistics seen = Value(client.Observe(x, {.axis = 1}));
+  const std::vector<float> row = {NAN, INFINITY, 0.5, 7};
+  ASSERT_TRUE(seen.Merge(Value(client.Observe(View(row, {1, 4}), {.axis = 1}))).ok());
+  EXPECT_TRUE(seen == statistics);
+  EXPECT_TRUE(Value(client.Calibrate(statistics, {.dtype = "uint8", .profile = "faiss"})) ==
+              ranges);
+
+  const Tensor q = Value(Tensor::FromBytes(stored("tensor.binpb")));
+  EXPECT_TRUE(
+      SameBytes(Value(client.Dequantize(q)).data, BytesOf<float>({1, -2, 0, 7, 3.5, 0, -14, 6})));
+}
+
 TEST(Unpack, GivesOneCodeToAnElement) {
   const std::vector<uint8_t> bytes = {0x9e, 0x07};
   const auto unpack = [&](const char* dtype, int64_t count) {

@@ -31,13 +31,13 @@ std::vector<T> RampOf(int64_t count) {
   return values;
 }
 
+}  // namespace
+
 std::string ReadAll(const std::filesystem::path& path) {
   std::ostringstream text;
   text << std::ifstream(path).rdbuf();
   return text.str();
 }
-
-}  // namespace
 
 Server::Server(std::vector<std::string> flags) : flags_(std::move(flags)) {
   char folder[] = "/tmp/qw-XXXXXX";

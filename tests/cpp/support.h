@@ -60,6 +60,13 @@ testing::AssertionResult Fails(const absl::StatusOr<T>& result, absl::StatusCode
 
 testing::AssertionResult SameBytes(Bytes a, Bytes b);
 
+template <class T>
+Bytes BytesOf(const std::vector<T>& values) {
+  return std::as_bytes(std::span(values));
+}
+
+std::string ReadAll(const std::filesystem::path& path);
+
 // Whole numbers from -125 to 125, so that a scale of 1 gives them back as codes.
 std::vector<float> Ramp(int64_t count);
 // Whether `codes` are those of a Ramp.

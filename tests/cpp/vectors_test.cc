@@ -37,7 +37,7 @@ void Check(const Client& client, Lane lane, const Json& vector) {
   const std::string op = vector["op"];
   const absl::StatusOr<Tensor> result = op == "quantize"     ? client.Quantize(x, to, options)
                                         : op == "requantize" ? client.Requantize(x, to, options)
-                                        : op == "cast"       ? client.Cast(x, to.dtype, options)
+                                        : op == "cast"       ? client.Cast(x, to, options)
                                                        : client.Dequantize(x, to.dtype, options);
   ASSERT_TRUE(result.ok()) << result.status();
   EXPECT_TRUE(SameBytes(result->data, FromHex(vector["expected"])));

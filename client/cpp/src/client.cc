@@ -70,9 +70,9 @@ absl::StatusOr<Tensor> Client::Requantize(const Tensor& q, const Encoding& targe
   return ConvertInMemory(*connection_, q, target, /*cast=*/false, options);
 }
 
-absl::StatusOr<Tensor> Client::Cast(const Tensor& x, const std::string& dtype,
+absl::StatusOr<Tensor> Client::Cast(const Tensor& x, const Encoding& target,
                                     const ConvertOptions& options) const {
-  return ConvertInMemory(*connection_, x, {.dtype = dtype}, /*cast=*/true, options);
+  return ConvertInMemory(*connection_, x, target, /*cast=*/true, options);
 }
 
 absl::StatusOr<Tensor> Client::Convert(const TensorSource& input, const Target& target,
@@ -99,7 +99,8 @@ absl::StatusOr<Statistics> Client::Observe(const TensorSource& input,
 absl::StatusOr<Encoding> Client::Calibrate(const Statistics& statistics, const Encoding& target,
                                            const CalibrateOptions& options) const {
   Call call(options);
-  return internal::Calibrate(*connection_, statistics, target, options, call);
+  return internal::Calibrate(*connection_, statistics, target, options, /*allow_empty=*/false,
+                             call);
 }
 
 absl::StatusOr<Buffer> Client::Empty(int64_t size, const CallOptions& options) const {

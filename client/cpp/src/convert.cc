@@ -81,7 +81,7 @@ absl::StatusOr<Encoding> ComputeParameters(Connection& connection, const Convers
                     .range_only = true};
   ASSIGN_OR_RETURN(const Statistics statistics,
                    Observe(connection, conversion.input, std::move(groups), call));
-  return Calibrate(connection, statistics, target, {.allow_empty = true}, call);
+  return Calibrate(connection, statistics, target, {}, /*allow_empty=*/true, call);
 }
 
 bool CanReadTwice(const Input& input) {

@@ -25,6 +25,6 @@ absl::StatusOr<Statistics> Observe(Connection& connection, const Input& input,
 
 absl::StatusOr<Encoding> Calibrate(Connection& connection, const Statistics& statistics,
                                    const Encoding& target, const CalibrateOptions& options,
-                                   Call& call);
+                                   bool allow_empty, Call& call);
 
 }  // namespace quantwire::internal

@@ -2,8 +2,10 @@
 
 #include <grpcpp/generic/generic_stub.h>
 
+#include <array>
 #include <atomic>
 #include <chrono>
+#include <mutex>
 #include <thread>
 
 #include "common/status_macros.h"
@@ -16,8 +18,32 @@ using Clock = std::chrono::system_clock;
 // How long an ended call waits for a write that the socket has not taken.
 constexpr std::chrono::milliseconds kWriteGrace(50);
 
-// Making a queue and ending it take a twentieth of a small call.
-thread_local std::unique_ptr<grpc::CompletionQueue> spare_queue;
+// Making a queue and ending it take a twentieth of a small call, so some are kept.
+class SpareQueues {
+ public:
+  using Queue = std::unique_ptr<grpc::CompletionQueue>;
+
+  static SpareQueues& Get() {
+    static auto& spares = *new SpareQueues;
+    return spares;
+  }
+
+  Queue Take() {
+    const std::lock_guard lock(mutex_);
+    return count_ > 0 ? std::move(queues_[--count_]) : std::make_unique<grpc::CompletionQueue>();
+  }
+
+  // It must have no event left.
+  void Return(Queue queue) {
+    const std::lock_guard lock(mutex_);
+    if (count_ < queues_.size()) queues_[count_++] = std::move(queue);
+  }
+
+ private:
+  std::mutex mutex_;
+  std::array<Queue, 16> queues_;
+  size_t count_ = 0;
+};
 
 absl::Status FromGrpc(const grpc::Status& status, const grpc::ClientContext& context) {
   const auto& trailers = context.GetServerTrailingMetadata();
@@ -66,7 +92,7 @@ class Rpc::State {
     unary.reset();
     context.reset();
     while (lent > 0) Wait(Clock::now() + std::chrono::milliseconds(1));
-    spare_queue = std::move(queue);
+    SpareQueues::Get().Return(std::move(queue));
   }
 
   bool busy() const { return read.pending || write.pending || finish.pending; }
@@ -86,8 +112,7 @@ class Rpc::State {
   }
 
   std::shared_ptr<grpc::Channel> channel;
-  std::unique_ptr<grpc::CompletionQueue> queue =
-      spare_queue ? std::move(spare_queue) : std::make_unique<grpc::CompletionQueue>();
+  SpareQueues::Queue queue = SpareQueues::Get().Take();
   std::optional<grpc::ClientContext> context{std::in_place};
   std::unique_ptr<grpc::GenericClientAsyncReaderWriter> stream;
   std::unique_ptr<grpc::GenericClientAsyncResponseReader> unary;

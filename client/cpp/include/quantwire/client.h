@@ -84,8 +84,6 @@ struct CalibrateOptions {
   std::string method = "minmax";
   // For "percentile": the share of values to keep in range. The default is 99.99.
   std::optional<double> percentile{};
-  // Accept statistics without a finite value, and give each group a scale of 1.
-  bool allow_empty = false;
   absl::Duration timeout = absl::InfiniteDuration();
   std::stop_token stop{};
 };
@@ -133,7 +131,8 @@ class Client {
                                     const ConvertOptions& options = {}) const;
   absl::StatusOr<Tensor> Requantize(const Tensor& q, const Encoding& target,
                                     const ConvertOptions& options = {}) const;
-  absl::StatusOr<Tensor> Cast(const Tensor& x, const std::string& dtype,
+  // Rounds values to a float type as they are, with no scale.
+  absl::StatusOr<Tensor> Cast(const Tensor& x, const Encoding& target,
                               const ConvertOptions& options = {}) const;
 
   // Any of the four, from a source to a sink in fixed memory. The result has all but the bytes and
