@@ -15,7 +15,7 @@ from ._dtypes import FIXED_BLOCKS, WHOLE, data_type
 from ._encoding import Encoding, arranged, as_encoding, parameter_shape, parameters_of
 from ._errors import ArgumentError
 from ._lanes import is_small, open_lane
-from ._result import Describer, Result, read_whole
+from ._result import Describer, Result, ShortReplies
 from ._source import Source
 from ._tensor import QuantizedTensor
 from ._upload import Upload
@@ -58,7 +58,7 @@ class Conversion:
             plan = self._plan(server, key, keyed=(encoding, dtype))
         if plan.opening and self.out is None:
             reply = replica.call("Convert", plan.opening + array.tobytes(), self.deadline)
-            return read_whole(plan.describer, reply)
+            return plan.replies.read(reply)
         return self._send(server, plan)
 
     def _plan(self, server: Server, key: object, keyed: object) -> "_Plan":
@@ -132,7 +132,7 @@ class _Plan:
             for lane, size in replies.items()
             if size <= _MAX_REPLY and not self.upload.streamed
         ]
-        self.opening = b""
+        self.opening, self.replies = b"", ShortReplies(self.describer, self.result_size)
         if (
             is_small(call.choice, source.nbytes + self.result_size)
             and "stream" in self.unary_lanes

@@ -25,6 +25,7 @@ _SMALL = 64 << 10
 _SLOTS = 4
 # More than any type's unit, which a piece may complete beyond its own share of the result.
 _SLACK = 256
+_ALIGNMENT = 64
 
 
 class StreamLane:
@@ -80,15 +81,17 @@ class SharedLane(StreamLane):
         piece = source.nbytes
         if self._input is None or self._copy_out:
             self._ring = memory.take_ring(deadline)
-            # Each slot has a half for input and a half for its result.
             self._slots = self._ring.region.array()
-            self._half = self._slots.size // (2 * _SLOTS) // 64 * 64
+            slot_size = self._slots.size // _SLOTS // _ALIGNMENT * _ALIGNMENT
             for slot in range(_SLOTS):
-                self._free_slots.put(slot * 2 * self._half)
-            if self._input is None:
-                piece = self._half
-            if self._copy_out and result_size > self._half:
-                piece = min(piece, (self._half - _SLACK) * source.nbytes // result_size)
+                self._free_slots.put(slot * slot_size)
+            # A slot holds a piece and then its result, less whichever needs no copy.
+            copied_in = 0 if self._input else source.nbytes
+            copied = copied_in + (result_size if self._copy_out else 0)
+            piece = min(piece, (slot_size - _SLACK) * source.nbytes // max(copied, 1))
+            piece -= piece % _ALIGNMENT if _ALIGNMENT < piece < source.nbytes else 0
+            self._result_start = -(-piece // _ALIGNMENT) * _ALIGNMENT if copied_in else 0
+            self._result_room = slot_size - self._result_start
         super().__init__(source, piece)
         self._closed = False
         self._copying = threading.Lock()
@@ -109,7 +112,7 @@ class SharedLane(StreamLane):
                     self._source.read_into(start, self._slots[slot : slot + stop - start])
                     self._ring.fill(request.shared_data, slot, stop - start)
             if self._copy_out:
-                self._ring.fill(request.shared_output, slot + self._half, self._half)
+                self._ring.fill(request.shared_output, slot + self._result_start, self._result_room)
         return head + bytes(request.SerializeToString())
 
     def collect(self, span: quantizer_pb2.SharedSpan, out: memoryview) -> None:

@@ -15,7 +15,7 @@ import numpy as np
 from ._arguments import Array
 
 _TOKEN_SIZE = 16
-_MAP_FIXED = 0x10
+_MAP_FIXED, _MADV_COLLAPSE, _HUGE_PAGE = 0x10, 25, 2 << 20
 # How long a failed call waits for the server to confirm that it has stopped.
 _RECLAIM_SECONDS = 0.5
 
@@ -37,7 +37,7 @@ class Region:
             if len(token) != _TOKEN_SIZE or not fds or os.fstat(fds[0]).st_size < size:
                 raise ConnectionError("the server did not honour its ticket")
             os.set_inheritable(fds[0], False)
-            self.address = _map(None, size, mmap.MAP_SHARED, fds[0])
+            self.address = _map_new(size, fds[0])
         except BaseException:
             for fd in fds:
                 os.close(fd)
@@ -86,7 +86,7 @@ class Region:
             finally:
                 if answer is None and not self.detached:
                     self.detached = True
-                    _map(self.address, self.size, mmap.MAP_PRIVATE | _MAP_FIXED, self._fd)
+                    _map(self.address, self.size, mmap.MAP_PRIVATE, self._fd)
                 if answer and len(answer) == _TOKEN_SIZE:
                     self._token = answer
                 else:
@@ -109,13 +109,29 @@ def _libc() -> ctypes.CDLL:
     libc.mmap.restype = ctypes.c_ssize_t
     libc.mmap.argtypes = (ctypes.c_void_p, ctypes.c_size_t, *[ctypes.c_int] * 3, ctypes.c_long)
     libc.munmap.argtypes = (ctypes.c_void_p, ctypes.c_size_t)
+    libc.madvise.argtypes = (ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int)
     return libc
 
 
+def _map_new(size: int, fd: int) -> int:
+    """Maps an untouched file, on huge pages where the kernel has them to give."""
+    address = _map(None, size, mmap.MAP_SHARED, fd)
+    try:
+        # Only a stretch that holds a page is collapsed. A refusal leaves ordinary pages.
+        for offset in range(0, size, _HUGE_PAGE):
+            ctypes.memset(address + offset, 0, 1)
+        _libc().madvise(address, size, _MADV_COLLAPSE)
+        return _map(address, size, mmap.MAP_SHARED, fd)
+    except BaseException:
+        _libc().munmap(address, size)
+        raise
+
+
 def _map(address: int | None, size: int, flags: int, fd: int) -> int:
+    """A new mapping, or with an address one that replaces it and has all its pages."""
     # Populating charges shared pages to this process's container, and copies private ones at once.
-    access = mmap.PROT_READ | mmap.PROT_WRITE
-    result: int = _libc().mmap(address, size, access, flags | mmap.MAP_POPULATE, fd, 0)
+    flags |= 0 if address is None else _MAP_FIXED | mmap.MAP_POPULATE
+    result: int = _libc().mmap(address, size, mmap.PROT_READ | mmap.PROT_WRITE, flags, fd, 0)
     if result == -1:
         raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
     return result

@@ -1,6 +1,5 @@
 """Adds the replies of a conversion up to its result."""
 
-import functools
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,6 +16,7 @@ from .v1 import quantizer_pb2, tensor_pb2
 
 # Below this length, the generated class copies a reply's data sooner than `_wire` finds it.
 _SHORT_REPLY = 64 << 10
+_MAX_KNOWN = 256
 
 
 class Description(NamedTuple):
@@ -120,17 +120,42 @@ class Result:
         return result_tensor(self._data, description.shape, encoding, counts)
 
 
-def read_whole(describer: Describer, message: bytes) -> QuantizedTensor:
-    """As `Result`, in fewer steps, for the one reply to a small tensor."""
-    reply = quantizer_pb2.ConvertResponse.FromString(message)
-    description, data = describer.read(reply.header), bytearray(reply.data)
-    if not reply.HasField("report") or len(data) != description.nbytes:
-        raise broken_reply("is not the whole result")
-    encoding = description.encoding
-    if reply.HasField("parameters"):
-        encoding = _with_computed(description, _read_parameters(reply.parameters))
-    array: Array = np.ndarray(description.data_shape, description.data_type, data)
-    return result_tensor(array, description.shape, encoding, _read_report(reply.report, "stream"))
+class ShortReplies:
+    """As `Result`, for the single replies to small tensors of one kind.
+
+    With given parameters, those differ in little but their data. So what came before the data is
+    remembered with its meaning.
+    """
+
+    def __init__(self, describer: Describer, nbytes: int) -> None:
+        self._describer, self._nbytes = describer, nbytes
+        self._data_opening = _wire.opening(quantizer_pb2.ConvertResponse, "data", nbytes)
+        self._known: dict[bytes, tuple[Any, ...]] = {}
+
+    def read(self, message: bytes) -> QuantizedTensor:
+        """The result in a reply."""
+        start = len(message) - self._nbytes
+        if (known := self._known.get(message[:start])) is None:
+            return self._parse(message, message[:start])
+        array_shape, array_type, shape, encoding, report = known
+        array: Array = np.ndarray(array_shape, array_type, bytearray(message[start:]))
+        return result_tensor(array, shape, encoding, report)
+
+    def _parse(self, message: bytes, before: bytes) -> QuantizedTensor:
+        reply = quantizer_pb2.ConvertResponse.FromString(message)
+        description, data = self._describer.read(reply.header), reply.data
+        if not reply.HasField("report") or len(data) != description.nbytes:
+            raise broken_reply("is not the whole result")
+        shape, encoding = description.shape, description.encoding
+        array: Array = np.ndarray(description.data_shape, description.data_type, bytearray(data))
+        report = _read_report(reply.report, "stream")
+        if reply.HasField("parameters"):
+            encoding = _with_computed(description, _read_parameters(reply.parameters))
+        elif before.endswith(self._data_opening) and message[len(before) :] == data:
+            if len(self._known) >= _MAX_KNOWN:
+                self._known.clear()
+            self._known[before] = array.shape, array.dtype, shape, encoding, report
+        return result_tensor(array, shape, encoding, report)
 
 
 def _read_parameters(message: tensor_pb2.Parameters) -> dict[str, memoryview]:
@@ -149,10 +174,5 @@ def _read_report(report: quantizer_pb2.Report, lane: str) -> Report:
     error = None
     if report.HasField("error"):
         error = ErrorReport(report.error.max_error, report.error.mse, report.error.sqnr)
-    return _report(
-        report.count, report.clipped_low, report.clipped_high, report.nan_count, error, lane
-    )
-
-
-# Looking a report up is several times quicker than making one, and small tensors have few.
-_report = functools.lru_cache(Report)
+    counts = report.count, report.clipped_low, report.clipped_high, report.nan_count
+    return Report(*counts, error, lane)
