@@ -16,7 +16,8 @@ import pytest
 from oracle import assert_same, gaussian, run_python, start_python
 
 import quantwire as qw
-from quantwire import _parquet, arrow
+from quantwire import arrow
+from quantwire._columns import parquet
 
 # Later rows are larger, so a scale taken from one batch would not do for the next.
 X = gaussian((600, 32)) * np.linspace(1, 5, 600, dtype=np.float32)[:, None]
@@ -32,7 +33,7 @@ def client(server):
 @pytest.fixture
 def source(tmp_path, monkeypatch):
     """A file of several batches, alone in the working directory."""
-    monkeypatch.setattr(_parquet, "_BATCH_BYTES", 16 << 10)
+    monkeypatch.setattr(parquet, "_BATCH_BYTES", 16 << 10)
     monkeypatch.chdir(tmp_path)
     pq.write_table(TABLE, "my data.parquet", write_page_checksum=True, row_group_size=250)
     return tmp_path / "my data.parquet"

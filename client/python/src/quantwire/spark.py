@@ -23,10 +23,10 @@ from pyspark.sql import DataFrame, Observation, functions, types
 from pyspark.sql.pandas.types import from_arrow_type, to_arrow_type
 from typing_extensions import Unpack
 
-from . import _columns
-from ._arguments import as_bool
 from ._client import Client, _Fields
-from ._columns import ENCODING_KEY, SHAPE_KEY, Coder, Observer, about_column
+from ._columns.coders import Coder, Dequantizer, Quantizer
+from ._columns.observer import Observer
+from ._columns.schema import ENCODING_KEY, SHAPE_KEY, Shape, about_column, find, vector_shape
 from ._encoding import Encoding, as_encoding
 from ._errors import ArgumentError, about
 from ._report import COUNTS
@@ -58,9 +58,7 @@ def observe(
     groups = Encoding("float32", axis=axis, block_shape=block_shape)
     field = _field(frame, column)
     with about_column(column):
-        shape = _shape(frame, field)
-        observer = _columns.observer(shape, groups, as_bool(range_only, "range_only"))
-        return _observe(client, frame, column, observer)
+        return _observe(client, frame, column, Observer(_shape(frame, field), groups, range_only))
 
 
 def quantize(
@@ -88,7 +86,7 @@ def quantize(
     with about_column(column), _connected(client) as connected:
         target = as_encoding(dtype, **fields)
         observe_whole = functools.partial(_observe, client, frame, column)
-        coder = _columns.Quantizer(connected, target, _shape(frame, field), observe_whole, _LISTED)
+        coder = Quantizer(connected, target, _shape(frame, field), observe_whole, _LISTED)
     return _convert(client, frame, field, coder, observation)
 
 
@@ -96,7 +94,7 @@ def dequantize(client: _Connect, frame: DataFrame, column: str) -> DataFrame:
     """A DataFrame with arrays of floats in place of a quantized column."""
     field = _field(frame, column)
     with about_column(column):
-        return _convert(client, frame, field, _columns.Dequantizer(field, "float32"), None)
+        return _convert(client, frame, field, Dequantizer(field, "float32"), None)
 
 
 @contextlib.contextmanager
@@ -121,7 +119,7 @@ def _only(frame: DataFrame, column: str) -> DataFrame:
 
 
 def _field(frame: DataFrame, column: str) -> pa.Field:
-    field = frame.schema[_columns.find(frame.columns, column)]
+    field = frame.schema[find(frame.columns, column)]
     if isinstance(field.dataType, types.UserDefinedType):
         raise ArgumentError(
             f"column {column!r} has the type {field.dataType.simpleString()}, but must hold "
@@ -131,13 +129,13 @@ def _field(frame: DataFrame, column: str) -> pa.Field:
     return pa.field(column, to_arrow_type(field.dataType), field.nullable, metadata)
 
 
-def _shape(frame: DataFrame, field: pa.Field) -> _columns.Shape | None:
+def _shape(frame: DataFrame, field: pa.Field) -> Shape | None:
     def lengths() -> list[int]:
         vectors = _only(frame, field.name).dropna()
         rows = vectors.select(functions.size("vectors")).take(1)
         return [row[0] for row in rows]
 
-    return _columns.vector_shape(field, lengths)
+    return vector_shape(field, lengths)
 
 
 def _observe(client: _Connect, frame: DataFrame, column: str, observer: Observer) -> Statistics:

@@ -1,38 +1,30 @@
-"""Converts a column of vectors a part at a time, for tables, Parquet files and Spark alike.
+"""Turns the parts of a column into codes, and back."""
 
-A column is a tensor whose axis 0 counts its rows. Its codes take the column's place, and their
-encoding goes into the field's metadata. Parameters that belong to single rows go beside the codes,
-in a struct.
-"""
-
-import dataclasses
 import json
 import math
-from collections.abc import Callable, Collection, Iterable, Sequence
-from typing import Any, Protocol
+from collections.abc import Callable, Collection
+from typing import Protocol
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import DTypeLike
 
-from . import _vectors
-from ._arguments import Array, as_shape
-from ._client import Client
-from ._dtypes import BYTE, FIXED_BLOCKS, PACKINGS, type_name
-from ._encoding import Encoding, from_json, parameters_of, to_json
-from ._errors import ArgumentError, about
-from ._report import NOTHING, Report
-from ._statistics import Statistics, granularity
-from ._tensor import QuantizedTensor
+from .._arguments import Array, as_shape
+from .._client import Client
+from .._dtypes import BYTE, FIXED_BLOCKS, PACKINGS, type_name
+from .._encoding import PARAMETERS, Encoding, parameters_of, to_json
+from .._errors import ArgumentError, about
+from .._report import NOTHING, Report
+from .._statistics import Statistics
+from .._tensor import QuantizedTensor
+from . import vectors
+from .observer import Observer, rows_in_a_group
+from .schema import ENCODING_KEY, SHAPE_KEY, Shape, stored_encoding, with_metadata
 
-ENCODING_KEY, SHAPE_KEY = b"quantwire.encoding", b"quantwire.shape"
 # The types whose codes are lists of numbers. All others are binary.
 ARROW_TYPES = ("int8", "uint8", "int16", "uint16", "float16", "float32")
 
 _CODES = "codes"
-_SPARK_SCHEMA = b"org.apache.spark.sql.parquet.row.metadata"
-
-Shape = tuple[int, ...]
 
 
 class Coder(Protocol):
@@ -43,110 +35,6 @@ class Coder(Protocol):
 
     def convert(self, client: Client, array: pa.Array, first: int) -> tuple[pa.Array, Report]:
         """The result for the rows from `first` on."""
-
-
-def find(names: Sequence[str], column: str) -> int:
-    """The position of a column."""
-    if (count := list(names).count(column)) != 1:
-        problem = f"{count} columns are called" if count else "there is no column"
-        raise ArgumentError(f"{problem} {column!r}; the columns are {', '.join(map(repr, names))}")
-    return names.index(column)
-
-
-def about_column(column: str) -> Any:
-    """Names the column in the message of a bad argument."""
-    return about(f"column {column!r}")
-
-
-def with_spark_metadata(schema: pa.Schema) -> pa.Schema:
-    """Moves encodings from where Spark writes the metadata of fields to where Arrow has it.
-
-    Spark's record of the schema is dropped, since Spark would trust it over the converted types.
-    """
-    metadata = dict(schema.metadata or {})
-    if (record := metadata.pop(_SPARK_SCHEMA, None)) is None:
-        return schema
-    try:
-        ours = {
-            field["name"]: {
-                key.encode(): value.encode()
-                for key, value in field["metadata"].items()
-                if key.encode() in (ENCODING_KEY, SHAPE_KEY)
-            }
-            for field in json.loads(record)["fields"]
-        }
-    except (ValueError, LookupError, TypeError, AttributeError) as error:
-        raise ArgumentError(f"Spark's record of the schema is damaged: {error!r}") from None
-    return pa.schema([_with_metadata(f, f.type, ours.get(f.name, {})) for f in schema], metadata)
-
-
-def _with_metadata(field: pa.Field, kind: pa.DataType, more: dict[bytes, bytes]) -> pa.Field:
-    return pa.field(field.name, kind, field.nullable, (field.metadata or {}) | more or None)
-
-
-def stored_encoding(field: pa.Field) -> Encoding:
-    """The encoding of a quantized column."""
-    if (text := (field.metadata or {}).get(ENCODING_KEY)) is None:
-        raise ArgumentError(f"it has no {ENCODING_KEY.decode()} metadata, so it is not quantized")
-    with about(ENCODING_KEY.decode()):
-        return from_json(text)
-
-
-def vector_shape(field: pa.Field, lengths: Callable[[], Iterable[int | None]]) -> Shape | None:
-    """The shape of a column's vectors; None if it has none to tell by.
-
-    `lengths` gives that of the first vector in each part, and is not called if the type tells.
-    """
-    if ENCODING_KEY in (field.metadata or {}):
-        raise ArgumentError("it is already quantized")
-    shape = _vectors.fixed_shape(field.type)
-    if shape is None:
-        shape = next(((length,) for length in lengths() if length is not None), None)
-    if shape is not None and not all(shape):
-        raise ArgumentError("its first vector is empty; a missing vector must be null")
-    return shape
-
-
-@dataclasses.dataclass
-class Observer:
-    """Finds the statistics of the parts of one column. It can be pickled."""
-
-    shape: Shape
-    groups: Encoding
-    range_only: bool
-
-    def __post_init__(self) -> None:
-        if _rows_in_a_group(self.groups, self.shape):
-            raise ArgumentError(
-                "axis 0 counts the rows, so these groups would differ from batch to batch; "
-                "use no axis for one group, or axis=1 for one for each dimension"
-            )
-
-    def observe(self, client: Client, parts: Iterable[pa.Array]) -> Statistics:
-        """The statistics of consecutive parts together."""
-        options: dict[str, Any] = granularity(self.groups) | {"range_only": self.range_only}
-        total, first = client.observe(np.empty((0, *self.shape), np.float32), **options), 0
-        for part in parts:
-            rows = _vectors.Rows(part, first)
-            total = total.merge(client.observe(rows.read(rows.array, self.shape), **options))
-            first += len(part)
-        return total
-
-
-def observer(shape: Shape | None, groups: Encoding, range_only: bool) -> Observer:
-    """An observer of a column that has vectors."""
-    if shape is None:
-        raise ArgumentError("it holds no vector, and so no finite value to calibrate on")
-    return Observer(shape, groups, range_only)
-
-
-def _rows_in_a_group(encoding: Encoding, shape: Shape) -> int:
-    """How many rows share their parameters; 0 for all."""
-    if encoding.block_shape:
-        return encoding.block_shape[0]
-    if encoding.axis in (0, -1 - len(shape)):
-        return encoding.block_size or 1
-    return 1 if encoding.block_size else 0
 
 
 class Quantizer:
@@ -178,14 +66,14 @@ class Quantizer:
         _check_rows_fill_units(q.encoding, math.prod(self._shape))
         computed = parameters_of(q.encoding).keys() - parameters_of(target).keys()
         self._per_row: dict[str, Shape] = {}
-        if _rows_in_a_group(q.encoding, self._shape):
+        if rows_in_a_group(q.encoding, self._shape):
             self._per_row = {
                 name: _row_shape(values)
                 for name, values in parameters_of(q.encoding).items()
                 if name in computed and values.size > 1
             }
         elif computed:
-            statistics = observe(observer(shape, target, range_only=True))
+            statistics = observe(Observer(shape, target, range_only=True))
             target = client.calibrate(statistics, target)
             q = client.quantize(sample, target)
         self._target = target
@@ -196,11 +84,11 @@ class Quantizer:
             self._metadata[SHAPE_KEY] = json.dumps(shape).encode()
 
     def field(self, source: pa.Field) -> pa.Field:
-        _vectors.fixed_shape(source.type)
-        return _with_metadata(source, self._array(self._no_rows, source.type).type, self._metadata)
+        vectors.fixed_shape(source.type)
+        return with_metadata(source, self._array(self._no_rows, source.type).type, self._metadata)
 
     def convert(self, client: Client, array: pa.Array, first: int) -> tuple[pa.Array, Report]:
-        rows, parts, report = _vectors.Rows(array, first), self._no_rows, NOTHING
+        rows, parts, report = vectors.Rows(array, first), self._no_rows, NOTHING
         if len(rows.array):
             q = client.quantize(rows.read(rows.array, self._shape), self._target)
             parts, report = self._parts(q), q.report or NOTHING
@@ -216,10 +104,10 @@ class Quantizer:
 
     def _array(self, parts: dict[str, Array], like: pa.DataType) -> pa.Array:
         codes, *parameters = parts.values()
-        array = _vectors.as_lists(codes, like) if self._listed else _vectors.as_binary(codes)
+        array = vectors.as_lists(codes, like) if self._listed else vectors.as_binary(codes)
         if not parameters:
             return array
-        beside = (pa.array(p) if p.ndim == 1 else _vectors.as_lists(p, None) for p in parameters)
+        beside = (pa.array(p) if p.ndim == 1 else vectors.as_lists(p, None) for p in parameters)
         return pa.StructArray.from_arrays([array, *beside], list(parts))
 
 
@@ -236,7 +124,7 @@ def _row_shape(values: Array) -> Shape:
 
 def _check_rows_are_apart(target: Encoding, shape: Shape) -> None:
     """Refuses an encoding under which a row's codes would depend on its place in a batch."""
-    rows = 1 if target.dtype in FIXED_BLOCKS else _rows_in_a_group(target, shape)
+    rows = 1 if target.dtype in FIXED_BLOCKS else rows_in_a_group(target, shape)
     if rows > 1 or (rows and any(values.size > 1 for values in parameters_of(target).values())):
         raise ArgumentError(
             "a column has one encoding for all its rows, or parameters computed for each row; "
@@ -273,7 +161,8 @@ class Dequantizer:
         if pa.types.is_struct(source.type):
             kinds = {field.name: field.type for field in source.type}
         self._like = kinds.get(_CODES)
-        if self._like is None or not all(map(_vectors.is_readable, kinds.values())):
+        known = kinds.keys() <= {_CODES, *PARAMETERS} and self._like is not None
+        if not (known and all(map(vectors.is_readable, kinds.values()))):
             raise ArgumentError(f"its type is {source.type}, which holds no codes")
 
     def field(self, source: pa.Field) -> pa.Field:
@@ -281,7 +170,7 @@ class Dequantizer:
         return pa.field(source.name, self._no_rows().type, source.nullable, kept or None)
 
     def convert(self, client: Client, array: pa.Array, first: int) -> tuple[pa.Array, Report]:
-        rows = _vectors.Rows(array, first)
+        rows = vectors.Rows(array, first)
         if not len(rows.array):
             return rows.restore(self._no_rows()), NOTHING
         if self._shape is None:
@@ -293,8 +182,8 @@ class Dequantizer:
         codes, shape = fields.pop(_CODES), (len(rows.array), *self._shape)
         flat = {name: values.ravel() for name, values in fields.items()}
         q = QuantizedTensor(codes, self._encoding, shape, **flat)
-        values = _vectors.as_lists(client.dequantize(q, self._dtype), self._like)
+        values = vectors.as_lists(client.dequantize(q, self._dtype), self._like)
         return rows.restore(values), client.last_report or NOTHING
 
     def _no_rows(self) -> pa.Array:
-        return _vectors.as_lists(np.empty((0, *(self._shape or (1,))), self._dtype), self._like)
+        return vectors.as_lists(np.empty((0, *(self._shape or (1,))), self._dtype), self._like)

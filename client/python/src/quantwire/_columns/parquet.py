@@ -10,8 +10,8 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from ._columns import with_spark_metadata
-from ._errors import ArgumentError
+from .._errors import ArgumentError
+from .schema import with_spark_metadata
 
 _BATCH_BYTES = 16 << 20
 _READ_BUFFER = 1 << 20

@@ -7,9 +7,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ._arguments import Array
-from ._dtypes import BYTE
-from ._errors import ArgumentError
+from .._arguments import Array
+from .._dtypes import BYTE
+from .._errors import ArgumentError
 
 _LISTS = (pa.ListType, pa.LargeListType, pa.FixedSizeListType)
 

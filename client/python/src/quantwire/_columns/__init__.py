@@ -1,0 +1,6 @@
+"""Converts a column of vectors a part at a time, for tables, Parquet files and Spark alike.
+
+A column is a tensor whose axis 0 counts its rows. Its codes take the column's place, and their
+encoding goes into the field's metadata. Parameters that belong to single rows go beside the codes,
+in a struct.
+"""

@@ -1,0 +1,119 @@
+"""A whole column, in memory or in Parquet files, taken a part at a time."""
+
+import functools
+import os
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+from tqdm import tqdm
+
+from .._client import Client
+from .._errors import ArgumentError, about
+from .._report import NOTHING, Report, total
+from .._security import FilePath
+from .._statistics import Statistics
+from . import parquet, vectors
+from .coders import Coder
+from .observer import Observer
+from .schema import Shape, find, vector_shape, with_spark_metadata
+
+
+class Chunks:
+    """A column in memory."""
+
+    def __init__(self, table: Any, column: str) -> None:
+        if not isinstance(table, pa.Table | pa.RecordBatch):
+            raise ArgumentError(
+                f"the data is a {type(table).__name__}, but must be a pyarrow Table or RecordBatch"
+            )
+        self._table, self._schema = table, with_spark_metadata(table.schema)
+        self._index = find(table.schema.names, column)
+        self.field = self._schema.field(self._index)
+        values = table.column(self._index)
+        self._chunks = values.chunks if isinstance(table, pa.Table) else [values]
+
+    def shape(self) -> Shape | None:
+        return vector_shape(self.field, lambda: map(vectors.first_length, self._chunks))
+
+    def observe(self, client: Client, observer: Observer) -> Statistics:
+        return observer.observe(client, self._chunks)
+
+    def convert(self, client: Client, coder: Coder) -> Any:
+        field, results, report, first = coder.field(self.field), [], NOTHING, 0
+        for chunk in self._chunks:
+            result, counts = coder.convert(client, chunk, first)
+            results.append(result)
+            report, first = total(report, counts), first + len(chunk)
+        client._set_last_report(report)
+        columns, is_table = self._table.columns, isinstance(self._table, pa.Table)
+        columns[self._index] = pa.chunked_array(results, field.type) if is_table else results[0]
+        return type(self._table).from_arrays(columns, schema=self._schema.set(self._index, field))
+
+
+class Files:
+    """A column in a Parquet file or folder."""
+
+    def __init__(self, source: FilePath, column: str) -> None:
+        self._source, self._column = Path(source), column
+        self._files = []
+        for path in parquet.paths_in(self._source):
+            with about(os.fspath(path)):
+                self._files.append(file := parquet.File(path))
+                find(file.schema.names, column)
+
+    def shape(self) -> Shape | None:
+        shape = None
+        for file in self._files:
+            with about(os.fspath(file.path)):
+                parts = self._parts(file) if shape is None else iter(())
+                lengths = functools.partial(map, vectors.first_length, parts)
+                found = vector_shape(file.schema.field(self._column), lengths)
+            shape = shape or found
+        return shape
+
+    def observe(self, client: Client, observer: Observer) -> Statistics:
+        statistics = observer.observe(client, ())
+        with self._progress("observing") as progress:
+            for file in self._files:
+                with about(os.fspath(file.path)):
+                    parts = _counted(self._parts(file), progress)
+                    statistics = statistics.merge(observer.observe(client, parts))
+        return statistics
+
+    def convert(self, client: Client, coder_of: Callable[[pa.Field], Coder], out: Path) -> Report:
+        report = NOTHING
+
+        def converted(file: parquet.File, coder: Coder, schema: pa.Schema) -> Iterator[Any]:
+            nonlocal report
+            index, first = schema.get_field_index(self._column), 0
+            for batch in _counted(file.batches(), progress):
+                columns = batch.columns
+                columns[index], counts = coder.convert(client, columns[index], first)
+                report, first = total(report, counts), first + len(batch)
+                yield pa.RecordBatch.from_arrays(columns, schema=schema)
+
+        with self._progress("converting") as progress:
+            for file in self._files:
+                with about(os.fspath(file.path)):
+                    index = file.schema.get_field_index(self._column)
+                    coder = coder_of(field := file.schema.field(index))
+                    schema = file.schema.set(index, coder.field(field))
+                    path = out / file.path.relative_to(self._source)
+                    file.write_like(path, schema, converted(file, coder, schema))
+        return report
+
+    def _parts(self, file: parquet.File) -> Iterator[pa.Array]:
+        return (batch.column(self._column) for batch in file.batches([self._column]))
+
+    def _progress(self, verb: str) -> "tqdm[Any]":
+        rows = sum(file.rows for file in self._files)
+        # With None, the bar shows on a terminal only.
+        return tqdm(desc=verb, total=rows, unit=" rows", unit_scale=True, disable=None)
+
+
+def _counted(parts: Iterator[Any], progress: "tqdm[Any]") -> Iterator[Any]:
+    for part in parts:
+        yield part
+        progress.update(len(part))
