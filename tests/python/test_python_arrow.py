@@ -125,6 +125,15 @@ def test_a_tensor_column_keeps_the_shape_of_its_rows(client, dtype):
     assert_same(result["v"].combine_chunks().to_numpy_ndarray(), expected)
 
 
+@pytest.mark.parametrize("axis", [None, 0])
+def test_a_profile_sees_the_type_of_the_values(client, axis):
+    x, fields = X.astype(np.float16), {"profile": "compressed-tensors", "axis": axis}
+    result = arrow.quantize(client, table_of(column(x)), "v", "int8", **fields)
+    assert arrow.encoding_of(result.schema, "v").scale_dtype == "float16"
+    expected = client.dequantize(client.quantize(x, "int8", **fields))
+    assert rows(arrow.dequantize(client, result, "v")) == expected.tolist()
+
+
 def test_values_hidden_under_a_null_row_are_left_out(client):
     mask = pa.array([False, True, False])
     vectors = pa.ListArray.from_arrays([0, 2, 5, 7], [1.0, 2, 99, None, 99, 3, 4], mask=mask)
@@ -224,6 +233,7 @@ def test_a_mistaken_column_or_operation_is_refused_with_the_cause(client):
         ({"quantwire.shape": "two"}, None, "quantwire.shape is damaged"),
         ({"quantwire.shape": "[3]"}, None, "needs 6"),
         ({}, ["a", "b", "c"], "holds no codes"),
+        ({}, [{"codes": [1, 2], "data": 1}], "holds no codes"),
         ({}, [[1, 2], None, [3]], "row 2 has length 1"),
         ({}, [[1, 2], None, [3, 400]], "holds 400"),
         ({}, [{"codes": [1, 2]}, None, {"codes": None}], "row 2 has a null field"),

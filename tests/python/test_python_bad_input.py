@@ -36,6 +36,7 @@ QUANTIZE = [
     ({"profile": "ncnn", "dtype": "uint8"}, "ncnn"),
     ({"zeropoint": 1}, "no field 'zeropoint'"),
     ({"dtype": "int7"}, "int7"),
+    ({"dtype": "int\udc80"}, "dtype"),
     ({"dtype": 8}, "dtype is 8"),
     ({"dtype": "q8_0"}, "32"),
     ({"begin": [0, 7]}, "begin"),

@@ -70,6 +70,12 @@ def test_calibrate_refuses_an_unknown_method_and_raw_data(client):
         client.calibrate(X, "int8")
 
 
+def test_calibrate_refuses_an_encoding_with_other_groups(client):
+    for axis in (None, 1):
+        with pytest.raises(ValueError, match=f"axis is 0, but that of the statistics is {axis}"):
+            client.calibrate(client.observe(X, axis=axis), qw.Encoding("int8", axis=0))
+
+
 def histogram(x):
     """The bins and their counts for a matrix with a group in each column."""
     bins = (x.view(np.uint32) >> 16) + 65536 * np.arange(x.shape[1])

@@ -140,6 +140,7 @@ def test_a_tensors_bytes_are_the_plain_message():
     assert tensor_pb2.QuantizedTensor.FromString(q.to_bytes()) == message
     for copy in (qw.QuantizedTensor.from_bytes(q.to_bytes()), pickle.loads(pickle.dumps(q))):
         assert copy.encoding == q.encoding
+        assert not copy.scale.flags.writeable
         assert_same(copy.data, q.data)
 
 

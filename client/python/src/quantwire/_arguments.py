@@ -95,7 +95,7 @@ def as_bool(value: Any, field: str) -> bool:
 
 
 def as_text(value: Any, field: str) -> str:
-    """A string."""
-    if not isinstance(value, str):
-        raise ArgumentError(f"{field} is {reprlib.repr(value)}, but must be a string")
+    """A string that UTF-8 can hold."""
+    if not isinstance(value, str) or value.encode(errors="replace").decode() != value:
+        raise ArgumentError(f"{field} is {reprlib.repr(value)}, but must be a string of characters")
     return value

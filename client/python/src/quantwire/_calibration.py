@@ -9,7 +9,7 @@ from ._arguments import Array
 from ._cluster import Server
 from ._deadline import Deadline
 from ._encoding import PARAMETERS, Encoding, arranged, as_encoding, parse_fields, write_encoding
-from ._errors import broken_reply
+from ._errors import ArgumentError, broken_reply
 from ._lanes import open_lane
 from ._source import Source
 from ._statistics import BINS_PER_GROUP, Statistics, granularity, sum_histograms
@@ -79,7 +79,11 @@ def calibrate(
     request.CopyFrom(options)
     # One part may have no finite value although the whole has.
     request.allow_empty |= bool((statistics.min <= statistics.max).any())
-    write_encoding(as_encoding(target, **granularity(statistics)), request.target)
+    groups = granularity(statistics)
+    for name, value in granularity(target).items():
+        if value not in (None, groups[name]):
+            raise ArgumentError(f"{name} is {value}, but that of the statistics is {groups[name]}")
+    write_encoding(as_encoding(target, **groups), request.target)
     head = request.SerializeToString()
     step = min(_MAX_PART, server.replica.capabilities(deadline).limits.max_message_size // 32)
     parts = []

@@ -1,6 +1,7 @@
 """Everything needed to read or write a tensor's codes."""
 
 import dataclasses
+import functools
 import math
 import os
 from collections.abc import Collection, Sequence
@@ -73,7 +74,7 @@ class Encoding:
 
     def __init__(self, /, dtype: DTypeLike, **fields: Any) -> None:
         # Only what is set goes into the instance.
-        vars(self)["dtype"] = type_name(dtype)
+        vars(self)["dtype"] = _read_type(dtype, "dtype")
         for name, value in fields.items():
             if name not in _READERS:
                 raise ArgumentError(
@@ -91,6 +92,10 @@ class Encoding:
             else value == vars(other)[name]
             for name, value in vars(self).items()
         )
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Through the constructor, which makes the arrays read-only again.
+        return functools.partial(Encoding, **vars(self)), ()
 
     def __repr__(self) -> str:
         with np.printoptions(threshold=6):
@@ -139,6 +144,10 @@ def _read_parameter(value: ArrayLike, name: str) -> Array:
     return array
 
 
+def _read_type(value: Any, name: str) -> str:
+    return as_text(type_name(value, name), name)
+
+
 def _read_clamp(value: Any, name: str) -> tuple[int, ...]:
     clamp = as_ints(value, name, bits=32)
     if len(clamp) != 2:
@@ -155,7 +164,7 @@ _READERS: dict[str, Any] = {
     "clamp": _read_clamp,
     "symmetric": as_bool,
     "saturate": as_bool,
-    "scale_dtype": type_name,
+    "scale_dtype": _read_type,
 }
 
 

@@ -91,7 +91,7 @@ def quantize(
 
     with about_column(column):
         target = as_encoding(dtype, **fields)
-        coder = Quantizer(client, target, source.shape(), observe_whole)
+        coder = Quantizer(client, target, source.field.type, source.shape(), observe_whole)
         return source.convert(client, coder)
 
 
@@ -119,7 +119,7 @@ def quantize_parquet(
     with staged(Path(source), Path(destination)) as output, about_column(column):
         observe_whole = functools.partial(files.observe, client)
         target = as_encoding(dtype, **fields)
-        coder = Quantizer(client, target, files.shape(), observe_whole)
+        coder = Quantizer(client, target, files.field.type, files.shape(), observe_whole)
         return files.convert(client, lambda _: coder, output)
 
 

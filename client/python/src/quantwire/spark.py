@@ -86,7 +86,9 @@ def quantize(
     with about_column(column), _connected(client) as connected:
         target = as_encoding(dtype, **fields)
         observe_whole = functools.partial(_observe, client, frame, column)
-        coder = Quantizer(connected, target, _shape(frame, field), observe_whole, _LISTED)
+        coder = Quantizer(
+            connected, target, field.type, _shape(frame, field), observe_whole, _LISTED
+        )
     return _convert(client, frame, field, coder, observation)
 
 

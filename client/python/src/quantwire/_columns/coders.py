@@ -12,7 +12,7 @@ from numpy.typing import DTypeLike
 from .._arguments import Array, as_shape
 from .._client import Client
 from .._dtypes import BYTE, FIXED_BLOCKS, PACKINGS, type_name
-from .._encoding import PARAMETERS, Encoding, parameters_of, to_json
+from .._encoding import PARAMETERS, Encoding, as_encoding, parameters_of, to_json
 from .._errors import ArgumentError, about
 from .._report import NOTHING, Report
 from .._statistics import Statistics
@@ -43,6 +43,7 @@ class Quantizer:
     Args:
         client: Checks the encoding, and calibrates it where it needs that.
         target: The encoding that the caller asked for.
+        kind: The column's type.
         shape: As `vector_shape` gives it.
         observe: Finds the statistics of the whole column with an observer.
         listed: The types whose codes are lists of numbers.
@@ -52,6 +53,7 @@ class Quantizer:
         self,
         client: Client,
         target: Encoding,
+        kind: pa.DataType,
         shape: Shape | None,
         observe: Callable[[Observer], Statistics],
         listed: Collection[str] = ARROW_TYPES,
@@ -60,7 +62,7 @@ class Quantizer:
         self._listed = target.dtype in listed
         _check_rows_are_apart(target, self._shape)
         # The server says on two rows what it will make of any number.
-        sample = np.zeros((2, *self._shape), np.float32)
+        sample = np.zeros((2, *self._shape), kind.value_type.to_pandas_dtype())
         with about(f"with vectors of shape {list(self._shape)}"):
             q = client.quantize(sample, target)
         _check_rows_fill_units(q.encoding, math.prod(self._shape))
@@ -74,9 +76,10 @@ class Quantizer:
             }
         elif computed:
             statistics = observe(Observer(shape, target, range_only=True))
-            target = client.calibrate(statistics, target)
+            target = client.calibrate(statistics, target, scale_dtype=q.encoding.scale_dtype)
             q = client.quantize(sample, target)
-        self._target = target
+        # A profile may take this from the values' type, which may differ from file to file.
+        self._target = as_encoding(target, scale_dtype=q.encoding.scale_dtype)
         self._no_rows = {name: part[:0] for name, part in self._parts(q).items()}
         kept = {k: v for k, v in vars(q.encoding).items() if k not in self._per_row}
         self._metadata = {ENCODING_KEY: to_json(Encoding(**kept)).encode()}

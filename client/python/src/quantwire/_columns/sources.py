@@ -62,6 +62,7 @@ class Files:
             with about(os.fspath(path)):
                 self._files.append(file := parquet.File(path))
                 find(file.schema.names, column)
+        self.field = self._files[0].schema.field(column)
 
     def shape(self) -> Shape | None:
         shape = None
