@@ -85,8 +85,8 @@ TEST_P(Convert, RefusesABufferThatIsShortOrOverlapsTheInput) {
 
 TEST_P(Convert, PassesOnWhatTheServerFindsWrong) {
   const std::vector<float> x = Ramp(600'000);
-  const auto quantize = [&](Shape shape, const Encoding& target) {
-    return client_.Quantize(View(x, std::move(shape)), target);
+  const auto quantize = [&](const Shape& shape, const Encoding& target) {
+    return client_.Quantize(View(x, shape), target);
   };
   EXPECT_TRUE(Fails(quantize({600'000}, {.dtype = "int8", .scale = {0}}), kInvalid, "scale"));
   EXPECT_TRUE(Fails(quantize({600'000}, {.dtype = "int7"}), kInvalid, "int7"));

@@ -15,14 +15,15 @@
 namespace quantwire::test {
 namespace {
 
-constexpr int kPeriod = 251;
+constexpr int kLargest = 125;
+constexpr int kPeriod = 2 * kLargest + 1;
 
 // Tests compile without optimization, so they copy and compare whole periods.
 template <class T>
 std::vector<T> RampOf(int64_t count) {
   std::vector<T> values;
   values.reserve(count + kPeriod);
-  for (int i = 0; i < kPeriod; ++i) values.push_back(static_cast<T>(i - kPeriod / 2));
+  for (int i = 0; i < kPeriod; ++i) values.push_back(static_cast<T>(i - kLargest));
   values.resize(count + kPeriod);
   for (int64_t at = kPeriod; at < count; at += kPeriod) {
     std::memcpy(&values[at], values.data(), kPeriod * sizeof(T));

@@ -104,7 +104,7 @@ absl::StatusOr<Tensor> Convert(Connection& connection, const Conversion& convers
     });
   };
 
-  const absl::Status status = convert(Side(conversion.target, conversion.target_streams));
+  absl::Status status = convert(Side(conversion.target, conversion.target_streams));
   if (status.ok()) return std::move(download).Take();
   if (!RefusedBy(status, "max_group_span")) return status;
   if (!CanReadTwice(conversion.input)) {

@@ -124,7 +124,8 @@ absl::Status Read(const char* key, const Json& json, bool& into) {
 }
 
 absl::Status Read(const char* key, const Json& json, float& into) {
-  if (!json.is_number() || std::isinf(into = static_cast<float>(json.get<double>()))) {
+  into = json.is_number() ? static_cast<float>(json.get<double>()) : INFINITY;
+  if (std::isinf(into)) {
     return Mismatch(key, json, "a number in the range of float32");
   }
   return absl::OkStatus();

@@ -58,9 +58,10 @@ void BinSum::Add(std::span<const int64_t> bins, std::span<const int64_t> counts)
 void BinSum::Compact() {
   const auto middle = entries_.begin() + compacted_;
   if (!std::is_sorted(middle, entries_.end())) std::sort(middle, entries_.end());
-  std::inplace_merge(entries_.begin(), middle, entries_.end());
+  decltype(entries_) sorted(entries_.size());
+  std::merge(entries_.begin(), middle, middle, entries_.end(), sorted.begin());
   compacted_ = 0;
-  for (const auto& entry : entries_) {
+  for (const auto& entry : sorted) {
     if (compacted_ > 0 && entries_[compacted_ - 1].first == entry.first) {
       entries_[compacted_ - 1].second += entry.second;
     } else {

@@ -82,10 +82,10 @@ constexpr const char* Dtype(const uint8_t*) { return "uint8"; }
 // A tensor over the caller's contiguous values, which must outlive it. Their C++ type gives the
 // `dtype` unless `encoding` has one.
 template <class Values>
-Tensor View(const Values& values, Shape shape, Encoding encoding = {}) {
+Tensor View(const Values& values, const Shape& shape, Encoding encoding = {}) {
   const std::span span(values);
   if (encoding.dtype.empty()) encoding.dtype = internal::Dtype(span.data());
-  return {.shape = std::move(shape), .encoding = std::move(encoding), .data = std::as_bytes(span)};
+  return {.shape = shape, .encoding = std::move(encoding), .data = std::as_bytes(span)};
 }
 
 // Writable memory from Client::Empty. Copies share it, and it lasts as long as any of them does,
