@@ -8,8 +8,7 @@ import numpy as np
 from harness import BIN_DIR, MIB, Side
 from kernel_shim.library import THREADS, aligned, gaussian, memory_limit
 from null_server import null_server
-
-from conftest import Server
+from server_process import running
 
 LARGE = 256 * MIB
 
@@ -61,14 +60,14 @@ def latency(bench, work, address, null):
 
 
 def run(bench):
-    server = Server()
-    tcp, unix = server.address, server.unix_address
-    try:
-        with null_server() as null, null_server(f"{unix}.null") as null_unix:
-            stream(bench, "ConvertStream from C++, Unix, 1 GiB", unix, null_unix, 1024 * MIB, 0.8)
-            stream(bench, "C++, stream over TCP, 256 MiB", tcp, null, LARGE, 0.9)
-            shared(bench, "C++, shared buffers, 256 MiB", "shared", unix, 0.8)
-            shared(bench, "C++, ordinary buffers through the ring, 256 MiB", "ring", unix)
-            latency(bench, "C++, 768 floats, median latency", unix, null_unix)
-    finally:
-        server.stop()
+    with (
+        running() as server,
+        null_server() as null,
+        null_server(f"{server.unix_address}.null") as null_unix,
+    ):
+        tcp, unix = server.address, server.unix_address
+        stream(bench, "ConvertStream from C++, Unix, 1 GiB", unix, null_unix, 1024 * MIB, 0.8)
+        stream(bench, "C++, stream over TCP, 256 MiB", tcp, null, LARGE, 0.9)
+        shared(bench, "C++, shared buffers, 256 MiB", "shared", unix, 0.8)
+        shared(bench, "C++, ordinary buffers through the ring, 256 MiB", "ring", unix)
+        latency(bench, "C++, 768 floats, median latency", unix, null_unix)

@@ -1,31 +1,11 @@
 """The server under load from the C++ client: its memory, many streams, and small calls."""
 
-import contextlib
-import re
-from pathlib import Path
-
 from bench_cpp import timer
 from harness import MIB
-
-from conftest import Server
+from server_process import memory, running
 
 # The bytes of more than 2^31 float32 values.
 HUGE = 4 * (2**31 + MIB)
-
-
-@contextlib.contextmanager
-def running(*flags):
-    server = Server(*flags)
-    try:
-        yield server
-    finally:
-        server.stop()
-
-
-def memory(server, field):
-    """A figure from the process's status, in MiB."""
-    status = Path(f"/proc/{server.process.pid}/status").read_text()
-    return int(re.search(rf"{field}:\s*(\d+) kB", status)[1]) / 1024
 
 
 def peak_memory(size):

@@ -14,7 +14,7 @@ from harness import MIB, ROOT, Bench
 sys.path += [str(ROOT / "tests"), str(ROOT / "tests" / "server")]
 
 import calls
-from bench_server import memory, running
+from server_process import memory, running
 
 import quantwire as qw
 
