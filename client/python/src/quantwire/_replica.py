@@ -13,6 +13,7 @@ from ._security import Security
 from .v1 import quantizer_pb2
 
 _SERVICE = quantizer_pb2.DESCRIPTOR.services_by_name["Quantizer"]
+_STREAMING = ("ConvertStream", "Observe")
 _CHANNEL_OPTIONS = (
     # A DNS name may stand for several replicas, which come and go.
     ("grpc.service_config", json.dumps({"loadBalancingConfig": [{"round_robin": {}}]})),
@@ -89,11 +90,10 @@ class Replica:
                 else:
                     channel = grpc.insecure_channel(self.address, options)
                 self._channel = channel
+                kinds = dict.fromkeys(_STREAMING, channel.stream_stream)
                 self._methods = {
-                    m.name: (channel.stream_stream if m.client_streaming else channel.unary_unary)(
-                        f"/{_SERVICE.full_name}/{m.name}"
-                    )
-                    for m in _SERVICE.methods
+                    name: kinds.get(name, channel.unary_unary)(f"/{_SERVICE.full_name}/{name}")
+                    for name in _SERVICE.methods_by_name
                 }
             return self._methods
 
