@@ -97,6 +97,8 @@ func TestAFullServerIsTriedAsOftenAsAsked(t *testing.T) {
 	_, err := connect(t, s.tcp, quantwire.Options{Retries: new(2)}).Quantize(t.Context(), x, tenth)
 	refused(t, err, codes.ResourceExhausted)
 	equal(t, "limit", err.(*quantwire.Error).Limit, "max_streams")
+	// The server counts a refusal after it has sent it.
+	eventually(t, "the refusals are counted", func() bool { return refusals() >= 3 })
 	equal(t, "attempts", refusals(), 3)
 
 	outcome, c := make(chan error), connect(t, s.tcp, quantwire.Options{Retries: new(20)})
