@@ -57,7 +57,7 @@ struct LayerPlan {
   std::set<std::string> linear;
   std::vector<Summary::LeftAlone> left_alone;
   // For the config: the layers that a loader must not take for quantized.
-  std::vector<std::string> ignore = HeadPatterns();
+  std::vector<std::string> ignore = IgnoredByKind();
 };
 
 absl::Status CheckQuantizable(const StoredTensor& weight) {
@@ -104,6 +104,9 @@ absl::StatusOr<LayerPlan> PlanLayers(const Flags& flags, const Scheme& scheme, c
     return absl::InvalidArgumentError(model.folder.string() + " has no linear layer to quantize");
   }
   RETURN_IF_ERROR(scheme.CheckWidths(weights));
+  for (const std::string& pattern : flags.skip) {
+    if (const auto entry = IgnoredByPattern(pattern, plan.linear)) plan.ignore.push_back(*entry);
+  }
   return plan;
 }
 
@@ -151,7 +154,7 @@ class ShardConverter {
   absl::Status Convert(const Shard& shard, File& output) {
     SafetensorsWriter writer(output, service_.stop);
     Metadata metadata = shard.file.metadata;
-    // transformers up to 4.47 refuses a file without it.
+    // Older releases of transformers refuse a file without it.
     metadata.emplace("format", "pt");
     for (const auto& [key, value] : metadata) writer.ExpectMetadata(key, value);
     for (const StoredTensor& tensor : shard.file.tensors) Expect(tensor.array, writer);

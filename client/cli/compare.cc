@@ -144,8 +144,8 @@ absl::Status TryAll(const Service& service, const StoredTensor& tensor, Progress
 }
 
 void Rank(std::vector<Trial>& trials) {
-  std::ranges::stable_sort(trials, {}, [](const Trial& trial) {
-    return std::tuple(trial.bytes, -trial.Sqnr(), trial.clipped);
+  std::ranges::sort(trials, {}, [](const Trial& trial) {
+    return std::tuple(trial.bytes, -trial.Sqnr(), trial.clipped, AsFlags(trial.encoding));
   });
   double highest = -INFINITY;
   for (Trial& trial : trials) {

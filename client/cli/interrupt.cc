@@ -9,11 +9,15 @@ namespace {
 
 std::atomic<int> caught = 0;
 
-void DieOf(int number) {
+void Mask(int how, int number) {
   sigset_t signals;
   sigemptyset(&signals);
   sigaddset(&signals, number);
-  pthread_sigmask(SIG_UNBLOCK, &signals, nullptr);
+  pthread_sigmask(how, &signals, nullptr);
+}
+
+void DieOf(int number) {
+  Mask(SIG_UNBLOCK, number);
   std::raise(number);
 }
 
@@ -22,6 +26,7 @@ void DieOf(int number) {
 std::stop_token CatchInterrupts() {
   // A write past `ulimit -f` then fails like one to a full disk.
   std::signal(SIGXFSZ, SIG_IGN);
+  Mask(SIG_BLOCK, SIGPIPE);
   sigset_t signals;
   sigemptyset(&signals);
   for (const int number : {SIGINT, SIGTERM, SIGHUP}) {
@@ -47,5 +52,7 @@ std::stop_token CatchInterrupts() {
 void ExitIfInterrupted() {
   if (caught != 0) DieOf(caught);
 }
+
+void ExitIfPipeClosed() { Mask(SIG_UNBLOCK, SIGPIPE); }
 
 }  // namespace quantwire::cli

@@ -12,4 +12,7 @@ std::stop_token CatchInterrupts();
 // Ends the process by the signal that was caught, if any, as a calling shell expects.
 void ExitIfInterrupted();
 
+// Likewise by SIGPIPE, if this thread has written to a pipe that was closed, as `head` closes it.
+void ExitIfPipeClosed();
+
 }  // namespace quantwire::cli

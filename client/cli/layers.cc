@@ -1,5 +1,7 @@
 #include "client/cli/layers.h"
 
+#include <fnmatch.h>
+
 #include <algorithm>
 
 #include "absl/strings/ascii.h"
@@ -30,6 +32,9 @@ constexpr char kHeads[] =
 constexpr char kBareHeads[] = "lm_head decoder output";
 // Values of model_type. Other models have linear layers of the same names.
 constexpr char kConv1dModels[] = "gpt2 gpt-sw3 openai-gpt imagegpt decision_transformer clvp";
+
+// Starts a regular expression in the config.
+constexpr char kAnyPrefix[] = R"(re:(.*\.)?)";
 
 bool IsOneOf(const std::string& word, const char* list) {
   return std::ranges::count(std::vector<std::string>(absl::StrSplit(list, ' ')), word) != 0;
@@ -79,11 +84,26 @@ Verdict Classify(const StoredArray& array, const std::string& model_type) {
   return {Verdict::kRefuse, "has a name that is not known as a linear layer's"};
 }
 
-std::vector<std::string> HeadPatterns() {
-  std::vector<std::string> patterns = absl::StrSplit(kBareHeads, ' ');
-  patterns.push_back(
-      absl::StrCat(R"(re:(.*\.)?()", absl::StrReplaceAll(kHeads, {{" ", "|"}}), R"()(\..*)?$)"));
-  return patterns;
+std::vector<std::string> IgnoredByKind() {
+  const auto any_of = [](const char* list) { return absl::StrReplaceAll(list, {{" ", "|"}}); };
+  std::vector<std::string> entries = absl::StrSplit(kBareHeads, ' ');
+  entries.push_back(absl::StrCat(kAnyPrefix, "(", any_of(kHeads), R"()(\..*)?$)"));
+  entries.push_back(absl::StrCat(kAnyPrefix, "(", any_of(kRouters), "|.*router.*)$"));
+  return entries;
+}
+
+std::optional<std::string> IgnoredByPattern(const std::string& pattern,
+                                            const std::set<std::string>& quantized) {
+  const std::string glob(absl::StripSuffix(pattern, ".weight"));
+  const auto covered = [&](const std::string& weight) {
+    const std::string layer = LayerOf(weight);
+    return fnmatch(glob.c_str(), layer.c_str(), 0) == 0 ||
+           fnmatch(("*." + glob).c_str(), layer.c_str(), 0) == 0;
+  };
+  const bool plain = glob.find_first_of(R"([]\(){}|+^$)") == std::string::npos;
+  if (!plain || std::ranges::any_of(quantized, covered)) return std::nullopt;
+  return absl::StrCat(kAnyPrefix,
+                      absl::StrReplaceAll(glob, {{".", R"(\.)"}, {"*", ".*"}, {"?", "."}}), "$");
 }
 
 }  // namespace quantwire::cli

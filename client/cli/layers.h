@@ -4,6 +4,8 @@
 
 #pragma once
 
+#include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -25,8 +27,15 @@ Verdict Classify(const StoredArray& array, const std::string& model_type);
 // The layer that has this tensor as its weight; empty if it is no layer's.
 std::string LayerOf(const std::string& name);
 
-// Entries for the config's "ignore" that cover the output heads. One that is tied to an embedding
-// is a linear layer of the model, though the checkpoint has no tensor for it.
-std::vector<std::string> HeadPatterns();
+// The config's "ignore" cannot go by the checkpoint's names alone: a head that is tied to an
+// embedding has no tensor, and transformers renames some layers as it loads them.
+
+// Entries for the heads and the routers, under any of their names.
+std::vector<std::string> IgnoredByKind();
+
+// An entry for the layers that a pattern of --skip matches, under any prefix. There is none where
+// that would cover one of the `quantized` weights, or for a pattern with brackets or the like.
+std::optional<std::string> IgnoredByPattern(const std::string& pattern,
+                                            const std::set<std::string>& quantized);
 
 }  // namespace quantwire::cli

@@ -41,6 +41,7 @@ int Main(int argc, char** argv) {
 
   absl::Status status = RunCommandLine(argc, argv, stop);
   if (status.ok() && (std::fflush(stdout) != 0 || std::ferror(stdout) != 0)) {
+    ExitIfPipeClosed();
     status = absl::UnknownError("cannot write to standard output");
   }
   if (status.ok()) return kSuccess;

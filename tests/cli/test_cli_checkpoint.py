@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import resource
 import shutil
 import signal
@@ -82,6 +83,20 @@ def test_the_config_is_kept_and_says_what_was_done(quantwire):
         "lm_head.weight is in the output head",
         f"{skipped}.weight matches --skip",
     } < lines
+
+
+def test_ignore_covers_what_was_left_alone_under_other_prefixes_and_nothing_else(quantwire):
+    x = MODEL["lm_head.weight"]
+    quantized = ["text.fc1", "text.mlp.gate_proj", "text.fc2"]
+    save_model("model", {f"{name}.weight": x for name in [*quantized, "vision.fc1", "fc2"]})
+    quantwire(*W8A8, "--skip", "vision.*", "--skip", "fc2.weight")
+    entries = config()["quantization_config"]["ignore"]
+
+    def ignored(layer):
+        return layer in entries or any(re.match(e[3:], layer) for e in entries if e[:3] == "re:")
+
+    assert not any(map(ignored, quantized))
+    assert all(map(ignored, ["fc2", "model.vision.fc1", "text.lm_head.decoder", "a.mlp.router"]))
 
 
 def test_routers_and_convolutions_stay_while_experts_are_quantized(quantwire):

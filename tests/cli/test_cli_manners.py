@@ -4,6 +4,7 @@ import os
 import pty
 import re
 import shutil
+import signal
 import subprocess
 from pathlib import Path
 
@@ -65,6 +66,16 @@ def test_output_that_cannot_be_printed_is_a_failure(quantwire):
             [quantwire.program, "inspect", "x.npy"], stdout=full, stderr=subprocess.PIPE
         )
     assert (done.returncode, done.stderr) == (1, b"quantwire: cannot write to standard output\n")
+
+
+def test_a_closed_pipe_ends_it_quietly_and_leaves_no_temporary_files(quantwire):
+    np.save("x.npy", X)
+    reader, writer = os.pipe()
+    os.close(reader)
+    command = [quantwire.program, "inspect", "x.npy"]
+    done = subprocess.run(command, stdout=writer, stderr=subprocess.PIPE, env=quantwire.env)
+    os.close(writer)
+    assert (done.returncode, done.stderr) == (-signal.SIGPIPE, b"")
 
 
 def run_examples(quantwire, server, script):

@@ -13,3 +13,4 @@ function(add_fuzzer name source)
 endfunction()
 
 add_fuzzer(fuzz_requests requests.cc quantwire_sessions)
+add_fuzzer(fuzz_files files.cc quantwire_files)

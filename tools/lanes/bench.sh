@@ -8,6 +8,8 @@ source "$(dirname "$0")/../lib.sh"
 source tools/lib/peers.sh
 
 build_tests
+need_packages time
+need_llm_compressor
 need_peers
 need_go
 python tests/bench/run.py "$@"

@@ -6,3 +6,9 @@ need_peers() {
   export GGML_LIBRARY_DIR=$TOOLS_DIR/conda-ggml/lib
   need_venv peers -r tools/requirements/peers.txt
 }
+
+# It needs an older PyTorch than the others, so it has an environment of its own.
+need_llm_compressor() {
+  need_venv checkpoints -r tools/requirements/checkpoints.txt
+  export LLM_COMPRESSOR_PYTHON=$TOOLS_DIR/venv-checkpoints/bin/python
+}

@@ -115,8 +115,8 @@ absl::StatusOr<Metadata> ParseMetadata(const File& file, const Json& json) {
 
 // Sorts the arrays, which must then cover `size` bytes exactly.
 absl::Status CheckPlaces(const File& file, std::vector<PlacedArray>& placed, int64_t size) {
-  std::ranges::stable_sort(placed, {},
-                           [](const PlacedArray& a) { return std::pair(a.begin, a.end); });
+  std::ranges::sort(placed, {},
+                    [](const PlacedArray& a) { return std::tie(a.begin, a.end, a.array.name); });
   const auto unclaimed = [&](int64_t from, int64_t to) {
     return file.Invalid(
         absl::StrCat("is damaged: bytes ", from, " to ", to, " of its data belong to no tensor"));
@@ -244,7 +244,7 @@ absl::Status SafetensorsWriter::AppendTail() {
   for (Entry& entry : entries_) {
     if (entry.in_tail) waiting.push_back(&entry);
   }
-  std::ranges::stable_sort(waiting, std::greater(), &Entry::bits);
+  std::ranges::sort(waiting, {}, [](const Entry* e) { return std::pair(-e->bits, e->offset); });
   for (Entry* entry : waiting) {
     const Source data = FileSource(tail_, entry->offset, entry->written);
     std::tie(entry->in_tail, entry->offset, entry->written) = std::tuple(false, end_, 0);

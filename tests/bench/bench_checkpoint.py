@@ -1,0 +1,93 @@
+"""The command on a generated Llama-style checkpoint, whole command against whole command.
+
+The input is in the page cache, and no side waits for the disk. llm-compressor runs once for each
+scheme, since it takes far longer than the noise.
+"""
+
+import math
+import os
+import shutil
+import statistics
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+
+import ml_dtypes
+import numpy as np
+from harness import BIN_DIR, MIB, ROOT, Side
+
+from cli.tensor_files import llama_shapes, save_model
+
+SCHEMES = ["fp8_dynamic", "w8a8", "w4a16"]
+LLM_COMPRESSOR = """
+import sys
+from llmcompressor import model_free_ptq
+model_free_ptq(*sys.argv[1:], ignore=["lm_head", "model.embed_tokens"])
+"""
+
+
+def generate(folder, layers, words):
+    """Returns its size. Each tensor is a window on the same Gaussian values."""
+    shapes = llama_shapes(layers, width=2048, inner=5632, words=words)
+    longest = max(map(math.prod, shapes.values()))
+    values = np.random.default_rng(0).standard_normal(longest + len(shapes), np.float32)
+    values = (values / 50).astype(ml_dtypes.bfloat16)
+    tensors = {
+        name: values[start : start + math.prod(shape)].reshape(shape)
+        for start, (name, shape) in enumerate(shapes.items())
+    }
+    save_model(folder, tensors, shards=4)
+    return sum(x.nbytes for x in tensors.values())
+
+
+class Command:
+    """Calling it gives the seconds of one run. `peaks` has the memory of each, in bytes."""
+
+    def __init__(self, out, *arguments):
+        self.out = out
+        self.arguments = arguments
+        self.peaks = []
+
+    def __call__(self):
+        # GNU time is a small parent: a child's peak would otherwise start from this process's.
+        start = time.perf_counter()
+        done = subprocess.run(["time", "-f", "%M", *self.arguments], capture_output=True, text=True)
+        seconds = time.perf_counter() - start
+        if done.returncode != 0:
+            raise RuntimeError(done.stderr)
+        self.peaks.append(int(done.stderr.split()[-1]) * 1024)
+        shutil.rmtree(self.out)
+        return seconds
+
+
+def run(bench):
+    works = {scheme: f"checkpoint to {scheme}" for scheme in SCHEMES}
+    # Not in /tmp, which may be memory.
+    with tempfile.TemporaryDirectory(dir=ROOT / "build") as scratch:
+        large, small, out = (Path(scratch, name) for name in ("large", "small", "out"))
+        size = generate(large, layers=20, words=16000)
+        generate(small, layers=2, words=1600)
+        os.sync()
+        copy = Command(out, "cp", "--reflink=never", "-r", large, out)
+        for scheme, work in works.items():
+            ours, tenth = (
+                Command(out, BIN_DIR / "quantwire", "quantize", model, out, "--scheme", scheme)
+                for model in (large, small)
+            )
+            side = Side("quantwire", ours, self_timed=True)
+            cp = Side("cp", copy, 0.5, self_timed=True)
+            bench.compare(f"{work}, {size / 1e9:.1f} GB, beside cp", side, cp, size=size, rounds=5)
+
+            if bench.wants(row := f"{work}, {size / 1e9:.1f} GB, beside llm-compressor"):
+                python = os.environ["LLM_COMPRESSOR_PYTHON"]
+                theirs = Command(out, python, "-c", LLM_COMPRESSOR, large, out, scheme.upper())
+                peer = Side("llm-compressor", theirs, 3, self_timed=True)
+                bench.compare(row, side, peer, size=size, rounds=1)
+                bench.record(f"{row}: its peak memory", max(theirs.peaks) / MIB, "MiB")
+
+            if bench.wants(row := f"{work}, peak memory"):
+                bench.measure(side, Side("a tenth", tenth, self_timed=True), rounds=3)
+                bench.record(row, max(ours.peaks) / MIB, "MiB", at_most=300)
+                growth = statistics.median(ours.peaks) / statistics.median(tenth.peaks)
+                bench.record(f"{row} over a tenth's", growth, at_most=1.2)

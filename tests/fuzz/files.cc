@@ -1,0 +1,135 @@
+// Gives each input to the command's file readers, as every kind of file that they read. Whatever
+// they accept must be readable to its end, and must come back the same when written out again.
+
+#include <unistd.h>
+
+#include <cstdio>
+#include <cstdlib>
+#include <filesystem>
+#include <fstream>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "client/cli/files/json_forms.h"
+#include "client/cli/files/model_folder.h"
+#include "client/cli/files/npy_header.h"
+#include "client/cli/files/safetensors_tensors.h"
+#include "quantwire/statistics.h"
+
+namespace quantwire::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+void Require(bool holds, const char* what) {
+  if (holds) return;
+  std::fprintf(stderr, "broken: %s\n", what);
+  std::abort();
+}
+
+std::string Framed(const std::string& header, size_t length_size) {
+  const uint64_t length = header.size();
+  return std::string(reinterpret_cast<const char*>(&length), length_size) + header;
+}
+
+class Folder {
+ public:
+  Folder() {
+    std::string name = fs::temp_directory_path() / "quantwire-fuzz-XXXXXX";
+    Require(mkdtemp(name.data()) != nullptr, "a temporary folder");
+    path_ = name;
+    Write("a.safetensors",
+          Framed(R"({"a":{"dtype":"U8","shape":[1],"data_offsets":[0,1]}})", 8) + "1");
+    Write("codes.npy", FormatNpyHeader("uint8", {4}) + "1234");
+  }
+  Folder(const Folder&) = delete;
+  Folder& operator=(const Folder&) = delete;
+  ~Folder() { fs::remove_all(path_); }
+
+  const fs::path& path() const { return path_; }
+
+  fs::path Write(const char* name, const std::string& bytes) const {
+    // Truncating a file would have the file system flush it.
+    fs::remove(path_ / name);
+    std::ofstream(path_ / name, std::ios::binary) << bytes;
+    return path_ / name;
+  }
+
+ private:
+  fs::path path_;
+};
+
+std::string ReadAll(const Source& source) {
+  std::string bytes(source.size, '\0');
+  const MutableBytes all = std::as_writable_bytes(std::span(bytes));
+  if (all.empty()) return bytes;
+  const int64_t cut = source.size / 3;
+  Require(source.read(0, all.first(cut)).ok() && source.read(cut, all.subspan(cut)).ok(),
+          "accepted data is readable, cut anywhere");
+  return bytes;
+}
+
+// All that a command would take from the file, by the tensors' names.
+std::map<std::string, std::string> Contents(const TensorFile& file) {
+  std::map<std::string, std::string> contents;
+  for (const StoredTensor& tensor : file.tensors) {
+    std::string& text = contents[tensor.array.name] = ReadAll(tensor.array.data);
+    const absl::StatusOr<TensorSource> source = Interpret(tensor);
+    if (!source.ok()) continue;
+    text += EncodingFile{source->encoding, source->shape}.ToJson();
+    ForEachParameter([&](const char*, const Source& values) { text += ReadAll(values); },
+                     source->parameters);
+  }
+  return contents;
+}
+
+void TryTensors(const fs::path& path) {
+  const absl::StatusOr<TensorFile> file = OpenTensorFile(path, path, {});
+  if (!file.ok()) return Require(absl::IsInvalidArgument(file.status()), "a refusal is of input");
+  const auto contents = Contents(*file);
+  if (file->format != Format::kSafetensors) return;
+
+  fs::path copy;
+  const auto output = File::CreateHidden(path, copy).value();
+  std::vector<PlannedTensor> plan;
+  plan.reserve(file->tensors.size());
+  for (const StoredTensor& tensor : file->tensors) plan.push_back({&tensor});
+  const auto writer = WriteSafetensors(*output, plan, file->metadata, {}).value();
+  absl::Status status;
+  for (const StoredTensor& tensor : file->tensors) status.Update(writer->Keep(tensor));
+  status.Update(writer->Finish());
+  Require(status.ok(), "an accepted file can be written");
+  const absl::StatusOr<TensorFile> again = OpenSafetensors(copy);
+  Require(again.ok() && again->metadata == file->metadata && Contents(*again) == contents,
+          "a written file reads back the same");
+  fs::remove(copy);
+}
+
+void TryAll(const std::string& input) {
+  static const Folder folder;
+  // A header and data with a NUL between, so that a change to the header keeps its length right.
+  const std::string header = input.substr(0, input.find('\0'));
+  const std::string data = input.substr(std::min(input.size(), header.size() + 1));
+  if (!input.starts_with('{')) return TryTensors(folder.Write("whole", input));
+  TryTensors(folder.Write("framed", Framed(header, 8) + data));
+  TryTensors(folder.Write("framed", std::string("\x93NUMPY\x02\0", 8) + Framed(header, 4) + data));
+  if (!data.empty()) return;
+
+  const fs::path json = folder.Write("codes.npy.json", header);
+  TryTensors(folder.path() / "codes.npy");
+  LoadForm<Statistics>(json).IgnoreError();
+  folder.Write(kIndexName, header);
+  if (const auto shards = OpenShards(folder.path()); shards.ok()) {
+    Require(shards->size() == 1 && shards->front().name == "a.safetensors",
+            "only real shards open");
+  }
+}
+
+}  // namespace
+}  // namespace quantwire::cli
+
+extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
+  quantwire::cli::TryAll(std::string(data, data + size));
+  return 0;
+}
