@@ -22,7 +22,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-bool IsJsonName(const fs::path& path) { return path.extension() == ".json"; }
+bool IsJsonName(const fs::path& path) { return Ending(path) == ".json"; }
 
 template <class Grouped>
 auto GroupsOf(Grouped& grouped) {
@@ -101,6 +101,16 @@ absl::StatusOr<Statistics> ObserveInputs(const Flags& flags, const Service& serv
   return observations.merged();
 }
 
+// Calibrates on a single 0, so that a bad flag shows before the inputs have been read.
+absl::Status Rehearse(const Service& service, const Encoding& target,
+                      const CalibrateOptions& options) {
+  const Statistics zero{.count = 1, .min = {0}, .max = {0}, .bins = {0}, .bin_counts = {1}};
+  ASSIGN_OR_RETURN(const Encoding encoding, service.client.Calibrate(zero, target, options));
+  if (GroupsOf(encoding) == GroupsOf(target)) return absl::OkStatus();
+  return absl::InvalidArgumentError(
+      target.dtype + " computes a scale for each small block, so it needs no calibration");
+}
+
 void PrintCalibration(const Flags& flags, const Statistics& seen, const Encoding& encoding) {
   if (flags.json) {
     return PrintLine(stdout, Dump({{"output", flags.output},
@@ -125,7 +135,6 @@ absl::Status RunCalibrate(const Flags& flags) {
     return absl::InvalidArgumentError("the last argument is the encoding file to write, and " +
                                       flags.output + " does not end in .json");
   }
-  // The service would say so too, but only after all the input has been read.
   RETURN_IF_ERROR(CheckName("method", flags.method, {"minmax", "percentile", "mse"}));
   std::vector<fs::path> inputs(flags.inputs.begin(), flags.inputs.end());
   for (const std::string& path : flags.inputs) inputs.push_back(EncodingPath(path));
@@ -141,10 +150,11 @@ absl::Status RunCalibrate(const Flags& flags) {
   ASSIGN_OR_RETURN(const Service service, Service::Start(flags.service, flags.stop));
   RETURN_IF_ERROR(service.CheckNames(target));
   RETURN_IF_ERROR(service.CheckNames({.dtype = flags.from}));
+  const auto options =
+      service.Bounded(CalibrateOptions{.method = flags.method, .percentile = flags.percentile});
+  RETURN_IF_ERROR(Rehearse(service, target, options));
   ASSIGN_OR_RETURN(const Statistics seen, ObserveInputs(flags, service));
-  const CalibrateOptions options{.method = flags.method, .percentile = flags.percentile};
-  ASSIGN_OR_RETURN(const Encoding encoding,
-                   service.client.Calibrate(seen, target, service.Bounded(options)));
+  ASSIGN_OR_RETURN(const Encoding encoding, service.client.Calibrate(seen, target, options));
 
   RETURN_IF_ERROR(encoding_file->Append(EncodingFile{encoding}.ToJson()));
   if (statistics_file != nullptr) RETURN_IF_ERROR(statistics_file->Append(seen.ToJson()));

@@ -127,7 +127,7 @@ absl::StatusOr<std::unique_ptr<TensorWriter>> StartWriter(const Flags& flags,
                                                           const Target& target,
                                                           std::vector<Step>& steps, File& output,
                                                           Outputs& outputs) {
-  const fs::path ending = fs::path(flags.output).extension();
+  const std::string ending = Ending(flags.output);
   if (ending == ".npy" || (ending != ".safetensors" && input.format == Format::kNpy)) {
     std::erase_if(steps, [](const Step& step) { return step.left_alone.has_value(); });
     if (steps.size() == 1) return WriteNpy(output, target.encoding.dtype, outputs);

@@ -61,33 +61,44 @@ class Command:
         return seconds
 
 
+def run_scheme(bench, scheme, folder, size):
+    large, small, out = (folder / name for name in ("large", "small", "out"))
+    ours, tenth = (
+        Command(out, BIN_DIR / "quantwire", "quantize", model, out, "--scheme", scheme)
+        for model in (large, small)
+    )
+    side = Side("quantwire", ours, self_timed=True)
+    beside_cp, beside_peer, memory = works(scheme)
+
+    copy = Command(out, "cp", "--reflink=never", "-r", large, out)
+    bench.compare(beside_cp, side, Side("cp", copy, 0.5, self_timed=True), size=size, rounds=5)
+
+    if bench.wants(beside_peer):
+        python = os.environ["LLM_COMPRESSOR_PYTHON"]
+        theirs = Command(out, python, "-c", LLM_COMPRESSOR, large, out, scheme.upper())
+        peer = Side("llm-compressor", theirs, 3, self_timed=True)
+        bench.compare(beside_peer, side, peer, size=size, rounds=1)
+        bench.record(f"{beside_peer}: its peak memory", max(theirs.peaks) / MIB, "MiB")
+
+    if bench.wants(memory):
+        bench.measure(side, Side("a tenth", tenth, self_timed=True), rounds=3)
+        bench.record(memory, max(ours.peaks) / MIB, "MiB", at_most=300)
+        growth = statistics.median(ours.peaks) / statistics.median(tenth.peaks)
+        bench.record(f"{memory} over a tenth's", growth, at_most=1.2)
+
+
+def works(scheme):
+    ends = "beside cp", "beside llm-compressor", "peak memory"
+    return [f"2.2 GB to {scheme}, {end}" for end in ends]
+
+
 def run(bench):
-    works = {scheme: f"checkpoint to {scheme}" for scheme in SCHEMES}
+    if not any(bench.wants(work) for scheme in SCHEMES for work in works(scheme)):
+        return
     # Not in /tmp, which may be memory.
     with tempfile.TemporaryDirectory(dir=ROOT / "build") as scratch:
-        large, small, out = (Path(scratch, name) for name in ("large", "small", "out"))
-        size = generate(large, layers=20, words=16000)
-        generate(small, layers=2, words=1600)
+        size = generate(Path(scratch, "large"), layers=20, words=16000)
+        generate(Path(scratch, "small"), layers=2, words=1600)
         os.sync()
-        copy = Command(out, "cp", "--reflink=never", "-r", large, out)
-        for scheme, work in works.items():
-            ours, tenth = (
-                Command(out, BIN_DIR / "quantwire", "quantize", model, out, "--scheme", scheme)
-                for model in (large, small)
-            )
-            side = Side("quantwire", ours, self_timed=True)
-            cp = Side("cp", copy, 0.5, self_timed=True)
-            bench.compare(f"{work}, {size / 1e9:.1f} GB, beside cp", side, cp, size=size, rounds=5)
-
-            if bench.wants(row := f"{work}, {size / 1e9:.1f} GB, beside llm-compressor"):
-                python = os.environ["LLM_COMPRESSOR_PYTHON"]
-                theirs = Command(out, python, "-c", LLM_COMPRESSOR, large, out, scheme.upper())
-                peer = Side("llm-compressor", theirs, 3, self_timed=True)
-                bench.compare(row, side, peer, size=size, rounds=1)
-                bench.record(f"{row}: its peak memory", max(theirs.peaks) / MIB, "MiB")
-
-            if bench.wants(row := f"{work}, peak memory"):
-                bench.measure(side, Side("a tenth", tenth, self_timed=True), rounds=3)
-                bench.record(row, max(ours.peaks) / MIB, "MiB", at_most=300)
-                growth = statistics.median(ours.peaks) / statistics.median(tenth.peaks)
-                bench.record(f"{row} over a tenth's", growth, at_most=1.2)
+        for scheme in SCHEMES:
+            run_scheme(bench, scheme, Path(scratch), size)

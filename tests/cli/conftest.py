@@ -15,6 +15,9 @@ class Command:
         self.env = {**os.environ, "TMPDIR": str(temporary)}
 
     def start(self, *arguments, env=None, **options):
+        """A lone argument is a whole command line."""
+        if len(arguments) == 1:
+            arguments = arguments[0].split()
         return subprocess.Popen(
             [self.program, *map(str, arguments)],
             stdout=subprocess.PIPE,

@@ -31,9 +31,9 @@ def _inputs(quantwire):
     ],
 )
 def test_calibrating_on_files_gives_pythons_encoding(quantwire, server, flags, options):
-    out = quantwire(*f"calibrate a.npy b.npy e.json --axis 1 --to {flags}".split())
+    out = quantwire(f"calibrate a.npy b.npy e.json --axis 1 --to {flags}")
     assert "64 groups, from 64000 values" in out
-    quantwire(*"quantize a.npy q.npy --encoding e.json".split())
+    quantwire("quantize a.npy q.npy --encoding e.json")
     with qw.Client(server.address) as client:
         seen = client.observe(np.vstack([A, B]), axis=1)
         encoding = client.calibrate(seen, flags.split()[0], **options)
@@ -49,11 +49,11 @@ def test_statistics_from_anywhere_merge_as_their_samples_do(quantwire, server):
     flags = "--to", "int8", "--method", "mse", "--force"
     save("w.safetensors", {"a": A, "ids": np.arange(3), "b": B, "other": A * 9})
     quantwire("calibrate", "w.safetensors", "whole.json", *flags, "--axis", 1, "--skip", "other")
-    quantwire(*"calibrate a.npy e.json --to int8 --axis 1 --save-statistics a.json".split())
+    quantwire("calibrate a.npy e.json --to int8 --axis 1 --save-statistics a.json")
     with qw.Client(server.address) as client:
         assert qw.Statistics.load("a.json") == client.observe(A, axis=1)
-        client.observe(B, axis=1).save("b.json")
-    for inputs in ("a.json", "b.json"), ("a.npy", "b.json"):
+        client.observe(B, axis=1).save("B.JSON")
+    for inputs in ("a.json", "B.JSON"), ("a.npy", "B.JSON"):
         assert (
             json.loads(quantwire("calibrate", *inputs, "e.json", *flags, "--json"))["count"]
             == 64000
@@ -73,6 +73,9 @@ def test_statistics_from_anywhere_merge_as_their_samples_do(quantwire, server):
         ("calibrate nan.npy e.json --to int8", "finite"),
         ("calibrate ids.npy e.json --to int8", "no floats"),
         ("calibrate a.npy e.json --to int8 --save-statistics e.json", "two outputs"),
+        ("calibrate none.npy e.json --to int8 --percentile 99", "only the method"),
+        ("calibrate a.npy e.json --to nf4", "needs no calibration"),
+        ("calibrate a.npy e.json --to mxfp4", "needs no calibration"),
         ("compare ids.npy", "no floats"),
         ("compare a.npy --axis 0", "--to"),
         ("compare narrow.npy --to int8,q4_0", "multiple of 32"),
@@ -82,7 +85,7 @@ def test_a_bad_argument_is_named(quantwire, arguments, words):
     np.save("narrow.npy", A[:, :5])
     np.save("nan.npy", np.float32([np.nan, np.inf]))
     np.save("ids.npy", np.int32([1, 2]))
-    assert words in quantwire(*arguments.split(), code=2)
+    assert words in quantwire(arguments, code=2)
 
 
 def inspect(quantwire, *arguments):
@@ -121,8 +124,8 @@ def test_inspect_gives_each_range_and_what_is_not_finite(quantwire):
 
 
 def test_inspect_shows_the_values_that_codes_stand_for(quantwire):
-    quantwire(*"quantize a.npy q.safetensors --to int4 --axis 0".split())
-    quantwire(*"dequantize q.safetensors y.npy".split())
+    quantwire("quantize a.npy q.safetensors --to int4 --axis 0")
+    quantwire("dequantize q.safetensors y.npy")
     codes, values = inspect(quantwire, "q.safetensors")["a"], inspect(quantwire, "y.npy")["y"]
     assert codes == values | {"dtype": "int4"}
     assert (values["min"], values["max"]) == (np.load("y.npy").min(), np.load("y.npy").max())
@@ -152,7 +155,7 @@ def test_compare_gives_what_quantizing_with_those_flags_does(quantwire):
         done = json.loads(quantwire("quantize", "w.safetensors", "q.safetensors", *flags))[
             "tensors"
         ]
-        quantwire(*"dequantize q.safetensors y.safetensors --force".split())
+        quantwire("dequantize q.safetensors y.safetensors --force")
         assert trial["bytes"] == sum(x.nbytes for x in load("q.safetensors").values())
         assert trial["clipped"] == sum(t["clipped_low"] + t["clipped_high"] for t in done)
         noise = {
@@ -167,12 +170,12 @@ def test_compare_gives_what_quantizing_with_those_flags_does(quantwire):
 
 def test_compare_counts_a_tensor_that_does_not_fit_as_it_is(quantwire):
     save("w.safetensors", {"fits": A, "odd": A[0, :7]})
-    out = quantwire(*"compare w.safetensors --to q8_0,int8".split())
+    out = quantwire("compare w.safetensors --to q8_0,int8")
     assert [line.split()[:3] for line in out.splitlines()[1:3]] == [
         ["*", "--to", "int8"],
         ["*", "--to", "q8_0"],
     ]
     assert "1 of 2 do not fit it" in out
     assert "dB  fits" in out
-    (trial,) = json.loads(quantwire(*"compare w.safetensors --to q8_0 --json".split()))["encodings"]
+    (trial,) = json.loads(quantwire("compare w.safetensors --to q8_0 --json"))["encodings"]
     assert trial["bytes"] == A.size // 32 * 34 + 7 * 4

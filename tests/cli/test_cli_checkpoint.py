@@ -63,7 +63,7 @@ def test_each_scheme_gives_the_tensors_of_the_layout(quantwire, scheme, dtype):
 def test_the_config_is_kept_and_says_what_was_done(quantwire):
     kept = {"rms_norm_eps": 1e-05, "rope_theta": 10000.0, "name": "é", "seed": 2**63}
     save_model("model", MODEL, **kept)
-    out = quantwire(*"quantize model out --scheme W4A16 --block-size 32 --skip *.1.mlp.up*".split())
+    out = quantwire("quantize model out --scheme W4A16 --block-size 32 --skip *.1.mlp.up*")
     written = config()
     layout = written.pop("quantization_config")
     assert repr(sorted(written.items())) == repr(sorted(config("model").items()))
@@ -153,12 +153,12 @@ def test_a_server_gives_the_same_files(quantwire, server):
 def test_a_width_that_the_groups_do_not_divide_gets_one_that_does(quantwire):
     tensors = llama(width=192, inner=256)
     save_model("model", tensors)
-    error = quantwire(*"quantize model out --scheme w4a16".split(), code=2)
+    error = quantwire("quantize model out --scheme w4a16", code=2)
     assert "has rows of 192, which groups of 128 do not divide; --block-size 64 " in error
-    quantwire(*"quantize model out --scheme w4a16 --block-size 64".split())
+    quantwire("quantize model out --scheme w4a16 --block-size 64")
     assert_same(load_model("out"), by_the_layout(tensors, "w4a16", 64))
     save_model("odd", llama(width=12))
-    assert "a multiple of 8" in quantwire(*"quantize odd o --scheme w4a16".split(), code=2)
+    assert "a multiple of 8" in quantwire("quantize odd o --scheme w4a16", code=2)
 
 
 @pytest.mark.parametrize(
@@ -251,14 +251,14 @@ def test_a_bad_argument_is_named(quantwire, arguments, words):
 def test_a_quantized_model_is_refused(quantwire):
     save_model("model", MODEL)
     quantwire(*W8A8)
-    assert "already quantized" in quantwire(*"quantize out again --scheme w8a8".split(), code=2)
+    assert "already quantized" in quantwire("quantize out again --scheme w8a8", code=2)
 
 
 def test_force_replaces_an_earlier_model_and_spares_other_files(quantwire):
     save_model("single", MODEL)
     save_model("model", MODEL, shards=2)
     os.mkdir("out")
-    quantwire(*"quantize single out --scheme w4a16".split())
+    quantwire("quantize single out --scheme w4a16")
     Path("out/notes.txt").write_text("mine")
     before = contents("out")
     assert "--force" in quantwire(*W8A8, code=3)

@@ -26,7 +26,7 @@ def _input(quantwire):
 
 
 def test_given_parameters_give_the_codes_of_the_formula(quantwire):
-    out = quantwire(*"quantize x.npy q.npy --to int8 --scale 0.01 --zero-point -3".split())
+    out = quantwire("quantize x.npy q.npy --to int8 --scale 0.01 --zero-point -3")
     rounded = np.rint(X / np.float32(0.01)) - 3
     codes = np.clip(rounded, -128, 127).astype(np.int8)
     assert_array_equal(np.load("q.npy"), codes, strict=True)
@@ -47,7 +47,7 @@ def test_given_parameters_give_the_codes_of_the_formula(quantwire):
 
 
 def test_scales_are_computed_for_each_index_of_an_axis(quantwire):
-    quantwire(*"quantize x.npy q.npy --to int8 --axis -1".split())
+    quantwire("quantize x.npy q.npy --to int8 --axis -1")
     scale = np.abs(X).max(axis=0) / np.float32(127)
     assert_array_equal(np.float32(encoding()["scale"]), scale)
     assert_array_equal(np.load("q.npy"), np.rint(X / scale))
@@ -96,34 +96,32 @@ def test_an_encoding_from_python_gives_pythons_codes(quantwire, server):
     with qw.Client(server.address) as client:
         q = client.quantize(X, "uint8", axis=1, profile="pytorch")
     q.encoding.save("e.json")
-    quantwire(*"quantize x.npy q.npy --encoding e.json".split())
+    quantwire("quantize x.npy q.npy --encoding e.json")
     assert_array_equal(np.load("q.npy"), q.data, strict=True)
 
 
 def test_codes_from_elsewhere_dequantize_by_flags(quantwire):
     np.save("codes.npy", np.uint8([[0, 128], [255, 7]]))
     assert "give --encoding or --scale" in quantwire("dequantize", "codes.npy", "y.npy", code=2)
-    quantwire(
-        *"dequantize --scale 1,2 codes.npy y.npy --zero-point 128 --axis 0 --to float16".split()
-    )
+    quantwire("dequantize --scale 1,2 codes.npy y.npy --zero-point 128 --axis 0 --to float16")
     assert_array_equal(np.load("y.npy"), np.float16([[-128, 0], [254, -242]]), strict=True)
 
 
 def test_requantize_slices_and_keeps_the_profile(quantwire):
-    quantwire(*"quantize x.npy q.npy --to int8 --scale 0.5 --profile ra8".split())
-    quantwire(*"requantize q.npy r.npy --to int8 --scale 0.25 --begin 1,2 --size 2,3".split())
+    quantwire("quantize x.npy q.npy --to int8 --scale 0.5 --profile ra8")
+    quantwire("requantize q.npy r.npy --to int8 --scale 0.25 --begin 1,2 --size 2,3")
     assert_array_equal(np.load("r.npy"), np.load("q.npy")[1:3, 2:5] * 2, strict=True)
     assert encoding("r.npy")["profile"] == "ra8"
 
 
 def test_bfloat16_goes_out_with_an_encoding_and_comes_in_by_that_or_a_flag(quantwire):
     rounded = X.astype(ml_dtypes.bfloat16)
-    quantwire(*"cast x.npy b.npy --to bfloat16".split())
+    quantwire("cast x.npy b.npy --to bfloat16")
     assert_array_equal(np.load("b.npy"), rounded.view(np.uint16), strict=True)
     np.save("raw.npy", rounded)
-    assert "--from" in quantwire(*"cast raw.npy z.npy --to float32".split(), code=2)
-    quantwire(*"cast b.npy y.npy --to float32".split())
-    quantwire(*"cast raw.npy z.npy --to float32 --from bfloat16".split())
+    assert "--from" in quantwire("cast raw.npy z.npy --to float32", code=2)
+    quantwire("cast b.npy y.npy --to float32")
+    quantwire("cast raw.npy z.npy --to float32 --from bfloat16")
     for path in "y.npy", "z.npy":
         assert_array_equal(np.load(path), rounded.astype(np.float32), strict=True)
 
@@ -139,7 +137,7 @@ def test_bfloat16_goes_out_with_an_encoding_and_comes_in_by_that_or_a_flag(quant
     ],
 )
 def test_an_encoding_that_does_not_fit_its_codes_is_refused(quantwire, change, words):
-    quantwire(*"quantize x.npy q.npy --to int8".split())
+    quantwire("quantize x.npy q.npy --to int8")
     Path("q.npy.json").write_text(json.dumps(encoding() | change))
     assert words in quantwire("dequantize", "q.npy", "y.npy", code=2)
 
@@ -164,7 +162,7 @@ def test_an_encoding_that_does_not_fit_its_codes_is_refused(quantwire, change, w
     ],
 )
 def test_a_bad_argument_is_named(quantwire, arguments, words):
-    assert words in quantwire(*arguments.split(), code=2)
+    assert words in quantwire(arguments, code=2)
 
 
 def peak_memory(quantwire, elements):
@@ -174,7 +172,7 @@ def peak_memory(quantwire, elements):
         "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True);"
         "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
     )
-    command = [quantwire.program, *"quantize big.npy q.npy --to int8 --force".split()]
+    command = [quantwire.program, "quantize", "big.npy", "q.npy", "--to=int8", "--force"]
     out = subprocess.check_output([sys.executable, "-c", measure, *command], text=True)
     assert "shared lane" in out
     assert np.load("q.npy", mmap_mode="r")[-1] == 127

@@ -75,7 +75,7 @@ def test_every_form_of_file_reads_as_numpy_reads_it(quantwire, kind):
 def test_fortran_order_holds_beyond_one_box(quantwire, shape, dtype):
     codes = np.random.default_rng(0).integers(0, 127, shape).astype(dtype)
     np.save("q.npy", np.asfortranarray(codes))
-    quantwire(*"dequantize q.npy y.npy --scale 1".split())
+    quantwire("dequantize q.npy y.npy --scale 1")
     assert_array_equal(np.load("y.npy"), codes.astype(np.float32), strict=True)
     assert set(quantwire.files()) == {"q.npy", "y.npy"}
 
@@ -153,7 +153,7 @@ def test_nothing_is_replaced_without_force(quantwire, name):
 def test_the_input_is_not_replaced_even_with_force(quantwire):
     np.save("x.npy", X)
     os.symlink(".", "here")
-    error = quantwire(*"quantize x.npy here/x.npy --to int8 --force".split(), code=2)
+    error = quantwire("quantize x.npy here/x.npy --to int8 --force", code=2)
     assert "is an input too" in error
 
 

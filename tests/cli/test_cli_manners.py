@@ -44,13 +44,13 @@ COMMANDS = [
 )
 def test_a_mistyped_name_gets_a_suggestion(quantwire, arguments, words):
     np.save("x.npy", X)
-    assert words in quantwire(*arguments.split(), code=2)
+    assert words in quantwire(arguments, code=2)
 
 
 def test_a_terminal_gets_a_progress_bar_that_is_erased(quantwire):
     np.save("x.npy", X)
     ours, theirs = pty.openpty()
-    command = [quantwire.program, *"quantize x.npy q.npy --to int8".split()]
+    command = [quantwire.program, "quantize", "x.npy", "q.npy", "--to=int8"]
     out = subprocess.check_output(command, stderr=theirs, text=True)
     os.close(theirs)
     shown = os.read(ours, 10_000).decode()

@@ -121,7 +121,7 @@ def test_parameters_are_stored_as_narrow_as_they_are(quantwire, client, flags, o
 def test_long_parameter_arrays_stream_on_both_lanes(quantwire, client):
     x = RNG.standard_normal((1201, 1002), dtype=np.float32)
     save("w.safetensors", {"x": x})
-    flags = "uint4 --axis 1 --block-size 4 --scale-dtype float16".split()
+    flags = "uint4", "--axis=1", "--block-size=4", "--scale-dtype=float16"
     quantwire(*QUANTIZE, *flags)
     first = Path("q.safetensors").read_bytes()
     quantwire(*QUANTIZE, *flags, "--lane", "stream", "--force")
@@ -136,11 +136,11 @@ def test_patterns_let_each_part_have_its_own_encoding(quantwire, client):
     out = quantwire(*QUANTIZE, "q4_0", "--include", "*.weight", "--skip", "a.*")
     assert "a.*.weight (2)  matches --skip" in out
     assert "b.bias          matches no --include" in out
-    out = quantwire(*"quantize q.safetensors r.safetensors --to int8 --axis 1".split())
+    out = quantwire("quantize q.safetensors r.safetensors --to int8 --axis 1")
     assert "b.bias    has no axis 1" in out
     assert "b.weight  is already quantized to q4_0" in out
-    quantwire(*"requantize r.safetensors s.safetensors --to nf4 --include a.0.weight".split())
-    quantwire(*"dequantize s.safetensors y.safetensors".split())
+    quantwire("requantize r.safetensors s.safetensors --to nf4 --include a.0.weight")
+    quantwire("dequantize s.safetensors y.safetensors")
 
     columns = client.quantize(X, "int8", axis=1)
     expected = {
@@ -155,7 +155,7 @@ def test_patterns_let_each_part_have_its_own_encoding(quantwire, client):
 def test_a_cast_changes_every_float_and_needs_no_encoding(quantwire):
     given = MIXED | {"byte": X.astype(ml_dtypes.float8_e5m2)}
     save("w.safetensors", given)
-    quantwire(*"cast w.safetensors h.safetensors --to bfloat16".split())
+    quantwire("cast w.safetensors h.safetensors --to bfloat16")
     cast = {n: given[n].astype(np.float32).astype(ml_dtypes.bfloat16) for n in [*FLOATS, "byte"]}
     assert_same(load("h.safetensors"), given | cast)
     assert metadata("h.safetensors") == {}
@@ -163,21 +163,21 @@ def test_a_cast_changes_every_float_and_needs_no_encoding(quantwire):
 
 def test_the_ending_of_the_output_chooses_its_format(quantwire, client):
     np.save("x.npy", X)
-    quantwire(*"quantize x.npy q.safetensors --to int4 --axis 0".split())
-    quantwire(*"dequantize q.safetensors y.npy".split())
+    quantwire("quantize x.npy q.safetensors --to int4 --axis 0")
+    quantwire("dequantize q.safetensors y.npy")
     expected = client.dequantize(client.quantize(X, "int4", axis=0))
     assert_array_equal(np.load("y.npy"), expected, strict=True)
     # As a blob of the Hugging Face cache has no ending.
     save("blob", MIXED)
-    assert "--include" in quantwire(*"cast blob z.npy --to float32".split(), code=2)
-    quantwire(*"cast blob z.npy --to float32 --include double".split())
+    assert "--include" in quantwire("cast blob z.npy --to float32", code=2)
+    quantwire("cast blob z.npy --to float32 --include double")
     assert_array_equal(np.load("z.npy"), X, strict=True)
 
 
 def test_flags_describe_codes_from_elsewhere_and_override_stored_ones(quantwire):
     save("w.safetensors", {"q": np.int8([1, -2]), "x": np.float32([127, -64])})
     assert "give --encoding or --scale" in quantwire(
-        *"dequantize w.safetensors y.safetensors --include q".split(), code=2
+        "dequantize w.safetensors y.safetensors --include q", code=2
     )
     quantwire(*QUANTIZE, "int8")
     quantwire(*DEQUANTIZE, "--scale", "0.5")
@@ -204,7 +204,7 @@ def test_what_cannot_be_converted_is_named(quantwire, tensors, flags, words):
 def test_a_quantized_file_is_not_quantized_again(quantwire):
     save("w.safetensors", {"x": X})
     quantwire(*QUANTIZE, "int8")
-    error = quantwire(*"quantize q.safetensors r.safetensors --to int4".split(), code=2)
+    error = quantwire("quantize q.safetensors r.safetensors --to int4", code=2)
     assert "already quantized to int8; use requantize" in error
 
 
@@ -258,7 +258,7 @@ def test_a_damaged_file_gets_its_cause(quantwire, words):
 @pytest.mark.parametrize("length", [0x80, 0x4B50, 0x8B1F])
 def test_a_header_whose_length_looks_like_another_format_is_read(quantwire, length):
     Path("blob").write_bytes(framed(json.dumps(ONE).encode().ljust(length), bytes(4)))
-    quantwire(*"cast blob y.npy --to float16".split())
+    quantwire("cast blob y.npy --to float16")
     assert_array_equal(np.load("y.npy"), np.float16([0]), strict=True)
 
 

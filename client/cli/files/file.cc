@@ -10,6 +10,7 @@
 #include <system_error>
 #include <utility>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "common/status_macros.h"
 
@@ -33,7 +34,7 @@ absl::StatusOr<std::shared_ptr<File>> File::Open(const fs::path& path) {
   // Opening a named pipe would otherwise wait for a writer.
   const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
   if (descriptor < 0) {
-    const absl::Status failure = SystemError("read", path);
+    absl::Status failure = SystemError("read", path);
     std::error_code no_link;
     const fs::path target = fs::read_symlink(path, no_link);
     if (no_link || !absl::IsNotFound(failure)) return failure;
@@ -105,6 +106,10 @@ absl::Status File::Close() {
 
 absl::Status File::Invalid(const std::string& cause) const {
   return absl::InvalidArgumentError(absl::StrCat(name_, " ", cause));
+}
+
+std::string Ending(const fs::path& path) {
+  return absl::AsciiStrToLower(path.extension().string());
 }
 
 absl::StatusOr<std::string> LoadText(const fs::path& path, int64_t limit) {

@@ -50,6 +50,9 @@ class File {
   int64_t size_ = 0;
 };
 
+// The name's extension, in lower case.
+std::string Ending(const std::filesystem::path& path);
+
 // The whole of a file of at most `limit` bytes.
 absl::StatusOr<std::string> LoadText(const std::filesystem::path& path, int64_t limit);
 

@@ -75,7 +75,7 @@ bool HoldsWeights(const fs::path& file) {
 // Only a tokenizer's files matter: a picture may as well stay a pointer.
 absl::Status CheckFetched(const fs::path& path) {
   ASSIGN_OR_RETURN(const auto file, File::Open(path));
-  const fs::path ending = path.extension();
+  const std::string ending = Ending(path);
   if (ending != ".json" && ending != ".model" && ending != ".txt") return absl::OkStatus();
   ASSIGN_OR_RETURN(const std::string start, file->ReadText(0, std::min<int64_t>(file->size(), 32)));
   if (absl::StartsWith(start, kLfsPointerStart)) return file->Invalid(*Mistaken(start));

@@ -104,7 +104,7 @@ absl::Status ParseType(const File& file, const std::string& descr, NpyHeader& he
 }
 
 absl::Status ParseFields(const File& file, const std::string& text, NpyHeader& header) {
-  const absl::Status damaged =
+  absl::Status damaged =
       file.Invalid("has a damaged header: it must give 'descr', 'fortran_order' and 'shape'");
   Literal literal(text);
   std::optional<std::string> descr;

@@ -32,7 +32,7 @@ absl::StatusOr<TensorFile> OpenTensorFile(const std::filesystem::path& path,
     ASSIGN_OR_RETURN(StoredTensor tensor, ReadNpy(file, scratch, stop));
     return TensorFile{.format = Format::kNpy, .tensors = {std::move(tensor)}};
   }
-  if (StartsLikeSafetensors(start) || path.extension() == ".safetensors") {
+  if (StartsLikeSafetensors(start) || Ending(path) == ".safetensors") {
     return OpenSafetensors(path);
   }
   return file->Invalid(Mistaken(start).value_or("is neither a .npy nor a .safetensors file"));
