@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from py4j.protocol import Py4JJavaError
 from pyspark import TaskContext
 from pyspark.errors import PythonException
 from pyspark.sql import Observation, SparkSession, functions
@@ -18,6 +19,8 @@ import quantwire as qw
 from conftest import BIN_DIR, ROOT
 from quantwire import arrow, spark
 
+# Spark 3.5 wraps the failure of a write in the second.
+TASK_FAILURES = (PythonException, Py4JJavaError)
 ROWS, WIDTH, FILES = 6000, 64, 6
 NULL = [0, 1, 2500, 5999]
 X = np.random.default_rng(0).standard_normal((ROWS, WIDTH), np.float32)
@@ -131,13 +134,11 @@ def test_what_spark_writes_pyarrow_and_spark_dequantize(
 
     values = spark.dequantize(client, session.read.parquet(str(tmp_path / "q")), "v")
     assert values.schema["v"].metadata == {}
-    assert matrix(values.toArrow().sort_by("id")).tobytes() == expected
+    assert matrix(written(values, tmp_path / "x")).tobytes() == expected
 
     arrow.dequantize_parquet(client, tmp_path / "q", tmp_path / "y", "v")
-    assert (
-        matrix(session.read.parquet(str(tmp_path / "y")).toArrow().sort_by("id")).tobytes()
-        == expected
-    )
+    values = session.read.parquet(str(tmp_path / "y"))
+    assert matrix(written(values, tmp_path / "z")).tobytes() == expected
 
 
 def test_each_task_can_run_a_server_of_its_own_and_totals_survive_coalescing(
@@ -169,7 +170,7 @@ def test_bad_input_is_named_and_leaves_no_output(session, frame, client, tmp_pat
 
     rows = [([1.0, 2.0],), (None,), ([3.0],)]
     ragged = session.createDataFrame(rows, "`v.1` array<double>").coalesce(1)
-    with pytest.raises(PythonException, match=r"column 'v.1', partition 0: row 2 has length 1"):
+    with pytest.raises(TASK_FAILURES, match=r"column 'v.1', partition 0: row 2 has length 1"):
         spark.quantize(client, ragged, "v.1", "int8", scale=1).write.parquet(str(tmp_path / "q"))
     assert not [*tmp_path.rglob("*.parquet"), *tmp_path.rglob("_SUCCESS")]
 

@@ -131,6 +131,13 @@ def _field(frame: DataFrame, column: str) -> pa.Field:
     return pa.field(column, to_arrow_type(field.dataType), field.nullable, metadata)
 
 
+def _spark_type(kind: pa.DataType) -> types.DataType:
+    """As `from_arrow_type`, which in Spark 3.5 knows no fixed-size binary."""
+    if pa.types.is_struct(kind):
+        return types.StructType([types.StructField(f.name, _spark_type(f.type)) for f in kind])
+    return from_arrow_type(pa.binary() if pa.types.is_fixed_size_binary(kind) else kind)
+
+
 def _shape(frame: DataFrame, field: pa.Field) -> Shape | None:
     def lengths() -> list[int]:
         vectors = _only(frame, field.name).dropna()
@@ -167,7 +174,7 @@ def _convert(
     observation: Observation | None,
 ) -> DataFrame:
     column, result = source.name, coder.field(source)
-    index, kind = frame.columns.index(column), from_arrow_type(result.type)
+    index, kind = frame.columns.index(column), _spark_type(result.type)
     counted = () if observation is None else COUNTS
 
     def convert_partition(batches: _Batches) -> _Batches:
