@@ -38,6 +38,13 @@ void TuneProcess() {
   std::signal(SIGPIPE, SIG_IGN);
 }
 
+// Otherwise each thread's heap keeps the most that it has ever held.
+void ReturnFreeMemory() {
+#ifdef __GLIBC__
+  malloc_trim(0);
+#endif
+}
+
 // Call it before any thread starts, so that all of them inherit the mask.
 OwnedFd CatchStopSignals() {
   sigset_t signals;
@@ -52,7 +59,9 @@ OwnedFd CatchStopSignals() {
 bool AwaitSignal(const OwnedFd& signals, bool watch_stdin) {
   pollfd watched[] = {{signals.get(), POLLIN, 0}, {STDIN_FILENO, POLLIN, 0}};
   for (;;) {
-    if (poll(watched, watch_stdin ? 2 : 1, -1) < 0) continue;
+    const int ready = poll(watched, watch_stdin ? 2 : 1, /*timeout=*/5000);
+    if (ready == 0) ReturnFreeMemory();
+    if (ready <= 0) continue;
     if (watched[0].revents != 0) return true;
     char ignored[256];
     if (read(STDIN_FILENO, ignored, sizeof(ignored)) <= 0) return false;

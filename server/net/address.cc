@@ -69,7 +69,9 @@ absl::StatusOr<Address> Address::Parse(const std::string& text) {
 }
 
 bool Address::is_local() const {
-  return is_unix() || host == "localhost" || host == "::1" || absl::StartsWith(host, "127.");
+  const bool numeric = host.find_first_not_of("0123456789.") == std::string::npos;
+  return is_unix() || host == "localhost" || host == "::1" ||
+         (numeric && absl::StartsWith(host, "127."));
 }
 
 std::string Address::ToString() const {

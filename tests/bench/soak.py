@@ -108,13 +108,13 @@ def main():
         converted = calls.metric(server, "quantwire_bytes_total", direction="in")
 
     print(f"{converted / 1e9:.1f} GB in {done.total()} jobs: {dict(done)}")
-    first, second = map(max, halves)
+    first, second = map(np.mean, halves)
     bench = Bench()
     bench.begin("soak")
     work = f"{minutes:g} minutes of mixed load"
-    bench.record(f"{work}, peak memory", max(first, second), "MiB", at_most=BUDGET_MIB)
+    bench.record(f"{work}, peak memory", max(map(max, halves)), "MiB", at_most=BUDGET_MIB)
     bench.record(
-        f"{work}, added by the second half", max(0, 100 * (second / first - 1)), "%", at_most=5
+        f"{work}, mean added by the second half", max(0, 100 * (second / first - 1)), "%", at_most=5
     )
     sys.exit(any(row.verdict != "met" for row in bench.rows))
 
