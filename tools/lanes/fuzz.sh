@@ -4,25 +4,20 @@
 # Usage: ./dev fuzz [SECONDS] [NAME...]
 # Runs each fuzzer of tests/fuzz/CMakeLists.txt, or those named, for 600 seconds unless told
 # otherwise. What they learn stays in build/fuzz/corpus for the next run. A finding fails the lane
-# and leaves its input in build/fuzz: give that file to build/fuzz/bin/NAME to see it again.
+# and leaves its input in build/fuzz: give that file to build/address/bin/NAME to see it again.
 source "$(dirname "$0")/../lib.sh"
+source tools/lib/address.sh
 
 seconds=600
 if [[ ${1:-} =~ ^[0-9]+$ ]]; then seconds=$1 && shift; fi
 
-need_test_packages
-need_packages clang-19 libclang-rt-19-dev
-# The distribution's libraries were built before Clang 18 changed the names of templates.
-configure build/fuzz -DQUANTWIRE_TESTS=ON -DCMAKE_CXX_COMPILER=clang++-19 -DCMAKE_BUILD_TYPE=Fuzz \
-  -DCMAKE_CXX_FLAGS_FUZZ="-O1 -g1 -DNDEBUG -fclang-abi-compat=17 -fno-sanitize-recover=all \
--fsanitize=fuzzer-no-link,address,undefined"
-step Build cmake --build build/fuzz --target "${@:-fuzzers}"
+step Build build_address "${@:-fuzzers}"
 
-(($#)) || set -- build/fuzz/bin/fuzz_*
+(($#)) || set -- build/address/bin/fuzz_*
 for name in "${@##*/}"; do
   corpus=("build/fuzz/corpus/$name")
   mkdir -p "${corpus[0]}"
   [[ ! -d tests/fuzz/seeds/$name ]] || corpus+=("tests/fuzz/seeds/$name")
-  step "$name" "build/fuzz/bin/$name" -max_total_time="$seconds" -timeout=60 -malloc_limit_mb=512 \
+  step "$name" "build/address/bin/$name" -max_total_time="$seconds" -timeout=60 -malloc_limit_mb=512 \
     -verbosity=0 -print_final_stats=1 -artifact_prefix="build/fuzz/$name-" "${corpus[@]}"
 done

@@ -6,16 +6,9 @@
 # thread: the kernel and stream tests, under ThreadSanitizer.
 # A report from any process fails the lane, whatever its test made of it.
 source "$(dirname "$0")/../lib.sh"
+source tools/lib/address.sh
 source tools/lib/private_apt.sh
 source tools/lib/suite.sh
-
-# build_sanitized FOLDER SANITIZERS TARGET...
-build_sanitized() {
-  need_test_packages
-  configure "$1" -DQUANTWIRE_TESTS=ON -DCMAKE_BUILD_TYPE=Sanitize \
-    -DCMAKE_CXX_FLAGS_SANITIZE="-Og -g1 -DNDEBUG -fno-omit-frame-pointer -fsanitize=$2"
-  cmake --build "$1" --target "${@:3}"
-}
 
 # ThreadSanitizer sees no synchronization in code built without it, so oneTBB's scheduler and
 # Abseil's mutex, which gRPC also uses, are built again from the distribution's sources.
@@ -38,7 +31,7 @@ build_thread_libraries() {
 }
 
 address() {
-  build_sanitized build/address address,undefined,float-cast-overflow all
+  build_address kernel_tests client_tests quantwire
   export ASAN_OPTIONS=log_path=$reports/address
   export UBSAN_OPTIONS=log_path=$reports/undefined:print_stacktrace=1
   test_build build/address
@@ -46,7 +39,10 @@ address() {
 
 thread() {
   local libraries=$TOOLS_DIR/thread-libraries
-  build_sanitized build/thread thread kernel_tests quantwire-server
+  need_test_packages
+  configure build/thread -DQUANTWIRE_TESTS=ON -DCMAKE_BUILD_TYPE=Sanitize \
+    -DCMAKE_CXX_FLAGS_SANITIZE="-Og -g1 -DNDEBUG -fno-omit-frame-pointer -fsanitize=thread"
+  cmake --build build/thread --target kernel_tests quantwire-server
   once "$libraries" "$(dpkg-query -W libtbb-dev libabsl-dev)" build_thread_libraries "$libraries"
   export LD_LIBRARY_PATH=$libraries QUANTWIRE_BIN_DIR=$ROOT/build/thread/bin
   export TSAN_OPTIONS=log_path=$reports/thread:suppressions=$ROOT/tools/thread_suppressions.txt

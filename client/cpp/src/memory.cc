@@ -36,6 +36,20 @@ absl::Status Unreachable(const std::string& path, const std::string& cause) {
 
 std::string LastError() { return std::generic_category().message(errno); }
 
+// Touching the pages first charges them to this process's container. Shared memory gets huge pages
+// only by a collapse, and only where a page already is; a refusal leaves ordinary ones.
+void Populate(MutableBytes memory) {
+  // Linux 6.1 and 5.14 have these, and older C libraries lack their names.
+  constexpr int kCollapse = 25;
+  constexpr int kPopulateWrite = 23;
+  const auto touch = [&](size_t stride) {
+    for (size_t at = 0; at < memory.size(); at += stride) memory[at] = std::byte{0};
+  };
+  touch(kHugePage);
+  madvise(memory.data(), memory.size(), kCollapse);
+  if (madvise(memory.data(), memory.size(), kPopulateWrite) != 0) touch(getpagesize());
+}
+
 }  // namespace
 
 absl::StatusOr<Buffer> Allocate(int64_t size) {
@@ -89,12 +103,12 @@ absl::StatusOr<std::shared_ptr<Region>> Region::Redeem(const std::string& path,
       fstat(memfd, &file) != 0 || file.st_size < size) {
     return Unreachable(path, "the answer is not a token and a sealed region of the size asked for");
   }
-  // Touching the pages first charges them to this process's container.
-  void* memory = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_POPULATE, memfd, 0);
+  void* memory = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED, memfd, 0);
   if (memory == MAP_FAILED) {
     return absl::ResourceExhaustedError(absl::StrCat("cannot map ", size, " bytes: ", LastError()));
   }
   region->bytes_ = {static_cast<std::byte*>(memory), static_cast<size_t>(size)};
+  Populate(region->bytes_);
   return region;
 }
 
