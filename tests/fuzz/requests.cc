@@ -20,7 +20,8 @@ constexpr int kMaxTurns = 8;
 
 void Require(bool condition, const std::string& what) {
   if (condition) return;
-  std::fprintf(stderr, "broken: %s\n", what.c_str());
+  std::printf("broken: %s\n", what.c_str());
+  std::fflush(stdout);
   std::abort();
 }
 

@@ -19,5 +19,6 @@ for name in "${@##*/}"; do
   mkdir -p "${corpus[0]}"
   [[ ! -d tests/fuzz/seeds/$name ]] || corpus+=("tests/fuzz/seeds/$name")
   step "$name" "build/address/bin/$name" -max_total_time="$seconds" -timeout=60 -malloc_limit_mb=512 \
-    -verbosity=0 -print_final_stats=1 -artifact_prefix="build/fuzz/$name-" "${corpus[@]}"
+    -verbosity=0 -close_fd_mask=2 -print_final_stats=1 \
+    -artifact_prefix="build/fuzz/$name-" "${corpus[@]}"
 done
