@@ -117,7 +117,7 @@ absl::Status NarrowRanges(const Calibration& calibration, const Side& target,
 
 absl::StatusOr<Encoding> Calibrate(const Calibration& calibration) {
   RETURN_IF_ERROR(CheckMethod(calibration));
-  ASSIGN_OR_RETURN(const Side target, PlanCalibration(calibration.target));
+  ASSIGN_OR_RETURN(const Side target, PlanCalibration(calibration.target, calibration.source));
   RETURN_IF_ERROR(CheckRanges(calibration.statistics, calibration.allow_empty));
   RETURN_IF_ERROR(CheckBins(calibration.statistics));
   std::vector<float> min = calibration.statistics.min;

@@ -179,8 +179,8 @@ absl::StatusOr<Plan> PlanConversion(const Conversion& conversion, const Limits& 
   return plan;
 }
 
-absl::StatusOr<Side> PlanCalibration(const Encoding& target) {
-  absl::StatusOr<Side> side = PlanTarget(target, {}, {}, false);
+absl::StatusOr<Side> PlanCalibration(const Encoding& target, const Encoding& source) {
+  absl::StatusOr<Side> side = PlanTarget(target, source, {}, false);
   if (!side.ok()) return side;
   if (!side->type->has_parameters()) {
     return Invalid("target.dtype is \"", target.dtype, "\", which has no scale to calibrate");

@@ -45,6 +45,6 @@ absl::StatusOr<InputPlan> PlanInput(const Input& input, const Limits& limits,
 absl::StatusOr<Plan> PlanConversion(const Conversion& conversion, const Limits& limits);
 
 // A target whose parameters are to be computed, for no tensor in particular.
-absl::StatusOr<Side> PlanCalibration(const Encoding& target);
+absl::StatusOr<Side> PlanCalibration(const Encoding& target, const Encoding& source);
 
 }  // namespace quantwire::kernels

@@ -221,7 +221,8 @@ absl::StatusOr<Side> PlanTarget(const Encoding& target, const Encoding& source,
   // Only integers have rules that differ between runtimes.
   const bool inherits =
       target.profile.empty() && (type.kind == Kind::kInteger || type.kind == Kind::kFloat);
-  RETURN_IF_ERROR(PlanProfile(side.name, inherits ? source.profile : target.profile, side));
+  RETURN_IF_ERROR(PlanProfile(inherits ? "source" : side.name,
+                              inherits ? source.profile : target.profile, side));
   RETURN_IF_ERROR(PlanSupplies(target.parameters, streamed, side));
   const bool scales_as_source = side.profile->scaling == Scaling::kWeightType &&
                                 target.scale_dtype.empty() && type.has_parameters() &&

@@ -21,7 +21,7 @@ func (c *Client) Calibrate(ctx context.Context, statistics *Statistics, to Encod
 	to.Axis, to.BlockSize, to.BlockShape = statistics.Axis, statistics.BlockSize, statistics.BlockShape
 	// The server sees the groups in parts, so it cannot tell whether another part has a finite value.
 	anyFinite := statistics.Count > statistics.NaNCount+statistics.InfiniteCount
-	return c.calibrate(ctx, statistics, to, gather(options), anyFinite)
+	return c.calibrate(ctx, statistics, to, nil, gather(options), anyFinite)
 }
 
 // calibrateOn gives to the parameters that Convert would compute for in, and leaves in rewound.
@@ -33,18 +33,11 @@ func (c *Client) calibrateOn(ctx context.Context, in *input, to Encoding, o *cal
 	if !in.rewind() {
 		return Encoding{}, errorf(codes.FailedPrecondition, "the input could not seek back to its start")
 	}
-	if to.Profile == "" {
-		to.Profile = in.encoding.Profile
-	}
-	// This profile's default is the source's type, which Calibrate does not see.
-	from := in.encoding.DType
-	if to.Profile == "compressed-tensors" && to.ScaleDType == "" && (from == "float16" || from == "bfloat16") {
-		to.ScaleDType = from
-	}
-	return c.calibrate(ctx, statistics, to, &callOptions{}, true)
+	source := &pb.Encoding{Dtype: in.encoding.DType, Profile: in.encoding.Profile}
+	return c.calibrate(ctx, statistics, to, source, &callOptions{}, true)
 }
 
-func (c *Client) calibrate(ctx context.Context, s *Statistics, to Encoding, o *callOptions, allowEmpty bool) (Encoding, error) {
+func (c *Client) calibrate(ctx context.Context, s *Statistics, to Encoding, source *pb.Encoding, o *callOptions, allowEmpty bool) (Encoding, error) {
 	var bins histogram
 	if o.method != "" && o.method != "minmax" {
 		bins = histogram{s.Bins, s.BinCounts}
@@ -61,7 +54,7 @@ func (c *Client) calibrate(ctx context.Context, s *Statistics, to Encoding, o *c
 				return err
 			}
 			part = nextPart(s, bins, from, capabilities.Limits)
-			request := &pb.CalibrateRequest{Statistics: part, Target: to.proto(), Method: o.method, Percentile: o.percentile, AllowEmpty: allowEmpty}
+			request := &pb.CalibrateRequest{Statistics: part, Target: to.proto(), Source: source, Method: o.method, Percentile: o.percentile, AllowEmpty: allowEmpty}
 			if len(to.Offset) == len(s.Min) {
 				request.Target.Offset = to.Offset[from:][:len(part.Min)]
 			}

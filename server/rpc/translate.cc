@@ -45,7 +45,8 @@ kernels::Calibration Read(const v1::CalibrateRequest& from) {
           .target = Read(from.target()),
           .method = from.method(),
           .allow_empty = from.allow_empty(),
-          .percentile = from.has_percentile() ? std::optional(from.percentile()) : std::nullopt};
+          .percentile = from.has_percentile() ? std::optional(from.percentile()) : std::nullopt,
+          .source = Read(from.source())};
 }
 
 Span Read(const v1::SharedSpan& from) { return {from.token(), from.offset(), from.size()}; }

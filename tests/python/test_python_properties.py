@@ -148,6 +148,14 @@ def test_a_profiles_own_parameters_are_the_same_in_one_pass_and_two(
     assert two.to_bytes() == one.to_bytes()
 
 
+@pytest.mark.parametrize("dtype", ["uint8", "float8_e4m3fn"])
+def test_two_passes_inherit_a_profile_only_where_one_pass_does(client, tight_client, dtype):
+    q = client.quantize(np.linspace(-1, 3, 5000), "int8", profile="pytorch")
+    one, two = (c.requantize(q, dtype) for c in (client, tight_client))
+    assert one.encoding.profile == ("pytorch" if dtype == "uint8" else "onnx")
+    assert two.to_bytes() == one.to_bytes()
+
+
 def test_every_type_gives_the_same_in_pieces_and_after_travelling(client, tight_client):
     x = gaussian((37, 192))
     types = set(client.capabilities().types) - {"float64", "int32"}

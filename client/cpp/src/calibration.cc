@@ -98,7 +98,7 @@ absl::StatusOr<Statistics> Observe(Connection& connection, const Input& input,
 
 absl::StatusOr<Encoding> Calibrate(Connection& connection, const Statistics& statistics,
                                    const Encoding& target, const CalibrateOptions& options,
-                                   bool allow_empty, Call& call) {
+                                   const v1::Encoding* source, Call& call) {
   RETURN_IF_ERROR(CheckArrays(statistics));
   v1::CalibrateRequest request;
   *request.mutable_target() = ToProto(target);
@@ -108,11 +108,13 @@ absl::StatusOr<Encoding> Calibrate(Connection& connection, const Statistics& sta
     if (statistics.block_size) grouped.set_block_size(*statistics.block_size);
     Assign(grouped.mutable_block_shape(), statistics.block_shape);
   }
+  if (source != nullptr) *request.mutable_source() = *source;
   request.set_method(options.method);
   if (options.percentile) request.set_percentile(*options.percentile);
   // One part may have no finite value where the whole has.
-  request.set_allow_empty(allow_empty || !std::equal(statistics.min.begin(), statistics.min.end(),
-                                                     statistics.max.begin(), std::greater()));
+  request.set_allow_empty(source != nullptr ||
+                          !std::equal(statistics.min.begin(), statistics.min.end(),
+                                      statistics.max.begin(), std::greater()));
 
   std::span<const int64_t> bins;
   if (options.method != "minmax") bins = statistics.bins;

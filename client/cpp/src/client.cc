@@ -99,8 +99,7 @@ absl::StatusOr<Statistics> Client::Observe(const TensorSource& input,
 absl::StatusOr<Encoding> Client::Calibrate(const Statistics& statistics, const Encoding& target,
                                            const CalibrateOptions& options) const {
   Call call(options);
-  return internal::Calibrate(*connection_, statistics, target, options, /*allow_empty=*/false,
-                             call);
+  return internal::Calibrate(*connection_, statistics, target, options, /*source=*/nullptr, call);
 }
 
 absl::StatusOr<Buffer> Client::Empty(int64_t size, const CallOptions& options) const {

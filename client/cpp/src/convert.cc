@@ -67,21 +67,14 @@ absl::Status ConvertOnce(Lane lane, Replica& replica, const Conversion& conversi
 // The parameters that the server would have computed, had the groups fitted in its memory.
 absl::StatusOr<Encoding> ComputeParameters(Connection& connection, const Conversion& conversion,
                                            Call& call) {
-  Encoding target = conversion.target;
-  // Calibrate never sees the source, so it is told what a target takes from there.
-  const v1::Encoding& source = conversion.input.source.outline;
-  if (target.profile.empty()) target.profile = source.profile();
-  if (target.profile == "compressed-tensors" && target.scale_dtype.empty() &&
-      (source.dtype() == "float16" || source.dtype() == "bfloat16")) {
-    target.scale_dtype = source.dtype();
-  }
+  const Encoding& target = conversion.target;
   Statistics groups{.axis = target.axis,
                     .block_size = target.block_size,
                     .block_shape = target.block_shape,
                     .range_only = true};
   ASSIGN_OR_RETURN(const Statistics statistics,
                    Observe(connection, conversion.input, std::move(groups), call));
-  return Calibrate(connection, statistics, target, {}, /*allow_empty=*/true, call);
+  return Calibrate(connection, statistics, target, {}, &conversion.input.source.outline, call);
 }
 
 bool CanReadTwice(const Input& input) {

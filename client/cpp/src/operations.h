@@ -23,8 +23,9 @@ absl::StatusOr<Tensor> Convert(Connection& connection, const Conversion& convers
 absl::StatusOr<Statistics> Observe(Connection& connection, const Input& input,
                                    Statistics statistics, Call& call);
 
+// With a `source`, it gives what a conversion from that would compute, also of no finite value.
 absl::StatusOr<Encoding> Calibrate(Connection& connection, const Statistics& statistics,
                                    const Encoding& target, const CalibrateOptions& options,
-                                   bool allow_empty, Call& call);
+                                   const v1::Encoding* source, Call& call);
 
 }  // namespace quantwire::internal

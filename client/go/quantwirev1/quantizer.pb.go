@@ -968,7 +968,10 @@ type CalibrateRequest struct {
 	AllowEmpty bool `protobuf:"varint,4,opt,name=allow_empty,json=allowEmpty,proto3" json:"allow_empty,omitempty"`
 	// For "percentile": the share of values to keep in range, above 0 and at most 100. The default is
 	// 99.99. A symmetric range drops the largest magnitudes, and any other drops half on each side.
-	Percentile    *float64 `protobuf:"fixed64,5,opt,name=percentile,proto3,oneof" json:"percentile,omitempty"`
+	Percentile *float64 `protobuf:"fixed64,5,opt,name=percentile,proto3,oneof" json:"percentile,omitempty"`
+	// What was observed, for a target that takes its defaults from the source as in Convert. Only
+	// `dtype` and `profile` are read.
+	Source        *Encoding `protobuf:"bytes,6,opt,name=source,proto3" json:"source,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1036,6 +1039,13 @@ func (x *CalibrateRequest) GetPercentile() float64 {
 		return *x.Percentile
 	}
 	return 0
+}
+
+func (x *CalibrateRequest) GetSource() *Encoding {
+	if x != nil {
+		return x.Source
+	}
+	return nil
 }
 
 // The outcome of a calibration.
@@ -1672,7 +1682,7 @@ const file_quantwire_v1_quantizer_proto_rawDesc = "" +
 	"\x0fparameter_shape\x18\x01 \x03(\x03R\x0eparameterShape\x12\x14\n" +
 	"\x05count\x18\x02 \x01(\x03R\x05count\x12\x1b\n" +
 	"\tnan_count\x18\x03 \x01(\x03R\bnanCount\x12%\n" +
-	"\x0einfinite_count\x18\x04 \x01(\x03R\rinfiniteCount\"\xe9\x01\n" +
+	"\x0einfinite_count\x18\x04 \x01(\x03R\rinfiniteCount\"\x99\x02\n" +
 	"\x10CalibrateRequest\x128\n" +
 	"\n" +
 	"statistics\x18\x01 \x01(\v2\x18.quantwire.v1.StatisticsR\n" +
@@ -1683,7 +1693,8 @@ const file_quantwire_v1_quantizer_proto_rawDesc = "" +
 	"allowEmpty\x12#\n" +
 	"\n" +
 	"percentile\x18\x05 \x01(\x01H\x00R\n" +
-	"percentile\x88\x01\x01B\r\n" +
+	"percentile\x88\x01\x01\x12.\n" +
+	"\x06source\x18\x06 \x01(\v2\x16.quantwire.v1.EncodingR\x06sourceB\r\n" +
 	"\v_percentile\"G\n" +
 	"\x11CalibrateResponse\x122\n" +
 	"\bencoding\x18\x01 \x01(\v2\x16.quantwire.v1.EncodingR\bencoding\"\x18\n" +
@@ -1787,27 +1798,28 @@ var file_quantwire_v1_quantizer_proto_depIdxs = []int32{
 	10, // 18: quantwire.v1.ObserveResponse.report:type_name -> quantwire.v1.ObserveReport
 	9,  // 19: quantwire.v1.CalibrateRequest.statistics:type_name -> quantwire.v1.Statistics
 	21, // 20: quantwire.v1.CalibrateRequest.target:type_name -> quantwire.v1.Encoding
-	21, // 21: quantwire.v1.CalibrateResponse.encoding:type_name -> quantwire.v1.Encoding
-	15, // 22: quantwire.v1.GetCapabilitiesResponse.types:type_name -> quantwire.v1.TypeInfo
-	16, // 23: quantwire.v1.GetCapabilitiesResponse.profiles:type_name -> quantwire.v1.ProfileInfo
-	17, // 24: quantwire.v1.GetCapabilitiesResponse.limits:type_name -> quantwire.v1.Limits
-	1,  // 25: quantwire.v1.Quantizer.Convert:input_type -> quantwire.v1.ConvertRequest
-	1,  // 26: quantwire.v1.Quantizer.ConvertStream:input_type -> quantwire.v1.ConvertRequest
-	7,  // 27: quantwire.v1.Quantizer.Observe:input_type -> quantwire.v1.ObserveRequest
-	11, // 28: quantwire.v1.Quantizer.Calibrate:input_type -> quantwire.v1.CalibrateRequest
-	13, // 29: quantwire.v1.Quantizer.GetCapabilities:input_type -> quantwire.v1.GetCapabilitiesRequest
-	18, // 30: quantwire.v1.Quantizer.CreateRegion:input_type -> quantwire.v1.CreateRegionRequest
-	2,  // 31: quantwire.v1.Quantizer.Convert:output_type -> quantwire.v1.ConvertResponse
-	2,  // 32: quantwire.v1.Quantizer.ConvertStream:output_type -> quantwire.v1.ConvertResponse
-	8,  // 33: quantwire.v1.Quantizer.Observe:output_type -> quantwire.v1.ObserveResponse
-	12, // 34: quantwire.v1.Quantizer.Calibrate:output_type -> quantwire.v1.CalibrateResponse
-	14, // 35: quantwire.v1.Quantizer.GetCapabilities:output_type -> quantwire.v1.GetCapabilitiesResponse
-	19, // 36: quantwire.v1.Quantizer.CreateRegion:output_type -> quantwire.v1.CreateRegionResponse
-	31, // [31:37] is the sub-list for method output_type
-	25, // [25:31] is the sub-list for method input_type
-	25, // [25:25] is the sub-list for extension type_name
-	25, // [25:25] is the sub-list for extension extendee
-	0,  // [0:25] is the sub-list for field type_name
+	21, // 21: quantwire.v1.CalibrateRequest.source:type_name -> quantwire.v1.Encoding
+	21, // 22: quantwire.v1.CalibrateResponse.encoding:type_name -> quantwire.v1.Encoding
+	15, // 23: quantwire.v1.GetCapabilitiesResponse.types:type_name -> quantwire.v1.TypeInfo
+	16, // 24: quantwire.v1.GetCapabilitiesResponse.profiles:type_name -> quantwire.v1.ProfileInfo
+	17, // 25: quantwire.v1.GetCapabilitiesResponse.limits:type_name -> quantwire.v1.Limits
+	1,  // 26: quantwire.v1.Quantizer.Convert:input_type -> quantwire.v1.ConvertRequest
+	1,  // 27: quantwire.v1.Quantizer.ConvertStream:input_type -> quantwire.v1.ConvertRequest
+	7,  // 28: quantwire.v1.Quantizer.Observe:input_type -> quantwire.v1.ObserveRequest
+	11, // 29: quantwire.v1.Quantizer.Calibrate:input_type -> quantwire.v1.CalibrateRequest
+	13, // 30: quantwire.v1.Quantizer.GetCapabilities:input_type -> quantwire.v1.GetCapabilitiesRequest
+	18, // 31: quantwire.v1.Quantizer.CreateRegion:input_type -> quantwire.v1.CreateRegionRequest
+	2,  // 32: quantwire.v1.Quantizer.Convert:output_type -> quantwire.v1.ConvertResponse
+	2,  // 33: quantwire.v1.Quantizer.ConvertStream:output_type -> quantwire.v1.ConvertResponse
+	8,  // 34: quantwire.v1.Quantizer.Observe:output_type -> quantwire.v1.ObserveResponse
+	12, // 35: quantwire.v1.Quantizer.Calibrate:output_type -> quantwire.v1.CalibrateResponse
+	14, // 36: quantwire.v1.Quantizer.GetCapabilities:output_type -> quantwire.v1.GetCapabilitiesResponse
+	19, // 37: quantwire.v1.Quantizer.CreateRegion:output_type -> quantwire.v1.CreateRegionResponse
+	32, // [32:38] is the sub-list for method output_type
+	26, // [26:32] is the sub-list for method input_type
+	26, // [26:26] is the sub-list for extension type_name
+	26, // [26:26] is the sub-list for extension extendee
+	0,  // [0:26] is the sub-list for field type_name
 }
 
 func init() { file_quantwire_v1_quantizer_proto_init() }

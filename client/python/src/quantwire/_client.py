@@ -384,11 +384,8 @@ class Client:
         self, statistics: Statistics, source: Encoding, target: Encoding, deadline: Deadline
     ) -> Encoding:
         """`target` with the parameters that one conversion of the observed values would compute."""
-        # Calibrate never sees the source, and so cannot take these defaults from it.
-        target = as_encoding(target, profile=target.profile or source.profile)
-        if target.profile == "compressed-tensors" and source.dtype in ("float16", "bfloat16"):
-            target = as_encoding(target, scale_dtype=target.scale_dtype or source.dtype)
         options = CalibrateRequest(method="minmax", allow_empty=True)
+        options.source.dtype, options.source.profile = source.dtype, source.profile or ""
         return self._calibrate(statistics, target, options, deadline)
 
     def _observe(

@@ -90,6 +90,7 @@ struct Calibration {
   std::string method{};
   bool allow_empty = false;
   std::optional<double> percentile{};
+  Encoding source{};
 };
 
 absl::StatusOr<Encoding> Calibrate(const Calibration& calibration);

@@ -7,18 +7,20 @@ from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Map
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class CalibrateRequest(_message.Message):
-    __slots__ = ["allow_empty", "method", "percentile", "statistics", "target"]
+    __slots__ = ["allow_empty", "method", "percentile", "source", "statistics", "target"]
     ALLOW_EMPTY_FIELD_NUMBER: _ClassVar[int]
     METHOD_FIELD_NUMBER: _ClassVar[int]
     PERCENTILE_FIELD_NUMBER: _ClassVar[int]
+    SOURCE_FIELD_NUMBER: _ClassVar[int]
     STATISTICS_FIELD_NUMBER: _ClassVar[int]
     TARGET_FIELD_NUMBER: _ClassVar[int]
     allow_empty: bool
     method: str
     percentile: float
+    source: _tensor_pb2.Encoding
     statistics: Statistics
     target: _tensor_pb2.Encoding
-    def __init__(self, statistics: _Optional[_Union[Statistics, _Mapping]] = ..., target: _Optional[_Union[_tensor_pb2.Encoding, _Mapping]] = ..., method: _Optional[str] = ..., allow_empty: bool = ..., percentile: _Optional[float] = ...) -> None: ...
+    def __init__(self, statistics: _Optional[_Union[Statistics, _Mapping]] = ..., target: _Optional[_Union[_tensor_pb2.Encoding, _Mapping]] = ..., method: _Optional[str] = ..., allow_empty: bool = ..., percentile: _Optional[float] = ..., source: _Optional[_Union[_tensor_pb2.Encoding, _Mapping]] = ...) -> None: ...
 
 class CalibrateResponse(_message.Message):
     __slots__ = ["encoding"]
