@@ -1,6 +1,8 @@
 """Installs each package as a user would, and runs the main job from outside the checkout."""
 
 import os
+import re
+import shlex
 import shutil
 import subprocess
 import sys
@@ -11,7 +13,6 @@ import pytest
 
 HERE = Path(__file__).resolve().parent
 ROOT = HERE.parents[1]
-GO_MODULE = "github.com/quantwire/quantwire/client/go"
 CODES = [-128, -2, 0, 3, 127]
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(1800)]
@@ -67,8 +68,8 @@ def test_a_go_module_imports_the_client_without_cgo(server, monkeypatch):
     monkeypatch.setenv("CGO_ENABLED", "0")
     shutil.copy(HERE / "go" / "main.go", ".")
     run("go", "mod", "init", "consumer")
-    run("go", "mod", "edit", "-replace", f"{GO_MODULE}={ROOT}/client/go")
-    run("go", "get", GO_MODULE)
+    [commands] = re.findall(r"```sh\n(.*?)```", (ROOT / "docs/go.md").read_text(), re.DOTALL)
+    run("sh", "-ec", commands.replace("CHECKOUT", shlex.quote(str(ROOT))))
     assert [int(line) for line in run("go", "run", ".", server.address).split()] == CODES
     for system in "darwin", "windows":
         run("go", "vet", ".", env=os.environ | {"GOOS": system})

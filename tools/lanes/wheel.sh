@@ -19,9 +19,12 @@ name=$(basename "$stage"/quantwire-*/)
 tree=$stage/$name
 
 with_current packaging/bundle.sh "$TOOLS_DIR/conda-current" build/current/bin "$tree/quantwire"
-for program in quantwire-server quantwire; do
-  install -D packaging/launcher.py "$tree/$name.data/scripts/$program"
-done
+# Entry points, because pip breaks a plain script where the path to Python has a space.
+cp packaging/launcher.py "$tree/_quantwire_launcher.py"
+{
+  echo '[console_scripts]'
+  printf '%s = _quantwire_launcher:main\n' quantwire-server quantwire
+} >"$tree/$name.dist-info/entry_points.txt"
 glibc=$(sed -n 's/^sysroot_linux-64=//p' packaging/dependencies.txt)
 sed -i -e "s/^Tag: .*/Tag: py3-none-manylinux_${glibc/./_}_$(uname -m)/" \
   -e 's/^Root-Is-Purelib: true/Root-Is-Purelib: false/' "$tree/$name.dist-info/WHEEL"
