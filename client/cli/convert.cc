@@ -89,11 +89,28 @@ absl::Status NothingToDo(Operation operation, const Flags& flags, const TensorFi
                  ? absl::StrCat(": there is no ", EncodingPath(flags.inputs[0]).string())
                  : "";
     if (operation == Operation::kDequantize) remedy += "; give --encoding or --scale";
+    if (operation == Operation::kQuantize) remedy += "; if these are values, save them as floats";
   }
   const std::optional<std::string> cause = Unsuited(operation, *likeliest);
   return absl::InvalidArgumentError(absl::StrCat(
       "nothing to convert: ", likeliest->label, " ",
       cause ? *cause + remedy : "has too few axes or too many for the encoding's groups"));
+}
+
+// The scales in a shard of a quantized checkpoint would pass for weights, and its codes for plain
+// integers. With --include, the user has said which tensors are meant.
+absl::Status CheckNotFromCheckpoint(const Flags& flags, const TensorFile& file) {
+  if (!flags.include.empty() || file.format != Format::kSafetensors) return absl::OkStatus();
+  for (const StoredTensor& tensor : file.tensors) {
+    for (const char* ending : {".weight_scale", ".weight_scale_inv", ".qweight"}) {
+      if (!absl::EndsWith(tensor.array.name, ending)) continue;
+      return absl::InvalidArgumentError(
+          absl::StrCat(flags.inputs[0], " is part of a model that is already quantized, as \"",
+                       tensor.array.name,
+                       "\" shows; load it in transformers, or choose tensors with --include"));
+    }
+  }
+  return absl::OkStatus();
 }
 
 struct Step {
@@ -183,6 +200,7 @@ absl::Status RunConvert(Operation operation, const Flags& flags) {
   Outputs outputs({path, EncodingPath(path), flags.encoding_file}, flags.force);
   ASSIGN_OR_RETURN(File* const output, outputs.Add(flags.output));
   ASSIGN_OR_RETURN(TensorFile input, OpenInput(path, flags));
+  RETURN_IF_ERROR(CheckNotFromCheckpoint(flags, input));
   ASSIGN_OR_RETURN(std::vector<Step> steps, PlanSteps(operation, flags, target, input));
   ASSIGN_OR_RETURN(const auto writer, StartWriter(flags, input, target, steps, *output, outputs));
 

@@ -123,6 +123,13 @@ def test_inspect_gives_each_range_and_what_is_not_finite(quantwire):
     assert row.split() == ["ramp", "bfloat16", "[136]", "0", "15", "0", "0", "|▁▁▂▂▃▃▄▄▅▅▆▆▇▇██|"]
 
 
+@pytest.mark.parametrize("dtype", [">i8", "u8", "u4", "?"])
+def test_inspect_takes_integers_that_the_service_lacks(quantwire, dtype):
+    np.save("ids.npy", np.array([0, 1, 1], dtype))
+    found = inspect(quantwire, "ids.npy")["ids"]
+    assert (found["min"], found["max"], found["histogram"]) == (0, 1, [1, *[0] * 14, 2])
+
+
 def test_inspect_shows_the_values_that_codes_stand_for(quantwire):
     quantwire("quantize a.npy q.safetensors --to int4 --axis 0")
     quantwire("dequantize q.safetensors y.npy")

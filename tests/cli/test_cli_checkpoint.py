@@ -252,6 +252,14 @@ def test_a_quantized_model_is_refused(quantwire):
     save_model("model", MODEL)
     quantwire(*W8A8)
     assert "already quantized" in quantwire("quantize out again --scheme w8a8", code=2)
+    shard = "out/model.safetensors q.safetensors --to int8"
+    assert "already quantized" in quantwire(f"quantize {shard}", code=2)
+    quantwire(f"quantize {shard} --include lm_head.weight")
+
+
+def test_an_unset_variable_as_the_output_does_not_mean_this_folder(quantwire):
+    save_model("model", MODEL)
+    assert "is empty" in quantwire("quantize", "model", "", "--scheme=w8a8", code=2)
 
 
 def test_force_replaces_an_earlier_model_and_spares_other_files(quantwire):

@@ -28,9 +28,9 @@ struct NpyType {
 };
 
 constexpr NpyType kNpyTypes[] = {
-    {"f2", "float16"}, {"f4", "float32"}, {"f8", "float64"}, {"i1", "int8"},
-    {"u1", "uint8"},   {"i2", "int16"},   {"u2", "uint16"},  {"i4", "int32"},
-    {"V1", ""},        {"V2", ""},        {"f1", ""},
+    {"f2", "float16"}, {"f4", "float32"}, {"f8", "float64"}, {"i1", "int8"},   {"u1", "uint8"},
+    {"i2", "int16"},   {"u2", "uint16"},  {"i4", "int32"},   {"u4", "uint32"}, {"i8", "int64"},
+    {"u8", "uint64"},  {"b1", "bool"},    {"V1", ""},        {"V2", ""},       {"f1", ""},
 };
 
 const NpyType* FindNpyType(const std::string& dtype) {
@@ -99,8 +99,7 @@ absl::Status ParseType(const File& file, const std::string& descr, NpyHeader& he
     return file.Invalid("holds pickled Python objects, not an array of numbers");
   }
   return file.Invalid(absl::StrCat("has the numpy type '", descr.substr(0, 40),
-                                   "', but must hold float16, float32, float64, int8, uint8, "
-                                   "int16, uint16 or int32; convert it with astype"));
+                                   "', but must hold integers or floats of up to 64 bits"));
 }
 
 absl::Status ParseFields(const File& file, const std::string& text, NpyHeader& header) {

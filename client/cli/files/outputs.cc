@@ -56,6 +56,7 @@ absl::Status Outputs::CheckReplaceable(const fs::path& path) const {
 }
 
 absl::Status Outputs::AddFolder(const fs::path& path) {
+  if (path.empty()) return absl::InvalidArgumentError("the name of the output folder is empty");
   fs::path folder;
   for (const fs::path& part : path) {
     folder /= part;
