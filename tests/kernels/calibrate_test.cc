@@ -24,30 +24,36 @@ namespace {
 
 const Encoding kFloat32{.dtype = "float32"};
 
-// A conversion whose target has parameters to compute, with the statistics of its input.
+// A conversion whose target has parameters to compute, and the calibration that should give them.
 struct Calibrated : Case {
   Parameters computed;
-  Statistics statistics;
+  Calibration calibration;
 };
 
 Calibrated RandomCalibration(Random& random) {
   for (;;) {
-    const Case which = RandomCase({.source = "float32", .elements = 60}, random);
+    const Case which = RandomCase({.elements = 60}, random);
     const auto& [conversion, input] = which;
     const reference::Family family = reference::FindFormat(conversion.target.dtype).family;
     if (family == reference::Family::kNf4 || family == reference::Family::kMx) continue;
     const Parameters computed = reference::Convert(conversion, input).computed;
     if (computed == Parameters()) continue;
     const Observation observation{conversion.input, conversion.target.granularity};
-    return {which, computed, reference::Observe(observation, input).statistics};
+    const Encoding& source = conversion.input.source;
+    return {which,
+            computed,
+            {.statistics = reference::Observe(observation, input).statistics,
+             .target = conversion.target,
+             .allow_empty = true,
+             .source = {.dtype = source.dtype, .profile = source.profile}}};
   }
 }
 
 TEST(Calibrate, GivesTheParametersThatConvertComputesWhenAllValuesAreKept) {
   Random random(TestSeed());
   for (int i = 0; i < 200; ++i) {
-    const Calibrated which = RandomCalibration(random);
-    Calibration calibration{which.statistics, which.conversion.target, "minmax", true};
+    Calibrated which = RandomCalibration(random);
+    Calibration& calibration = which.calibration;
     if (random.OneIn(2)) {
       calibration.method = "percentile";
       calibration.percentile = 100;
@@ -63,7 +69,8 @@ TEST(Calibrate, GivesAnEncodingThatConvertTakesWhateverTheValues) {
   Random random(TestSeed());
   for (int i = 0; i < 60; ++i) {
     Calibrated which = RandomCalibration(random);
-    Calibration calibration{which.statistics, which.conversion.target, "mse", true};
+    Calibration& calibration = which.calibration;
+    calibration.method = "mse";
     if (random.OneIn(2)) {
       calibration.method = "percentile";
       calibration.percentile = random.Pick({1e-9, 50.0, 99.0, random.Real(1, 100)});
