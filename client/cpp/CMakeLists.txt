@@ -1,4 +1,5 @@
 find_package(nlohmann_json REQUIRED)
+find_package(OpenSSL REQUIRED)
 
 add_library(
   quantwire_client STATIC
@@ -25,5 +26,5 @@ target_include_directories(quantwire_client
 target_link_libraries(
   quantwire_client
   PUBLIC absl::status absl::statusor absl::time
-  PRIVATE quantwire_proto absl::cleanup absl::cord absl::strings
+  PRIVATE quantwire_proto absl::cleanup absl::cord absl::strings OpenSSL::Crypto
           $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)

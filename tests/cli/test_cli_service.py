@@ -117,7 +117,6 @@ def test_a_token_file_may_come_from_a_windows_editor(quantwire, secure, keys):
         {"tls_cert": None, "tls_key": None},
         {"tls_cert": "stranger.pem", "tls_key": "stranger.key"},
         {"tls_cert": "expired.pem", "tls_key": "expired.key"},
-        {"tls_key": "stranger.key"},
         {"tls_ca": "stranger-ca.pem"},
         {"tls_ca": None},
         {"tls_server_name": "other.test"},
@@ -127,6 +126,11 @@ def test_a_token_file_may_come_from_a_windows_editor(quantwire, secure, keys):
 )
 def test_wrong_credentials_are_refused(quantwire, secure, keys, change):
     quantwire(*QUANTIZE, *credentials(keys, secure.address, **change), code=4)
+
+
+def test_a_key_of_another_certificate_is_named(quantwire, secure, keys):
+    flags = credentials(keys, secure.address, tls_key="stranger.key")
+    assert "stranger.key is not the unencrypted key" in quantwire(*QUANTIZE, *flags, code=2)
 
 
 def test_a_wrong_token_is_refused_and_never_printed(quantwire, secure, keys):

@@ -3,6 +3,8 @@
 #include <grpcpp/create_channel.h>
 #include <grpcpp/security/credentials.h>
 #include <grpcpp/support/channel_arguments.h>
+#include <openssl/err.h>
+#include <openssl/pem.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -11,6 +13,7 @@
 #include <random>
 #include <sstream>
 #include <system_error>
+#include <type_traits>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
@@ -47,6 +50,24 @@ absl::StatusOr<std::string> ReadPem(const char* option, const std::string& path)
   return pem;
 }
 
+// With any other key, gRPC 1.83 neither connects nor fails a call.
+bool IsKeyOf(const std::string& key_pem, const std::string& cert_pem) {
+  const auto read = [](const std::string& pem, auto parse, auto release) {
+    const std::unique_ptr<BIO, decltype(&BIO_free)> text(BIO_new_mem_buf(pem.c_str(), -1),
+                                                         BIO_free);
+    // Without a password, OpenSSL would ask for one on the terminal.
+    char password[] = "";
+    auto* parsed = parse(text.get(), nullptr, nullptr, password);
+    return std::unique_ptr<std::remove_pointer_t<decltype(parsed)>, decltype(release)>(parsed,
+                                                                                       release);
+  };
+  const auto key = read(key_pem, PEM_read_bio_PrivateKey, EVP_PKEY_free);
+  const auto cert = read(cert_pem, PEM_read_bio_X509, X509_free);
+  const bool matches = key && cert && X509_check_private_key(cert.get(), key.get()) == 1;
+  ERR_clear_error();
+  return matches;
+}
+
 absl::StatusOr<std::shared_ptr<grpc::ChannelCredentials>> Credentials(const ClientOptions& o) {
   if (o.tls_cert.empty() != o.tls_key.empty()) {
     return absl::InvalidArgumentError("tls_cert and tls_key must be given together");
@@ -58,6 +79,10 @@ absl::StatusOr<std::shared_ptr<grpc::ChannelCredentials>> Credentials(const Clie
   ASSIGN_OR_RETURN(tls.pem_root_certs, ReadPem("tls_ca", o.tls_ca));
   ASSIGN_OR_RETURN(tls.pem_cert_chain, ReadPem("tls_cert", o.tls_cert));
   ASSIGN_OR_RETURN(tls.pem_private_key, ReadPem("tls_key", o.tls_key));
+  if (!o.tls_key.empty() && !IsKeyOf(tls.pem_private_key, tls.pem_cert_chain)) {
+    return absl::InvalidArgumentError(absl::StrCat(
+        "tls_key: ", o.tls_key, " is not the unencrypted key of the certificate ", o.tls_cert));
+  }
   return grpc::SslCredentials(tls);
 }
 
