@@ -33,9 +33,23 @@ func receiveFile(conn *net.UnixConn, message []byte) (*os.File, error) {
 
 const readWrite = unix.PROT_READ | unix.PROT_WRITE
 
-// mapShared touches every page, since a page is charged to the container that touches it first.
+// mapShared maps a new file, on huge pages where the kernel has them to give.
 func mapShared(file *os.File, size int) ([]byte, error) {
-	return unix.Mmap(int(file.Fd()), 0, size, readWrite, unix.MAP_SHARED|unix.MAP_POPULATE)
+	memory, err := unix.Mmap(int(file.Fd()), 0, size, readWrite, unix.MAP_SHARED)
+	if err != nil {
+		return nil, err
+	}
+	touchEvery := func(step int) {
+		for i := 0; i < size; i += step {
+			memory[i] = 0
+		}
+	}
+	// Only a stretch that holds a page is collapsed. A refusal leaves ordinary pages.
+	touchEvery(2 << 20)
+	_ = unix.Madvise(memory, unix.MADV_COLLAPSE)
+	// A page is charged to the container that touches it first.
+	touchEvery(os.Getpagesize())
+	return memory, nil
 }
 
 // makePrivate turns a mapping of file into a copy at the same address. Populating a private,
