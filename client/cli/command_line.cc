@@ -2,6 +2,7 @@
 
 #include <CLI/CLI.hpp>
 #include <functional>
+#include <iostream>
 #include <map>
 
 #include "client/cli/commands.h"
@@ -205,8 +206,7 @@ class CommandLine {
     AddConversions();
     AddAnalyses();
     AddHealth();
-    app_.footer(overview_ +
-                "\n\n`quantwire COMMAND --help` has a command's flags and more examples.");
+    overview_ += "\n\n`quantwire COMMAND --help` has a command's flags and more examples.";
   }
 
   absl::Status Run(int argc, char** argv) {
@@ -218,6 +218,7 @@ class CommandLine {
         return absl::InvalidArgumentError(std::string(error.what()) + "; see --help");
       }
       app_.exit(error);
+      if (error.get_name() == "CallForHelp") PrintExamples();
       return absl::OkStatus();
     }
     if (run_) return run_();
@@ -228,6 +229,12 @@ class CommandLine {
  private:
   using Runner = std::function<absl::Status(const Flags&)>;
 
+  // Not as CLI11's footer, which its later releases wrap, so that an example could not be pasted.
+  void PrintExamples() {
+    const std::vector<CLI::App*> chosen = app_.get_subcommands();
+    std::cout << (chosen.empty() ? overview_ : examples_[chosen[0]->get_name()]) << '\n';
+  }
+
   // The first example also goes in the overview.
   CLI::App& Add(const std::string& name, const char* help, const std::vector<std::string>& examples,
                 const Runner& run) {
@@ -236,9 +243,9 @@ class CommandLine {
       return "\n  quantwire " + name + " " + words;
     };
     overview_ += line(examples[0]);
-    std::string footer = "Examples:";
+    std::string& footer = examples_[name] = "Examples:";
     for (const std::string& example : examples) footer += line(example);
-    CLI::App& command = *app_.add_subcommand(name, help)->footer(footer);
+    CLI::App& command = *app_.add_subcommand(name, help);
     command.callback([this, run] { run_ = [this, run] { return run(flags_); }; });
     return command;
   }
@@ -313,6 +320,7 @@ class CommandLine {
   CLI::App app_{"Quantizes tensors in files, and whole checkpoints, in fixed memory.", "quantwire"};
   Flags flags_;
   std::vector<std::string> names_;
+  std::map<std::string, std::string> examples_;
   std::string overview_ = "Examples:";
   std::function<absl::Status()> run_;
 };
