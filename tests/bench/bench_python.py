@@ -3,6 +3,7 @@
 Peers run in this process, on as many threads as the server has.
 """
 
+import itertools
 import statistics
 import time
 import warnings
@@ -108,7 +109,9 @@ def latency(bench, client, null, x):
         return lambda: statistics.median(timed() for _ in range(300))
 
     method = null.unary_unary(f"{SERVICE}/Convert")
-    ours = Side("ours", median_of(lambda: client.quantize(x, "int8", scale=0.02)), self_timed=True)
+    vectors = itertools.cycle(x[: 768 * 1000].reshape(-1, 768))
+    call = median_of(lambda: client.quantize(next(vectors), "int8", scale=SCALE))
+    ours = Side("ours", call, self_timed=True)
     empty = Side("empty call", median_of(lambda: method(b"")), 1 / 1.5, self_timed=True)
     bench.compare("Python, 768 floats, median latency", ours, empty, rounds=15)
 
@@ -121,7 +124,7 @@ def run(bench):
         with (
             qw.Client(server.address) as client,
             null_server() as address,
-            grpc.insecure_channel(address) as null,
+            grpc.insecure_channel(address, [("grpc.enable_retries", 0)]) as null,
         ):
             stream(bench, client, null, x)
         with (
@@ -129,6 +132,6 @@ def run(bench):
             null_server(f"{server.unix_address}.null") as address,
             grpc.insecure_channel(address) as null,
         ):
-            latency(bench, client, null, x[:768])
+            latency(bench, client, null, x)
     finally:
         server.stop()

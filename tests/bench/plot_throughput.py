@@ -58,11 +58,12 @@ def draw(rows, server, path):
     figure.savefig(path)
 
 
-def overtakes(rows, ours, peer):
-    """The size from which we stay ahead."""
-    behind = [i for i, row in enumerate(rows) if row[ours] < row[peer]]
-    first = max(behind, default=-1) + 1
-    return f"from {label(SIZES[first])}" if first < len(SIZES) else "never"
+def in_process_wins(rows, ours, peer):
+    """The sizes at which a peer is quicker: all below the one from which we stay ahead."""
+    first = max((i for i, row in enumerate(rows) if row[ours] < row[peer]), default=-1) + 1
+    if first == len(SIZES):
+        return f"still at {label(SIZES[-1])}"
+    return f"below {label(SIZES[first])}" if first else "never"
 
 
 def main():
@@ -80,10 +81,10 @@ def main():
             draw(rows, sidecar.capabilities(), path)
     finally:
         server.stop()
-    print()
+    print("\nConverting in process is quicker")
     for ours in OURS:
-        verdicts = (f"{peer} {overtakes(rows, ours, peer)}" for peer in PEERS)
-        print(f"{ours}: quicker than {', '.join(verdicts)}")
+        verdicts = (f"{peer} {in_process_wins(rows, ours, peer)}" for peer in PEERS)
+        print(f"  than {ours}: with {', '.join(verdicts)}")
 
 
 if __name__ == "__main__":

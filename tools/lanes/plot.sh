@@ -2,8 +2,8 @@
 # Draw throughput against tensor size, for both lanes and the peers
 #
 # Usage: ./dev plot [FILE.png]
-# It writes docs/throughput.png by default, and prints the figures and the size from which each lane
-# is quicker than each peer. Run it on an otherwise idle machine.
+# It writes docs/throughput.png by default, and prints the figures and the size below which converting
+# in process is quicker. Run it on an otherwise idle machine.
 source "$(dirname "$0")/../lib.sh"
 source tools/lib/peers.sh
 

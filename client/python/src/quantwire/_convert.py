@@ -33,7 +33,7 @@ _SIGNED_ZEROS = frozenset(("offset", "min", "max"))
 class Conversion:
     """A call's arguments as they were given. Only those unlike an earlier call's are checked."""
 
-    x: Array | QuantizedTensor
+    x: Any
     dtype: Any
     fields: Any
     begin: Sequence[int] | None
@@ -47,14 +47,18 @@ class Conversion:
     def attempt(self, server: Server) -> QuantizedTensor:
         """Sends the whole tensor to one server."""
         x, dtype, fields, replica = self.x, self.dtype, self.fields, server.replica
-        array, encoding = (x.data, x.encoding) if isinstance(x, QuantizedTensor) else (x, None)
-        kinds, key = tuple(map(type, fields.values())), None
-        plain = self.begin is None and self.size is None and self.measure_error is False
-        if plain and _SCALARS.issuperset(kinds) and _SIGNED_ZEROS.isdisjoint(fields):
-            target = dtype if type(dtype) is str else id(dtype)
-            source = x.shape, array.dtype, array.nbytes, id(encoding)
-            key = (source, target, self.cast, kinds, *fields.items())
-        if (plan := replica.plans.get(key)) is None:
+        array, encoding = (x, None) if type(x) is np.ndarray else (x.data, x.encoding)
+        key: object = (
+            (x.shape, array.dtype, array.size, id(encoding), self.begin, self.size),
+            (dtype if type(dtype) is str else id(dtype), self.cast, id(self.measure_error)),
+            *fields.items(),
+            *map(type, fields.values()),
+        )
+        try:
+            plan = replica.plans.get(key)
+        except TypeError:  # A list or an array among the arguments.
+            plan = None
+        if plan is None:
             plan = self._plan(server, key, keyed=(encoding, dtype))
         if plan.opening and self.out is None:
             reply = replica.call("Convert", plan.opening + array.tobytes(), self.deadline)
@@ -68,7 +72,9 @@ class Conversion:
         )
         as_bool(self.measure_error, "measure_error")
         plan = _Plan(self, source, target, server.replica.capabilities(self.deadline))
-        if key is not None and not plan.upload.streamed:
+        plain = _SCALARS.issuperset(map(type, self.fields.values()))
+        whole = self.begin is None and self.size is None
+        if plain and whole and _SIGNED_ZEROS.isdisjoint(self.fields) and not plan.upload.streamed:
             # While they are held, no other object can take the id of one in the key.
             plan.keyed = keyed
             if len(plans := server.replica.plans) >= _MAX_PLANS:

@@ -14,12 +14,12 @@ from ._cluster import Server
 from ._deadline import Deadline
 from ._errors import Error, broken_reply
 from ._shared_memory import NoSharedMemoryError, SharedMemory
-from ._source import Source
+from ._source import Source, copy_bytes
 from .v1 import quantizer_pb2
 
 LANES = ("auto", "stream", "shared")
 
-_STREAM_PIECE = 1 << 20
+_STREAM_PIECE = 2 << 20
 # Below this many bytes, input and result together, a message is as quick as shared memory.
 _SMALL = 64 << 10
 _SLOTS = 4
@@ -76,25 +76,24 @@ class SharedLane(StreamLane):
         self._out_size = 0 if out is None else out.nbytes
         self._copy_out = result_size > 0 and self._output is None
         self._ring = None
-        self._free_slots: queue.SimpleQueue[int] = queue.SimpleQueue()
-        self._busy_slots: collections.deque[int] = collections.deque()
         piece = source.nbytes
         if self._input is None or self._copy_out:
+            copied_in = 0 if self._input else source.nbytes
+            copied = copied_in + (result_size if self._copy_out else 0)
             self._ring = memory.take_ring(deadline)
             self._slots = self._ring.region.array()
+            self._free_slots: queue.SimpleQueue[int] = queue.SimpleQueue()
+            self._busy_slots: collections.deque[int] = collections.deque()
+            self._closed, self._copying = False, threading.Lock()
             slot_size = self._slots.size // _SLOTS // _ALIGNMENT * _ALIGNMENT
             for slot in range(_SLOTS):
                 self._free_slots.put(slot * slot_size)
             # A slot holds a piece and then its result, less whichever needs no copy.
-            copied_in = 0 if self._input else source.nbytes
-            copied = copied_in + (result_size if self._copy_out else 0)
             piece = min(piece, (slot_size - _SLACK) * source.nbytes // max(copied, 1))
             piece -= piece % _ALIGNMENT if _ALIGNMENT < piece < source.nbytes else 0
             self._result_start = -(-piece // _ALIGNMENT) * _ALIGNMENT if copied_in else 0
             self._result_room = slot_size - self._result_start
         super().__init__(source, piece)
-        self._closed = False
-        self._copying = threading.Lock()
 
     def carry(self, kind: Any, head: bytes, start: int, stop: int) -> bytes | None:
         request = kind()
@@ -117,17 +116,17 @@ class SharedLane(StreamLane):
 
     def collect(self, span: quantizer_pb2.SharedSpan, out: memoryview) -> None:
         if self._copy_out:
-            # Unlike a memoryview, numpy lets other threads run while it copies.
-            np.asarray(out)[:] = self._slots[span.offset : span.offset + span.size]
+            copy_bytes(self._slots[span.offset : span.offset + span.size], np.asarray(out))
 
     def release(self) -> None:
-        if self._busy_slots:
+        if self._ring and self._busy_slots:
             self._free_slots.put(self._busy_slots.popleft())
 
     def close(self, finished: bool) -> None:
-        with self._copying:
-            self._closed = True
-        self._free_slots.put(0)  # Wakes a `carry` that waits for a slot.
+        if self._ring:
+            with self._copying:
+                self._closed = True
+            self._free_slots.put(0)  # Wakes a `carry` that waits for a slot.
         if self._output and not finished:
             self._output.region.reclaim()
         if self._ring:

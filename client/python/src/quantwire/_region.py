@@ -45,7 +45,8 @@ class Region:
         side.settimeout(_RECLAIM_SECONDS)
         self._token, self.size, self.detached = token, size, False
         self._side, self._fd = side, fds[0]
-        self._lock = threading.Lock()
+        self._lock, self._hangup = threading.Lock(), select.poll()
+        self._hangup.register(side, select.POLLHUP)
         # Arrays must still be readable in other exit handlers.
         weakref.finalize(self, _release, self.address, size, self._fd, side).atexit = False
         _regions.add(self)
@@ -61,11 +62,8 @@ class Region:
     def live_token(self) -> bytes:
         """The server's name for the region, or nothing once the server no longer has it."""
         with self._lock:
-            if self._token:
-                hangup = select.poll()
-                hangup.register(self._side, select.POLLHUP)
-                if hangup.poll(0):
-                    self._disconnect()
+            if self._token and self._hangup.poll(0):
+                self._disconnect()
             return self._token
 
     def reclaim(self) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 
 import grpc
 
-from ._deadline import Deadline
+from ._deadline import NEVER, Deadline
 from ._errors import Error
 from ._security import Security
 from .v1 import quantizer_pb2
@@ -48,9 +48,10 @@ class Replica:
     def call(self, method: str, request: bytes | Iterator[bytes], deadline: Deadline) -> Any:
         """The reply of a unary method, or the call object of a streaming one."""
         invoke = self._methods.get(method) or self._connect()[method]
-        timeout, metadata = deadline.left(), self._security.metadata()
+        timeout = None if deadline is NEVER else deadline.left()
+        metadata = self._security.token_file and self._security.metadata()
         try:
-            return invoke(request, timeout=timeout, metadata=metadata)
+            return invoke(request, timeout, metadata)
         except ValueError:
             self._check_open()
             raise

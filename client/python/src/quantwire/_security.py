@@ -30,7 +30,8 @@ class Security:
             if (path := getattr(self, field)) is not None:
                 setattr(self, field, Path(path).absolute())
         self.credentials()
-        self.metadata()
+        if self.token_file:
+            self.metadata()
 
     def credentials(self) -> grpc.ChannelCredentials | None:
         """What a new channel needs for TLS, or None for plain text."""
@@ -42,10 +43,8 @@ class Security:
             self._pem("tls_cert", b"CERTIFICATE"),
         )
 
-    def metadata(self) -> tuple[tuple[str, str], ...] | None:
-        """What a call carries. The token is read each time, so that it can be rotated."""
-        if self.token_file is None:
-            return None
+    def metadata(self) -> tuple[tuple[str, str], ...]:
+        """What a call carries, given a token. That is read each time, so that it can be rotated."""
         token = self._read("token_file").decode("utf-8-sig", "replace").strip()
         if not (token and token.isascii() and token.isprintable()):
             raise ArgumentError(

@@ -51,7 +51,8 @@ class SharedMemory:
         if sys.platform == "linux" and replica.address.startswith("unix:"):
             self._side_path = replica.address.removeprefix("unix:") + ".shm"
         self._lock = threading.Lock()
-        self._regions: weakref.WeakSet[Region] = weakref.WeakSet()
+        # Replaced and never changed, so that it can be read without the lock.
+        self._regions: list[weakref.ref[Region]] = []
         self._idle_rings: list[Region] = []
 
     def create(self, size: int, deadline: Deadline) -> Region:
@@ -78,18 +79,16 @@ class SharedMemory:
                 raise NoSharedMemoryError(str(refusal), refusal.code, refusal.limit) from None
             raise
         with self._lock:
-            self._regions.add(region)
+            self._regions = [*(ref for ref in self._regions if ref()), weakref.ref(region)]
         return region
 
     def find(self, raw: Array | None) -> Place | None:
         """Where these contiguous bytes lie, if that is in a live region."""
         if raw is None or not raw.size or not self._regions:
             return None
-        address = raw.ctypes.data
-        with self._lock:
-            regions = list(self._regions)
-        for region in regions:
-            if 0 <= address - region.address <= region.size - raw.nbytes:
+        address = raw.__array_interface__["data"][0]
+        for ref in self._regions:
+            if (region := ref()) and 0 <= address - region.address <= region.size - raw.nbytes:
                 token = region.live_token()
                 return Place(region, token, address - region.address) if token else None
         return None
@@ -123,7 +122,7 @@ class SharedMemory:
     def close(self) -> None:
         """Lets the server free every region. Arrays in them stay valid."""
         with self._lock:
-            regions = list(self._regions)
+            regions = [region for ref in self._regions if (region := ref())]
             self._idle_rings.clear()
         for region in regions:
             region.close()

@@ -11,6 +11,7 @@ from ._dtypes import BYTE, FLOATS, data_type
 from ._encoding import Encoding
 from ._tensor import QuantizedTensor
 
+_COPY_BLOCK = 256 << 10
 _PLAIN = {name: Encoding(name) for name in FLOATS}
 
 
@@ -52,7 +53,7 @@ class Source:
     def read_into(self, start: int, piece: Array) -> None:
         """Fills `piece` with the bytes from `start` on."""
         if self.raw is not None:
-            piece[:] = self.raw[start : start + piece.size]
+            copy_bytes(self.raw[start : start + piece.size], piece)
         else:
             _copy_flat(self.array, start // self._dtype.itemsize, piece.view(self._dtype))
 
@@ -83,6 +84,16 @@ class Source:
         ):
             return list(zip(begin, size, strict=True))
         return [(0, length) for length in self.shape]
+
+
+def copy_bytes(source: Array, out: Array) -> None:
+    """`out[:] = source`, in blocks that glibc writes without first reading them into the cache."""
+    whole = out.size - out.size % _COPY_BLOCK if out.size > 2 * _COPY_BLOCK else 0
+    if whole:
+        blocks, out_blocks = (array[:whole].reshape(-1, _COPY_BLOCK) for array in (source, out))
+        # numpy would join neighbouring blocks into one copy.
+        out_blocks[::2], out_blocks[1::2] = blocks[::2], blocks[1::2]
+    out[whole:] = source[whole:]
 
 
 def _copy_flat(array: Array, start: int, out: Array) -> None:
