@@ -62,6 +62,7 @@ def test_mutual_tls_with_a_token_works_on_each_lane_and_after_pickling(guarded, 
     [
         ({"tls_cert": None, "tls_key": None}, grpc.StatusCode.UNAUTHENTICATED),
         ({"tls_cert": "stranger.pem", "tls_key": "stranger.key"}, grpc.StatusCode.UNAVAILABLE),
+        ({"tls_key": "stranger.key"}, grpc.StatusCode.UNAVAILABLE),
         ({"tls_ca": "other-ca.pem"}, grpc.StatusCode.UNAVAILABLE),
         ({"tls_ca": None}, grpc.StatusCode.UNAVAILABLE),
         ({"token_file": None}, grpc.StatusCode.UNAUTHENTICATED),
