@@ -50,6 +50,7 @@ add_library(
   net/http.cc
   net/security.cc
   net/side_socket.cc
+  net/tls_files.cc
   private_server.cc
   server.cc)
 target_include_directories(quantwire_server PUBLIC include)

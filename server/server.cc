@@ -109,7 +109,7 @@ absl::Status Server::Impl::Start() {
   loop->Start([this] {
     dispatcher->Tick();
     state.regions.ExpireTickets();
-    security->RefreshToken();
+    security->Refresh();
   });
   return absl::OkStatus();
 }

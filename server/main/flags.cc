@@ -19,6 +19,8 @@ constexpr char kFooter[] =
     "Every flag can also come from a variable: QUANTWIRE_MAX_STREAMS for --max-streams.\n"
     "A SIZE is in bytes, or has a unit such as KiB, MiB, GiB or MB.";
 
+constexpr char kSecurity[] = "Security";
+
 std::string ShowSize(int64_t bytes) {
   return bytes % kGiB == 0 ? absl::StrCat(bytes / kGiB, "GiB") : absl::StrCat(bytes / kMiB, "MiB");
 }
@@ -100,13 +102,18 @@ void Define(CLI::App& app, Flags& flags) {
        "The most bytes in all regions");
   number("--max-regions", config.max_regions, 1, 50'000, "The most regions");
 
-  app.option_defaults()->group("Security");
-  text("--tls-cert", config.tls_cert, "FILE",
-       "The server's certificate chain, in PEM; turns TLS on");
-  text("--tls-key", config.tls_key, "FILE", "Its private key, in PEM");
-  text("--tls-client-ca", config.tls_client_ca, "FILE",
+  app.option_defaults()->group(kSecurity);
+  // An unset shell variable must not turn a protection off.
+  const auto file = [&](const char* name, std::string& path, const char* help) {
+    text(name, path, "FILE", help)->check([](const std::string& given) {
+      return given.empty() ? "is empty; name a file, or leave it out" : "";
+    });
+  };
+  file("--tls-cert", config.tls_cert, "The server's certificate chain, in PEM; turns TLS on");
+  file("--tls-key", config.tls_key, "Its private key, in PEM");
+  file("--tls-client-ca", config.tls_client_ca,
        "Require client certificates from these authorities");
-  text("--token-file", config.token_file, "FILE", "Require the bearer token in this file");
+  file("--token-file", config.token_file, "Require the bearer token in this file");
 
   app.option_defaults()->group("Running");
   seconds("--shutdown-delay", config.shutdown_delay,
@@ -152,7 +159,8 @@ absl::Status ReadVariables(CLI::App& app) {
     const std::string name = absl::AsciiStrToUpper(
         absl::StrReplaceAll("quantwire-" + option->get_lnames().front(), {{"-", "_"}}));
     const char* value = std::getenv(name.c_str());
-    if (value == nullptr || (*value == '\0' && name != "QUANTWIRE_HTTP_LISTEN")) continue;
+    const bool heeds_empty = name == "QUANTWIRE_HTTP_LISTEN" || option->get_group() == kSecurity;
+    if (value == nullptr || (*value == '\0' && !heeds_empty)) continue;
     try {
       option->add_result(value)->run_callback();
     } catch (const CLI::Error& error) {

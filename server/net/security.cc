@@ -5,12 +5,8 @@
 #include <grpcpp/security/tls_certificate_provider.h>
 #include <grpcpp/security/tls_credentials_options.h>
 #include <openssl/crypto.h>
-#include <openssl/ssl.h>
 
 #include <algorithm>
-#include <cerrno>
-#include <fstream>
-#include <system_error>
 #include <utility>
 
 #include "absl/strings/ascii.h"
@@ -19,7 +15,7 @@
 #include "absl/strings/strip.h"
 #include "common/status_macros.h"
 #include "server/core/log.h"
-#include "server/core/owned.h"
+#include "server/net/secret_file.h"
 
 namespace quantwire::server {
 namespace {
@@ -27,15 +23,8 @@ namespace {
 constexpr std::chrono::seconds kRefreshPeriod{1};
 constexpr size_t kMaxTokenSize = 4 * kKiB;
 
-absl::Status BadFile(const char* flag, const std::string& path, const std::string& problem) {
-  const std::string cause =
-      std::ifstream(path) ? problem : "cannot be read: " + std::generic_category().message(errno);
-  return absl::InvalidArgumentError(absl::StrCat(flag, " ", path, " ", cause));
-}
-
 absl::StatusOr<std::string> ReadToken(const std::string& path) {
-  std::string text(2 * kMaxTokenSize, '\0');
-  text.resize(std::ifstream(path).read(text.data(), std::ssize(text)).gcount());
+  const std::string text = ReadStart(path, 2 * kMaxTokenSize);
   const absl::string_view token =
       absl::StripAsciiWhitespace(absl::StripPrefix(text, "\xEF\xBB\xBF"));
   if (token.empty() || token.size() > kMaxTokenSize ||
@@ -46,38 +35,21 @@ absl::StatusOr<std::string> ReadToken(const std::string& path) {
   return std::string(token);
 }
 
-// gRPC would start with unusable files, and then fail every handshake.
-absl::Status CheckTlsFiles(const Config& config) {
-  if (config.tls_cert.empty() && config.tls_key.empty() && config.tls_client_ca.empty()) {
-    return absl::OkStatus();
+// Logs the first failure of a series.
+void NoteReload(const char* event, const absl::Status& status, bool& failing) {
+  if (!std::exchange(failing, !status.ok()) && !status.ok()) {
+    Log(Level::kError, event, {{"message", std::string(status.message())}});
   }
-  if (config.tls_cert.empty() || config.tls_key.empty()) {
-    return absl::InvalidArgumentError("TLS needs both --tls-cert and --tls-key");
-  }
-  const Owned<SSL_CTX, SSL_CTX_free> tls(SSL_CTX_new(TLS_server_method()));
-  SSL_CTX_set_default_passwd_cb(tls.get(), [](char*, int, int, void*) { return -1; });
-  if (SSL_CTX_use_certificate_chain_file(tls.get(), config.tls_cert.c_str()) != 1) {
-    return BadFile("--tls-cert", config.tls_cert, "holds no usable PEM certificate");
-  }
-  if (SSL_CTX_use_PrivateKey_file(tls.get(), config.tls_key.c_str(), SSL_FILETYPE_PEM) != 1 ||
-      SSL_CTX_check_private_key(tls.get()) != 1) {
-    return BadFile("--tls-key", config.tls_key, "is not the unencrypted PEM key of --tls-cert");
-  }
-  if (!config.tls_client_ca.empty() &&
-      SSL_CTX_load_verify_locations(tls.get(), config.tls_client_ca.c_str(), nullptr) != 1) {
-    return BadFile("--tls-client-ca", config.tls_client_ca, "holds no usable PEM certificate");
-  }
-  return absl::OkStatus();
 }
 
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Security>> Security::Create(const Config& config) {
-  RETURN_IF_ERROR(CheckTlsFiles(config));
   std::unique_ptr<Security> security(new Security(config));
-  if (!config.token_file.empty()) {
-    ASSIGN_OR_RETURN(security->token_, ReadToken(config.token_file));
+  if (!config.tls_cert.empty() || !config.tls_key.empty() || !config.tls_client_ca.empty()) {
+    RETURN_IF_ERROR(security->tls_.emplace(config).Load());
   }
+  if (!config.token_file.empty()) RETURN_IF_ERROR(security->LoadToken());
   return security;
 }
 
@@ -85,10 +57,10 @@ absl::StatusOr<std::unique_ptr<Security>> Security::Create(const Config& config)
 #pragma GCC diagnostic push
 #pragma GCC diagnostic ignored "-Wdeprecated-declarations"
 std::shared_ptr<grpc::ServerCredentials> Security::MakeCredentials() const {
-  if (config_.tls_cert.empty()) return grpc::InsecureServerCredentials();
+  if (!tls_) return grpc::InsecureServerCredentials();
   grpc::experimental::TlsServerCredentialsOptions options(
       std::make_shared<grpc::experimental::FileWatcherCertificateProvider>(
-          config_.tls_key, config_.tls_cert, config_.tls_client_ca, kRefreshPeriod.count()));
+          tls_->key(), tls_->cert(), tls_->client_ca(), kRefreshPeriod.count()));
   options.watch_identity_key_cert_pairs();
   if (!config_.tls_client_ca.empty()) {
     options.watch_root_certs();
@@ -125,18 +97,19 @@ absl::Status Security::Authenticate(const grpc::ServerContext& context) const {
   return absl::OkStatus();
 }
 
-void Security::RefreshToken() {
+void Security::Refresh() {
   const auto now = std::chrono::steady_clock::now();
-  if (config_.token_file.empty() || now < next_refresh_) return;
+  if (now < next_refresh_) return;
   next_refresh_ = now + kRefreshPeriod;
-  absl::StatusOr<std::string> token = ReadToken(config_.token_file);
-  const bool was_bad = std::exchange(token_file_bad_, !token.ok());
-  if (token.ok()) {
-    const std::lock_guard lock(mutex_);
-    token_ = *std::move(token);
-  } else if (!was_bad) {
-    Log(Level::kError, "token_not_reloaded", {{"message", std::string(token.status().message())}});
-  }
+  if (tls_) NoteReload("tls_not_reloaded", tls_->Load(), tls_failing_);
+  if (!config_.token_file.empty()) NoteReload("token_not_reloaded", LoadToken(), token_failing_);
+}
+
+absl::Status Security::LoadToken() {
+  ASSIGN_OR_RETURN(std::string token, ReadToken(config_.token_file));
+  const std::lock_guard lock(mutex_);
+  token_ = std::move(token);
+  return absl::OkStatus();
 }
 
 }  // namespace quantwire::server

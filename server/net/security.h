@@ -8,11 +8,13 @@
 #include <chrono>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <string>
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "server/config.h"
+#include "server/net/tls_files.h"
 
 namespace quantwire::server {
 
@@ -21,20 +23,23 @@ class Security {
   // Checks the files that `config` names. `config` must outlive the result.
   static absl::StatusOr<std::unique_ptr<Security>> Create(const Config& config);
 
-  // These read the certificate files again every second.
   std::shared_ptr<grpc::ServerCredentials> MakeCredentials() const;
 
   absl::Status Authenticate(const grpc::ServerContext& context) const;
 
-  // Reads the token file again if a second has passed. A file that has gone bad changes nothing.
-  void RefreshToken();
+  // Reads the files again if a second has passed. One that has gone bad changes nothing.
+  void Refresh();
 
  private:
   explicit Security(const Config& config) : config_(config) {}
 
+  absl::Status LoadToken();
+
   const Config& config_;
   std::chrono::steady_clock::time_point next_refresh_;
-  bool token_file_bad_ = false;
+  std::optional<TlsFiles> tls_;
+  bool tls_failing_ = false;
+  bool token_failing_ = false;
   mutable std::mutex mutex_;
   std::string token_;
 };

@@ -3,7 +3,9 @@
 import contextlib
 import datetime
 import json
+import os
 import subprocess
+import time
 
 import grpc
 import pytest
@@ -91,6 +93,39 @@ def test_a_new_certificate_is_served_without_a_restart(start_server, tmp_path):
     serve_as(tmp_path, successor)
     wait_for(lambda: code_of(tls_channel(server.address, authority=successor), HEALTH), Code.OK)
     assert code_of(old, HEALTH) == Code.OK
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("cert.pem", b""),
+        ("key.pem", b""),
+        ("ca.pem", b""),
+        ("cert.pem", CA.issue_cert("127.0.0.1").cert_chain_pems[0].bytes()),
+    ],
+    ids=["no certificate", "no key", "no authority", "another key's certificate"],
+)
+def test_a_half_renewed_file_leaves_the_old_ones_in_force(start_server, tmp_path, name, text):
+    CA.cert_pem.write_to_path(tmp_path / "ca.pem")
+    server = start_server(*serve_as(tmp_path, CA), f"--tls-client-ca={tmp_path}/ca.pem")
+    (tmp_path / name).write_bytes(text)
+    wait_for(lambda: any("tls_not_reloaded" in line for line in server.log), True)
+    time.sleep(1.2)  # gRPC looks at its files once a second.
+    assert_serving(
+        quantizer_pb2_grpc.QuantizerStub(tls_channel(server.address, CA.issue_cert("c")))
+    )
+
+
+@pytest.mark.parametrize("flag", ["token-file", "tls-cert", "tls-key", "tls-client-ca"])
+def test_an_empty_security_flag_or_variable_stops_the_start(bin_dir, flag):
+    command = [bin_dir / "quantwire-server", "--listen=127.0.0.1:0", "--http-listen="]
+    command.append("--exit-with-stdin")
+    variable = "QUANTWIRE_" + flag.upper().replace("-", "_")
+    for flags, variables in ([f"--{flag}="], {}), ([], {variable: ""}):
+        options = {"env": os.environ | variables, "capture_output": True, "text": True}
+        done = subprocess.run(command + flags, input="", **options)
+        assert done.returncode == 2
+        assert f"--{flag}: is empty" in done.stderr
 
 
 def test_a_key_that_is_not_the_certificates_stops_the_start(start_server, tmp_path):
