@@ -232,7 +232,7 @@ absl::StatusOr<Side> PlanTarget(const Encoding& target, const Encoding& source,
   RETURN_IF_ERROR(PlanBounds(target, side));
   if (cast && type.kind != Kind::kFloat && type.kind != Kind::kMinifloat) {
     return Invalid("target.dtype is \"", target.dtype,
-                   "\", but a cast needs a float type; quantize to it instead");
+                   "\", but a cast needs a float type; quantize or requantize to it instead");
   }
   if (cast && side.scale != Supply::kAbsent) {
     return Invalid("target.scale is given, but a cast takes none");

@@ -10,6 +10,7 @@ The programs are taken from $QUANTWIRE_BIN_DIR, by default build/bin.
 import contextlib
 import json
 import os
+import signal
 import subprocess
 import tempfile
 import threading
@@ -99,6 +100,11 @@ def _stop_and_check(server):
     log = "".join(server.log)
     assert "Sanitizer" not in log, log
     assert "runtime error:" not in log, log
+
+
+def pytest_configure():
+    # A shell's background job ignores Ctrl-C, and the programs under test would inherit that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session")

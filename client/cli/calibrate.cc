@@ -29,6 +29,13 @@ auto GroupsOf(Grouped& grouped) {
   return std::tie(grouped.axis, grouped.block_size, grouped.block_shape);
 }
 
+template <class Grouped>
+std::string ShowGroups(const Grouped& grouped) {
+  Encoding groups;
+  GroupsOf(groups) = GroupsOf(grouped);
+  return groups == Encoding{} ? "no axis" : AsFlags(groups);
+}
+
 class Observations {
  public:
   Observations(const Flags& flags, const Service& service) : flags_(flags), service_(service) {
@@ -45,12 +52,13 @@ class Observations {
     }
     if (GroupsOf(options_) == GroupsOf(statistics)) return Add(path, statistics);
     return absl::InvalidArgumentError(
-        path.string() +
-        " has another axis, block_size or block_shape than the flags or the others");
+        absl::StrCat(path.string(), " was observed with ", ShowGroups(statistics),
+                     ", but the flags or the other inputs have ", ShowGroups(options_)));
   }
 
   absl::Status AddTensors(const fs::path& path, Progress& progress) {
     ASSIGN_OR_RETURN(const TensorFile file, OpenInput(path, flags_));
+    RETURN_IF_ERROR(CheckNotFromCheckpoint(path, flags_, file));
     bool found = false;
     for (const StoredTensor& tensor : file.tensors) {
       ASSIGN_OR_RETURN(TensorSource source, Interpret(tensor));

@@ -2,12 +2,10 @@
 
 #include <algorithm>
 #include <cmath>
-#include <limits>
 #include <tuple>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
-#include "absl/strings/str_join.h"
 #include "client/cli/commands.h"
 #include "client/cli/files/file.h"
 #include "client/cli/files/json.h"
@@ -37,20 +35,6 @@ std::vector<Encoding> UsualEncodings() {
           in_blocks("uint4", 32),
           {.dtype = "nf4"},
           {.dtype = "mxfp4"}};
-}
-
-// The flags that give `encoding` to quantize.
-std::string AsFlags(const Encoding& encoding) {
-  std::string flags = "--to " + encoding.dtype;
-  const auto add = [&](const auto&... words) { absl::StrAppend(&flags, " --", words...); };
-  if (!encoding.profile.empty()) add("profile ", encoding.profile);
-  if (encoding.axis) add("axis ", *encoding.axis);
-  if (encoding.block_size) add("block-size ", *encoding.block_size);
-  if (!encoding.block_shape.empty()) add("block-shape ", absl::StrJoin(encoding.block_shape, ","));
-  if (!encoding.scale_dtype.empty()) add("scale-dtype ", encoding.scale_dtype);
-  if (encoding.clamp) add("clamp ", encoding.clamp->low, ",", encoding.clamp->high);
-  if (encoding.symmetric) add(*encoding.symmetric ? "" : "no-", "symmetric");
-  return flags;
 }
 
 // What one encoding makes of the tensors so far.
@@ -116,8 +100,8 @@ absl::Status TryAll(const Service& service, const StoredTensor& tensor, Progress
     source.data = progress.Track(tensor.array.data);
     return Try(service, source, encoding);
   };
-  // A scale so large that every code is 0 loses the whole signal, and so measures it.
-  const auto lost = attempt({.dtype = "int8", .scale = {std::numeric_limits<float>::max() / 128}});
+  // Clamping every code to 0 loses the whole signal, and so measures it.
+  const auto lost = attempt({.dtype = "int8", .scale = {1}, .clamp = Clamp{0, 0}});
   if (!lost.ok()) return About(tensor.label, lost.status());
 
   for (Trial& trial : trials) {
@@ -202,6 +186,7 @@ absl::Status RunCompare(const Flags& flags) {
     return absl::InvalidArgumentError("the flags of an encoding need the types to try, with --to");
   }
   ASSIGN_OR_RETURN(TensorFile file, OpenInput(flags.inputs[0], flags));
+  RETURN_IF_ERROR(CheckNotFromCheckpoint(flags.inputs[0], flags, file));
   for (const StoredTensor& tensor : file.tensors) RETURN_IF_ERROR(Interpret(tensor).status());
   std::erase_if(file.tensors, [&](const StoredTensor& tensor) {
     return Excluded(flags, tensor.array.name) || ContentOf(tensor) != Content::kValues ||

@@ -32,12 +32,17 @@ absl::StatusOr<Target> DescribeTarget(Operation operation, const Flags& flags) {
   return absl::InvalidArgumentError("give a type with --to, or an encoding with --encoding");
 }
 
+// Among several tensors, integers with no encoding may be indices or masks and not codes.
+bool NeedsChoosing(const Flags& flags, const TensorFile& file) {
+  return file.tensors.size() > 1 && flags.include.empty();
+}
+
 // For dequantize, whose flags say how to read the input.
-absl::Status DescribeByFlags(const Flags& flags, StoredTensor& tensor) {
+absl::Status DescribeByFlags(const Flags& flags, bool chosen, StoredTensor& tensor) {
   const bool says_what_codes_mean = !flags.encoding_file.empty() || !flags.encoding.scale.empty() ||
                                     !flags.encoding.multiplier.empty() ||
                                     !flags.encoding.min.empty();
-  if (IsWideFloat(TypeOf(tensor)) || !(tensor.description || says_what_codes_mean)) {
+  if (IsWideFloat(TypeOf(tensor)) || !(tensor.description || (chosen && says_what_codes_mean))) {
     return absl::OkStatus();
   }
   const EncodingFile plain{.encoding = {.dtype = tensor.array.dtype}};
@@ -88,29 +93,16 @@ absl::Status NothingToDo(Operation operation, const Flags& flags, const TensorFi
     remedy = file.format == Format::kNpy
                  ? absl::StrCat(": there is no ", EncodingPath(flags.inputs[0]).string())
                  : "";
-    if (operation == Operation::kDequantize) remedy += "; give --encoding or --scale";
+    if (operation == Operation::kDequantize) {
+      remedy += "; give --encoding or --scale";
+      if (NeedsChoosing(flags, file)) remedy += ", and name the codes with --include";
+    }
     if (operation == Operation::kQuantize) remedy += "; if these are values, save them as floats";
   }
   const std::optional<std::string> cause = Unsuited(operation, *likeliest);
   return absl::InvalidArgumentError(absl::StrCat(
       "nothing to convert: ", likeliest->label, " ",
       cause ? *cause + remedy : "has too few axes or too many for the encoding's groups"));
-}
-
-// The scales in a shard of a quantized checkpoint would pass for weights, and its codes for plain
-// integers. With --include, the user has said which tensors are meant.
-absl::Status CheckNotFromCheckpoint(const Flags& flags, const TensorFile& file) {
-  if (!flags.include.empty() || file.format != Format::kSafetensors) return absl::OkStatus();
-  for (const StoredTensor& tensor : file.tensors) {
-    for (const char* ending : {".weight_scale", ".weight_scale_inv", ".qweight"}) {
-      if (!absl::EndsWith(tensor.array.name, ending)) continue;
-      return absl::InvalidArgumentError(
-          absl::StrCat(flags.inputs[0], " is part of a model that is already quantized, as \"",
-                       tensor.array.name,
-                       "\" shows; load it in transformers, or choose tensors with --include"));
-    }
-  }
-  return absl::OkStatus();
 }
 
 struct Step {
@@ -125,7 +117,7 @@ absl::StatusOr<std::vector<Step>> PlanSteps(Operation operation, const Flags& fl
   for (StoredTensor& tensor : file.tensors) {
     std::optional<std::string> reason = Excluded(flags, tensor.array.name);
     if (!reason && operation == Operation::kDequantize) {
-      RETURN_IF_ERROR(DescribeByFlags(flags, tensor));
+      RETURN_IF_ERROR(DescribeByFlags(flags, !NeedsChoosing(flags, file), tensor));
     }
     ASSIGN_OR_RETURN(TensorSource source, Interpret(tensor));
     if (!reason) reason = Unsuited(operation, tensor);
@@ -138,15 +130,15 @@ absl::StatusOr<std::vector<Step>> PlanSteps(Operation operation, const Flags& fl
   return steps;
 }
 
-// The output's ending says its format; with neither, that is the input's.
 absl::StatusOr<std::unique_ptr<TensorWriter>> StartWriter(const Flags& flags,
                                                           const TensorFile& input,
                                                           const Target& target,
                                                           std::vector<Step>& steps, File& output,
                                                           Outputs& outputs) {
-  const std::string ending = Ending(flags.output);
-  if (ending == ".npy" || (ending != ".safetensors" && input.format == Format::kNpy)) {
-    std::erase_if(steps, [](const Step& step) { return step.left_alone.has_value(); });
+  if (Ending(flags.output) == ".npy") {
+    std::erase_if(steps, [&](const Step& step) {
+      return Excluded(flags, step.tensor->array.name).has_value();
+    });
     if (steps.size() == 1) return WriteNpy(output, target.encoding.dtype, outputs);
     return absl::InvalidArgumentError(absl::StrCat("a .npy file holds one tensor, not ",
                                                    steps.size(), "; choose it with --include"));
@@ -199,8 +191,14 @@ absl::Status RunConvert(Operation operation, const Flags& flags) {
   ASSIGN_OR_RETURN(const Target target, DescribeTarget(operation, flags));
   Outputs outputs({path, EncodingPath(path), flags.encoding_file}, flags.force);
   ASSIGN_OR_RETURN(File* const output, outputs.Add(flags.output));
+  if (const std::string ending = Ending(flags.output);
+      ending != ".npy" && ending != ".safetensors") {
+    return absl::InvalidArgumentError(
+        flags.output +
+        " must end in .npy or .safetensors, which are the formats that can be written");
+  }
   ASSIGN_OR_RETURN(TensorFile input, OpenInput(path, flags));
-  RETURN_IF_ERROR(CheckNotFromCheckpoint(flags, input));
+  RETURN_IF_ERROR(CheckNotFromCheckpoint(path, flags, input));
   ASSIGN_OR_RETURN(std::vector<Step> steps, PlanSteps(operation, flags, target, input));
   ASSIGN_OR_RETURN(const auto writer, StartWriter(flags, input, target, steps, *output, outputs));
 

@@ -8,6 +8,7 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 #include "client/cli/files/json_forms.h"
 #include "client/cli/files/model_folder.h"
 #include "common/status_macros.h"
@@ -53,6 +54,20 @@ absl::StatusOr<TensorFile> OpenInput(const fs::path& path, const Flags& flags) {
   for (const StoredTensor& tensor : file.tensors) names.push_back(tensor.array.name);
   RETURN_IF_ERROR(CheckPatterns(flags, names));
   return file;
+}
+
+absl::Status CheckNotFromCheckpoint(const fs::path& path, const Flags& flags,
+                                    const TensorFile& file) {
+  if (!flags.include.empty() || file.format != Format::kSafetensors) return absl::OkStatus();
+  for (const StoredTensor& tensor : file.tensors) {
+    for (const char* ending : {".weight_scale", ".weight_scale_inv", ".qweight"}) {
+      if (!absl::EndsWith(tensor.array.name, ending)) continue;
+      return absl::InvalidArgumentError(absl::StrCat(
+          path.string(), " is from a model that is already quantized, as \"", tensor.array.name,
+          "\" shows; load it in transformers, or choose tensors with --include"));
+    }
+  }
+  return absl::OkStatus();
 }
 
 absl::Status CheckPatterns(const Flags& flags, const std::vector<std::string>& names) {
@@ -114,6 +129,22 @@ absl::StatusOr<EncodingFile> EncodingFromFlags(const Flags& flags, EncodingFile 
               &Encoding::clamp, &Encoding::symmetric, &Encoding::saturate, &Encoding::scale_dtype);
   ForEachParameter(replace, file.encoding, flags.encoding);
   return file;
+}
+
+std::string AsFlags(const Encoding& encoding) {
+  std::string flags;
+  const auto add = [&](const auto&... words) {
+    absl::StrAppend(&flags, flags.empty() ? "--" : " --", words...);
+  };
+  if (!encoding.dtype.empty()) add("to ", encoding.dtype);
+  if (!encoding.profile.empty()) add("profile ", encoding.profile);
+  if (encoding.axis) add("axis ", *encoding.axis);
+  if (encoding.block_size) add("block-size ", *encoding.block_size);
+  if (!encoding.block_shape.empty()) add("block-shape ", absl::StrJoin(encoding.block_shape, ","));
+  if (!encoding.scale_dtype.empty()) add("scale-dtype ", encoding.scale_dtype);
+  if (encoding.clamp) add("clamp ", encoding.clamp->low, ",", encoding.clamp->high);
+  if (encoding.symmetric) add(*encoding.symmetric ? "" : "no-", "symmetric");
+  return flags;
 }
 
 }  // namespace quantwire::cli

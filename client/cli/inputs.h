@@ -17,6 +17,11 @@ namespace quantwire::cli {
 // Temporary files go beside the output, or without one to the system's folder for them.
 absl::StatusOr<TensorFile> OpenInput(const std::filesystem::path& path, const Flags& flags);
 
+// The scales in a shard of a quantized checkpoint would pass for weights, and its codes for plain
+// integers. With --include, the user has said which tensors are meant.
+absl::Status CheckNotFromCheckpoint(const std::filesystem::path& path, const Flags& flags,
+                                    const TensorFile& file);
+
 // That each pattern matches some name, as one with a slip in it would not.
 absl::Status CheckPatterns(const Flags& flags, const std::vector<std::string>& names);
 
@@ -40,5 +45,8 @@ std::optional<std::string> LacksAxis(const Shape& shape, const Encoding& encodin
 
 // The encoding of the file that --encoding names, if any, and its shape, under the other flags.
 absl::StatusOr<EncodingFile> EncodingFromFlags(const Flags& flags, EncodingFile otherwise = {});
+
+// The flags that give an encoding, but for its parameters.
+std::string AsFlags(const Encoding& encoding);
 
 }  // namespace quantwire::cli

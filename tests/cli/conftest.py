@@ -1,7 +1,6 @@
 """Runs the `quantwire` command in a folder of its own."""
 
 import os
-import signal
 import subprocess
 import time
 
@@ -30,9 +29,7 @@ class Command:
 
     def start_and_await(self, *arguments, writing, size):
         """Returns once a file that matches the pattern `writing` has that size."""
-        process = self.start(
-            *arguments, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
-        )
+        process = self.start(*arguments)
         while not any(path.stat().st_size >= size for path in self.folder.glob(writing)):
             assert process.poll() is None, process.stderr.read()
             time.sleep(0.002)

@@ -59,7 +59,8 @@ def test_statistics_from_anywhere_merge_as_their_samples_do(quantwire, server):
             == 64000
         )
         assert Path("e.json").read_text() == Path("whole.json").read_text()
-    assert "another axis" in quantwire("calibrate", "a.json", "e.json", *flags, "--axis", 0, code=2)
+    error = quantwire("calibrate", "a.json", "e.json", *flags, "--axis", -1, code=2)
+    assert "observed with --axis 1, but the flags or the other inputs have --axis -1" in error
 
 
 @pytest.mark.parametrize(
@@ -76,6 +77,8 @@ def test_statistics_from_anywhere_merge_as_their_samples_do(quantwire, server):
         ("calibrate none.npy e.json --to int8 --percentile 99", "only the method"),
         ("calibrate a.npy e.json --to nf4", "needs no calibration"),
         ("calibrate a.npy e.json --to mxfp4", "needs no calibration"),
+        ("calibrate shard.safetensors e.json --to int8", "already quantized"),
+        ("compare shard.safetensors", "already quantized"),
         ("compare ids.npy", "no floats"),
         ("compare a.npy --axis 0", "--to"),
         ("compare narrow.npy --to int8,q4_0", "multiple of 32"),
@@ -85,6 +88,7 @@ def test_a_bad_argument_is_named(quantwire, arguments, words):
     np.save("narrow.npy", A[:, :5])
     np.save("nan.npy", np.float32([np.nan, np.inf]))
     np.save("ids.npy", np.int32([1, 2]))
+    save("shard.safetensors", {"fc.weight": np.int8([[1]]), "fc.weight_scale": np.float32([[1]])})
     assert words in quantwire(arguments, code=2)
 
 
@@ -173,6 +177,12 @@ def test_compare_gives_what_quantizing_with_those_flags_does(quantwire):
         assert trial["sqnr"] == pytest.approx(sqnr, abs=1e-3)
         worst = sorted((name for name in noise if noise[name]), key=lambda n: signal[n] / noise[n])
         assert_array_equal([tensor["name"] for tensor in trial["worst"]], worst)
+
+
+def test_compare_counts_the_lowest_float_as_signal(quantwire):
+    np.save("mask.npy", np.tril(np.full((32, 32), np.finfo("f4").min, "f4")))
+    (trial,) = json.loads(quantwire("compare mask.npy --to mxfp4 --json"))["encodings"]
+    assert trial["sqnr"] == pytest.approx(trial["worst"][0]["sqnr"])
 
 
 def test_compare_counts_a_tensor_that_does_not_fit_as_it_is(quantwire):

@@ -172,6 +172,15 @@ def test_the_ending_of_the_output_chooses_its_format(quantwire, client):
     assert "--include" in quantwire("cast blob z.npy --to float32", code=2)
     quantwire("cast blob z.npy --to float32 --include double")
     assert_array_equal(np.load("z.npy"), X, strict=True)
+    for name in "q.gguf", "q":
+        assert "must end in .npy or" in quantwire(f"quantize x.npy {name} --to int8", code=2)
+
+
+def test_an_npy_output_drops_only_the_tensors_that_patterns_leave_out(quantwire):
+    save("w.safetensors", {"x": X, "labels": np.arange(6)})
+    assert "not 2; choose it" in quantwire("quantize w.safetensors q.npy --to int8", code=2)
+    quantwire("quantize w.safetensors q.npy --to int8 --skip labels")
+    assert np.load("q.npy").shape == X.shape
 
 
 def test_flags_describe_codes_from_elsewhere_and_override_stored_ones(quantwire):
@@ -179,8 +188,12 @@ def test_flags_describe_codes_from_elsewhere_and_override_stored_ones(quantwire)
     assert "give --encoding or --scale" in quantwire(
         "dequantize w.safetensors y.safetensors --include q", code=2
     )
+    error = quantwire("dequantize w.safetensors y.safetensors --scale 0.5 --skip x", code=2)
+    assert "name the codes with --include" in error
     quantwire(*QUANTIZE, "int8")
     quantwire(*DEQUANTIZE, "--scale", "0.5")
+    assert_same(load("y.safetensors"), {"q": np.int8([1, -2]), "x": np.float32([63.5, -32])})
+    quantwire(*DEQUANTIZE, "--scale", "0.5", "--include", "*", "--force")
     assert_same(load("y.safetensors"), {"q": np.float32([0.5, -1]), "x": np.float32([63.5, -32])})
 
 
