@@ -99,6 +99,24 @@ def test_a_folder_keeps_its_files_and_has_one_encoding(client, source):
     assert pq.read_table(out)["day"].to_pylist() == [1] * 400 + [2] * 200
 
 
+def test_a_part_with_no_vector_takes_the_type_of_the_others(client, source):
+    os.mkdir("in")
+    parts = pa.nulls(0), pa.nulls(2), TABLE["v"]
+    for number, part in enumerate(parts):
+        pq.write_table(pa.table({"v": part}), f"in/{number}.parquet")
+    arrow.quantize_parquet(client, "in", "out", "v", "int8")
+    codes = client.quantize(X, "int8").data.tolist()
+    assert pq.read_table("out")["v"].to_pylist() == [None, None, *codes]
+
+
+@pytest.mark.parametrize(("log", "name"), [("_delta_log", "Delta Lake"), (".hoodie", "Hudi")])
+def test_a_table_whose_files_may_hold_deleted_rows_is_refused(client, source, log, name):
+    os.makedirs(f"in/{log}")
+    source.rename("in/part.parquet")
+    with pytest.raises(ValueError, match=f"in is a {name} table"):
+        arrow.quantize_parquet(client, "in", "out", "v", "int8")
+
+
 def test_timestamps_stay_in_the_form_that_spark_reads(client, source):
     times = [datetime.datetime(9999, 12, 31, 1, 2, 3, 456789)]
     table = pa.table({"v": [[1.0]], "time": times})

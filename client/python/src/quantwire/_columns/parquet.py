@@ -15,6 +15,8 @@ from .schema import with_spark_metadata
 
 _BATCH_BYTES = 16 << 20
 _READ_BUFFER = 1 << 20
+# These tables keep the files of deleted rows, and only their logs tell which those are.
+_TABLE_LOGS = {"_delta_log": "Delta Lake", ".hoodie": "Hudi"}
 
 
 class File:
@@ -84,6 +86,11 @@ def paths_in(source: Path) -> list[Path]:
 
     paths = []
     for parent, folders, names in os.walk(source, onerror=fail, followlinks=True):
+        for log in _TABLE_LOGS.keys() & folders:
+            raise ArgumentError(
+                f"{parent} is a {_TABLE_LOGS[log]} table, whose files may hold deleted rows; "
+                "convert it with quantwire.spark, or export it to plain Parquet first"
+            )
         folders[:] = (name for name in folders if not name.startswith((".", "_")))
         paths += [Path(parent, name) for name in names if not name.startswith((".", "_"))]
     if not paths:

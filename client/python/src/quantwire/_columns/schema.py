@@ -60,7 +60,10 @@ def with_metadata(field: pa.Field, kind: pa.DataType, more: dict[bytes, bytes]) 
 def stored_encoding(field: pa.Field) -> Encoding:
     """The encoding of a quantized column."""
     if (text := (field.metadata or {}).get(ENCODING_KEY)) is None:
-        raise ArgumentError(f"it has no {ENCODING_KEY.decode()} metadata, so it is not quantized")
+        raise ArgumentError(
+            f"it has no {ENCODING_KEY.decode()} metadata: it is not quantized, or a tool that "
+            "rebuilt the schema dropped that"
+        )
     with about(ENCODING_KEY.decode()):
         return from_json(text)
 

@@ -62,7 +62,8 @@ class Files:
             with about(os.fspath(path)):
                 self._files.append(file := parquet.File(path))
                 find(file.schema.names, column)
-        self.field = self._files[0].schema.field(column)
+        fields = [file.schema.field(column) for file in self._files]
+        self.field = next((field for field in fields if field.type != pa.null()), fields[0])
 
     def shape(self) -> Shape | None:
         shape = None
@@ -70,7 +71,7 @@ class Files:
             with about(os.fspath(file.path)):
                 parts = self._parts(file) if shape is None else iter(())
                 lengths = functools.partial(map, vectors.first_length, parts)
-                found = vector_shape(file.schema.field(self._column), lengths)
+                found = vector_shape(self._field_in(file), lengths)
             shape = shape or found
         return shape
 
@@ -91,7 +92,7 @@ class Files:
             index, first = schema.get_field_index(self._column), 0
             for batch in _counted(file.batches(), progress):
                 columns = batch.columns
-                columns[index], counts = coder.convert(client, columns[index], first)
+                columns[index], counts = coder.convert(client, self._part(batch), first)
                 report, first = total(report, counts), first + len(batch)
                 yield pa.RecordBatch.from_arrays(columns, schema=schema)
 
@@ -99,14 +100,23 @@ class Files:
             for file in self._files:
                 with about(os.fspath(file.path)):
                     index = file.schema.get_field_index(self._column)
-                    coder = coder_of(field := file.schema.field(index))
+                    coder = coder_of(field := self._field_in(file))
                     schema = file.schema.set(index, coder.field(field))
                     path = out / file.path.relative_to(self._source)
                     file.write_like(path, schema, converted(file, coder, schema))
         return report
 
+    def _field_in(self, file: parquet.File) -> pa.Field:
+        # pandas gives the null type to the column of a part that has no vector.
+        field = file.schema.field(self._column)
+        return self.field.with_nullable(True) if field.type == pa.null() else field
+
+    def _part(self, batch: pa.RecordBatch) -> pa.Array:
+        part = batch.column(self._column)
+        return pa.nulls(len(part), self.field.type) if part.type == pa.null() else part
+
     def _parts(self, file: parquet.File) -> Iterator[pa.Array]:
-        return (batch.column(self._column) for batch in file.batches([self._column]))
+        return map(self._part, file.batches([self._column]))
 
     def _progress(self, verb: str) -> "tqdm[Any]":
         rows = sum(file.rows for file in self._files)
