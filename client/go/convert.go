@@ -32,6 +32,9 @@ func (c *Client) Cast(ctx context.Context, x Source, to Encoding, options ...Opt
 }
 
 func (c *Client) convert(ctx context.Context, in *input, to Encoding, cast bool, o *callOptions) (*Tensor, error) {
+	if o.into != nil && !holds(o.intoType, to.DType) {
+		return nil, invalidf("the output is a []%s, but the result's dtype is %q", o.intoType, to.DType)
+	}
 	out, err := newOutput(in, o)
 	if err != nil {
 		return nil, err

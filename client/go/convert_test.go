@@ -137,6 +137,7 @@ func TestBadInputIsRefusedAndTheNextCallWorks(t *testing.T) {
 			"too many scales":    {x: quantwire.FromSlice(large), to: scales(len(large) + 1), mention: "scale"},
 			"a late zero scale":  {x: quantwire.FromSlice(large), to: badScale, mention: "scale"},
 			"short output":       {x: quantwire.FromSlice(large), to: tenth, option: quantwire.Into(make([]int8, 5)), mention: "needs 524288"},
+			"mistyped output":    {x: quantwire.FromSlice(small), to: tenth, option: quantwire.Into(make([]int16, 6)), mention: "is a []int16"},
 			"nil output":         {x: quantwire.FromSlice(small), to: tenth, option: quantwire.Into[int8](nil), mention: "needs 6"},
 			"overlapping output": {x: &tensor{Shape: []int{6}, Encoding: encoding{DType: "float32"}, Data: shared}, to: tenth, option: quantwire.Into(shared[18:]), mention: "overlaps"},
 		} {

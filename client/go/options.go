@@ -8,6 +8,7 @@ type Option func(*callOptions)
 type callOptions struct {
 	begin, size  []int
 	into         []byte
+	intoType     string
 	writer       io.Writer
 	measureError bool
 	rangeOnly    bool
@@ -22,14 +23,15 @@ func Slice(begin, size []int) Option {
 }
 
 // Into writes the result's bytes to the front of out, which must be long enough and must not
-// overlap the input. The result's Data then shares its memory. After an error its contents are
-// undefined, but no longer change.
+// overlap the input. T is the result's type, or byte for any, or uint16 for the 16-bit floats. The
+// result's Data then shares its memory. After an error its contents are undefined, but no longer
+// change.
 func Into[T Element](out []T) Option {
 	data := bytesOf(out)
 	if data == nil {
 		data = []byte{}
 	}
-	return func(o *callOptions) { o.into, o.writer = data, nil }
+	return func(o *callOptions) { o.into, o.intoType, o.writer = data, dtypeOf[T](), nil }
 }
 
 // ToWriter writes the result's bytes to w as they arrive, and leaves the result's Data nil. A call

@@ -6,6 +6,7 @@ package quantwire
 
 import (
 	"reflect"
+	"strings"
 	"unsafe"
 )
 
@@ -42,6 +43,11 @@ func Values[T Element](t *Tensor) ([]T, error) {
 }
 
 func dtypeOf[T Element]() string { return reflect.TypeFor[T]().Kind().String() }
+
+// holds reports whether a slice of element is a sound view of data of type dtype.
+func holds(element, dtype string) bool {
+	return element == dtype || element == "uint8" || element == "uint16" && strings.HasSuffix(dtype, "float16")
+}
 
 func sizeOf[T Element]() int { return int(reflect.TypeFor[T]().Size()) }
 
