@@ -86,12 +86,12 @@ def test_each_operation_refuses_what_belongs_to_another(client):
 
 @pytest.mark.parametrize("size", [0, 4095, 4097, 20_000])
 def test_packed_data_of_the_wrong_length_is_refused(client, tight_client, size):
-    q = qw.QuantizedTensor(bytes(size), "int4", shape=[8192], scale=1)
+    with refused("needs 4096"):
+        qw.QuantizedTensor(bytes(size), "int4", shape=[8192], scale=1)
+    blocks = qw.QuantizedTensor(bytes(size), "q4_0", shape=[8192])
     for c in (client, tight_client):
         with refused("data|bytes"):
-            c.dequantize(q)
-    with refused("needs 4096"):
-        q.unpack()
+            c.dequantize(blocks)
 
 
 @pytest.mark.parametrize("count", [4999, 5001])

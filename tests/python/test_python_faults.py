@@ -159,8 +159,6 @@ class TestAHangingCall:
 
     def test_is_cancelled_by_ctrl_c_and_the_client_goes_on(self, scripted, elements):
         code = """
-            import signal
-            signal.signal(signal.SIGINT, signal.default_int_handler)
             c = qw.Client(sys.argv[1])
             try:
                 c.quantize(np.ones(int(sys.argv[2])), "int8", scale=1)

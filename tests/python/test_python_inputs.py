@@ -143,6 +143,11 @@ def test_later_calls_follow_the_tensors_own_profile(client):
     assert client.dequantize(q, profile="one")[0] == 0
 
 
+def test_a_cast_to_float4_gives_values_in_the_tensors_shape(client):
+    y = client.cast([[1, 2, 3], [4, 5, -7]], "float4_e2m1fn")
+    assert client.cast(y, "float32").tolist() == [[1, 2, 3], [4, 4, -6]]
+
+
 def test_a_cast_reports_its_counts_and_error(client):
     y = client.cast([1000, 17, np.nan], "float8_e4m3fn", measure_error=True)
     assert_same(y.astype(np.float32), np.float32([448, 16, np.nan]))

@@ -52,6 +52,11 @@ def test_dropping_the_client_ends_the_server():
     assert not is_served(address)
 
 
+def test_a_client_that_is_never_closed_exits_quietly(capfd):
+    assert run_python("c = qw.Client.local(); print(c.cast(1, 'float16'))") == "1.0\n"
+    assert capfd.readouterr().err == ""
+
+
 def test_the_server_outlives_the_thread_that_started_it():
     clients = []
     thread = threading.Thread(target=lambda: clients.append(qw.Client.local()))

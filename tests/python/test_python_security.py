@@ -18,7 +18,7 @@ def files(tmp_path_factory):
     ca.cert_pem.write_to_path(folder / "ca.pem")
     other.cert_pem.write_to_path(folder / "other-ca.pem")
     for name, issuer in (("server", ca), ("client", ca), ("stranger", other)):
-        certificate = issuer.issue_cert(NAME)
+        certificate = issuer.issue_cert(NAME, "localhost")
         certificate.cert_chain_pems[0].write_to_path(folder / f"{name}.pem")
         certificate.private_key_pem.write_to_path(folder / f"{name}.key")
     (folder / "token").write_text("open-sesame\n")
@@ -45,6 +45,11 @@ def options(files, **changes):
     } | changes
     paths = {option: files / name for option, name in names.items() if name}
     return paths | {"tls_server_name": NAME, "retries": 0}
+
+
+def test_a_unix_socket_expects_the_name_localhost(guarded, files):
+    with qw.Client(guarded.unix_address, **options(files) | {"tls_server_name": None}) as client:
+        assert client.observe(X).max == X.max()
 
 
 def test_mutual_tls_with_a_token_works_on_each_lane_and_after_pickling(guarded, files, lane):

@@ -3,6 +3,7 @@
 import dataclasses
 import math
 import threading
+import weakref
 from collections.abc import Sequence
 from typing import Any, TypedDict
 
@@ -63,7 +64,7 @@ class Capabilities:
         threads: The threads that its kernels run on.
         types: The name of every element type.
         profiles: Every profile's name, and what it covers in words.
-        limits: The value of every limit, by name.
+        limits: The limits that shape a request, by name.
     """
 
     version: str
@@ -127,6 +128,8 @@ class Client:
             server.stop()
             raise
         client._local = server
+        # Registered last, so that it runs before the server stops and gRPC has no loss to report.
+        weakref.finalize(client, client._cluster.close)
         return client
 
     def __getstate__(self) -> tuple[Cluster, str]:
@@ -223,9 +226,8 @@ class Client:
         q, fields = _quantized(q), {"profile": profile}
         if profile is not None:
             q = QuantizedTensor(q.data, q.encoding, q.shape, profile=profile)
-        return self._convert(
-            q, type_name(dtype), fields, begin, size, out, timeout, True, False
-        ).data
+        name = type_name(dtype)
+        return self._convert(q, name, fields, begin, size, out, timeout, True, False).unpack()
 
     def cast(
         self,
@@ -242,7 +244,8 @@ class Client:
     ) -> Array:
         """Rounds values to another float type, with no scale. `last_report` has the counts."""
         name, fields = type_name(dtype), {"profile": profile, "saturate": saturate}
-        return self._convert(x, name, fields, begin, size, out, timeout, True, measure_error).data
+        result = self._convert(x, name, fields, begin, size, out, timeout, True, measure_error)
+        return result.unpack()
 
     def observe(
         self,

@@ -2,6 +2,7 @@
 
 import functools
 import importlib
+import math
 import sys
 from typing import Any, NamedTuple
 
@@ -65,9 +66,11 @@ def data_type(dtype: str) -> np.dtype[Any]:
 
 
 def data_shape(dtype: str, shape: tuple[int, ...], nbytes: int) -> tuple[int, ...]:
-    """The shape of the array that holds the codes of a tensor."""
+    """The shape of the array that holds the codes of a tensor; `nbytes` for a block format."""
     if dtype in WHOLE:
         return shape
+    if dtype in PACKINGS:
+        return (-(-math.prod(shape) * PACKINGS[dtype].bits // 8),)
     return (*shape[:-1], -(-shape[-1] // 8)) if dtype == BIT and shape else (nbytes,)
 
 

@@ -84,9 +84,10 @@ class Replica:
             self._check_open()
             if self._channel is None:
                 options: list[tuple[str, Any]] = list(_CHANNEL_OPTIONS)
-                if name := self._security.tls_server_name:
-                    options.append(("grpc.ssl_target_name_override", name))
                 if credentials := self._security.credentials():
+                    default = "localhost" if self.address.startswith("unix:") else None
+                    if name := self._security.tls_server_name or default:
+                        options.append(("grpc.ssl_target_name_override", name))
                     channel = grpc.secure_channel(self.address, credentials, options)
                 else:
                     channel = grpc.insecure_channel(self.address, options)

@@ -112,13 +112,9 @@ class QuantizedTensor:
             raise ArgumentError(f"dtype is {self.dtype!r}, but the types that unpack are {names}")
         bits, unpacked, high_first = PACKINGS[self.dtype]
         count = math.prod(self.shape)
-        if self.data.size != (needed := -(-count * bits // 8)):
-            raise ArgumentError(
-                f"data has {self.data.size} bytes, but shape {list(self.shape)} needs {needed}"
-            )
         # Each code moves to the top of a byte of its own, then down with or without its sign.
         shifts = range(0, 8, bits) if high_first else range(8 - bits, -1, -bits)
-        codes = np.empty((needed, len(shifts)), np.int8 if unpacked == "int8" else BYTE)
+        codes = np.empty((self.data.size, len(shifts)), np.int8 if unpacked == "int8" else BYTE)
         for place, shift in enumerate(shifts):
             np.left_shift(self.data.ravel(), shift, out=codes.view(BYTE)[:, place])
         codes >>= 8 - bits
