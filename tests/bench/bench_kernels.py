@@ -69,7 +69,7 @@ def quantize(bench, work, count, threads, isa=ISA, ort_target=None, limit_target
         return lambda: torch.quantize_per_tensor(tensor, float(SCALE), 0, torch.qint8)
 
     np.testing.assert_equal(ours(x, out)()[:SMALL].copy(), onnx(x, out)()[:SMALL])
-    peers = [memory_limit(x, out, threads, limit_target)]
+    peers = [memory_limit(x, out, threads, limit_target)] if limit_target else []
     if ort_target:
         peers.append(side("ONNX Runtime", onnx, x, out, ort_target))
     bench.compare(work, side("ours", ours, x, out), *peers, size=x.nbytes, rounds=15)
@@ -110,7 +110,7 @@ def near_limit(bench, work, source, target, row=4096, goal=0.7, count=LARGE):
     """`source` to `target` on all threads. An `axis` gets a scale of its own for each index."""
     if not bench.wants(work := f"{work}, 256 MiB"):
         return
-    # A multiple of 64 rows keeps both buffers whole cache lines.
+    # A multiple of 64 rows gives both buffers the sizes that the memory limit needs.
     shape = (count // row // 64 * 64, row)
     x = gaussian(count)[: shape[0] * row].reshape(shape)
 
