@@ -15,8 +15,11 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   target_sources(quantwire_kernels PRIVATE isa/avx2.cc isa/avx512.cc)
   set(avx2 -mavx2 -mfma -mf16c)
   set(avx512 ${avx2} -mavx512f -mavx512bw -mavx512dq -mavx512vl)
-  # GCC 12 warns of the undefined vectors inside its own intrinsics.
   if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+    # Moves the choices that hold for a whole run out of its loop, where they cost AVX2's short
+    # batches up to a third of their speed.
+    list(APPEND avx2 --param=max-unswitch-insns=1000)
+    # GCC 12 warns of the undefined vectors inside its own intrinsics.
     list(APPEND avx512 -Wno-uninitialized -Wno-maybe-uninitialized)
   endif()
   set_source_files_properties(isa/avx2.cc PROPERTIES COMPILE_OPTIONS "${avx2}")

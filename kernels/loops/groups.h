@@ -11,6 +11,18 @@ namespace quantwire::kernels::QUANTWIRE_ISA {
 
 static_assert(kLanes <= kSpreadSlack);
 
+// Calls body(vectors) with the number of vectors that cover `count` elements. For the usual small
+// blocks that is a constant, so that they need no inner loop.
+template <class Body>
+void WithVectorsFor(int64_t count, Body body) {
+  const int64_t vectors = (count + kLanes - 1) / kLanes;
+  if (vectors == 1) return body(1);
+  if (vectors == 2) return body(2);
+  if (vectors == 4) return body(4);
+  if (vectors == 8) return body(8);
+  body(vectors);
+}
+
 [[gnu::flatten]] inline void Spread(const void* values, int64_t block, int64_t phase, int64_t count,
                                     void* out) {
   if (block == 1) {
@@ -26,15 +38,9 @@ static_assert(kLanes <= kSpreadSlack);
   int64_t done = block - phase < count ? block - phase : count;
   fill(0, 0, done);
   int64_t group = 1;
-  const auto fill_whole = [&](int64_t stores) {
-    for (; done + block <= count; done += block) fill(group++, done, stores * kLanes);
-  };
-  // With a constant number of stores a group, the usual small blocks need no inner loop.
-  const int64_t stores = (block + kLanes - 1) / kLanes;
-  if (stores == 1) fill_whole(1);
-  if (stores == 2) fill_whole(2);
-  if (stores == 4) fill_whole(4);
-  fill_whole(stores);
+  WithVectorsFor(block, [&](int64_t vectors) {
+    for (; done + block <= count; done += block) fill(group++, done, vectors * kLanes);
+  });
   if (done < count) fill(group, done, count - done);
 }
 
@@ -55,7 +61,8 @@ struct Range {
 template <int kCount = kLanes>
 Range FoldEach(const Range* ranges) {
   if constexpr (kCount == 1) {
-    return *ranges;
+    // GCC would copy a whole Range in 16-byte pieces, which stalls the wider loads that follow.
+    return {ranges->min, ranges->max};
   } else {
     const Range a = FoldEach<kCount / 2>(ranges);
     const Range b = FoldEach<kCount / 2>(ranges + kCount / 2);
@@ -76,17 +83,22 @@ inline void WidenToRange(const Range& range, float* min, float* max) {
   Store(max, Max(range.max, Load<Floats>(max)));
 }
 
-// Calls body(index) for vectors that cover [0, count), which is at least one vector long. The last
-// may overlap the one before it.
+// Calls body(index, fetch) for the `vectors` that cover [0, count), which is at least one vector
+// long. The last may overlap the one before it. `fetch` is set about once for each cache line.
 template <class Body>
-void CoverWithVectors(int64_t count, Body body) {
-  for (int64_t i = 0; i + kLanes < count; i += kLanes) body(i);
-  body(count - kLanes);
+void CoverWithVectors(int64_t count, int64_t vectors, Body body) {
+  const int64_t last = (vectors - 1) * kLanes;
+  int64_t i = 0;
+  for (; i + kBatch <= last; i += kBatch) {
+    for (int64_t k = 0; k < kBatch; k += kLanes) body(i + k, k % 16 == 0);
+  }
+  for (int64_t k = 0; k < kBatch - kLanes && i + k < last; k += kLanes) body(i + k, k % 16 == 0);
+  body(count - kLanes, last % 16 == 0);
 }
 
 // Ranges come straight from memory, so their loops fetch ahead of themselves.
-inline Floats LoadFinite(const void* in, int64_t index, int64_t stride = 0) {
-  Fetch(At<float>(in, index), stride > kPrefetchDistance ? stride : kPrefetchDistance);
+inline Floats LoadFinite(const void* in, int64_t index, bool fetch, int64_t stride = 0) {
+  if (fetch) Fetch(At<float>(in, index), stride > kPrefetchDistance ? stride : kPrefetchDistance);
   return FiniteOrNan(LoadFloats(in, index));
 }
 
@@ -101,12 +113,16 @@ inline Floats LoadFinite(const void* in, int64_t index, int64_t stride = 0) {
   Range ranges[kLanes];
   for (int64_t first = 0; first < rows; first += kLanes) {
     const int64_t count = rows - first < kLanes ? rows - first : kLanes;
-    for (int64_t row = 0; row < count; ++row) {
-      Range range;
-      const int64_t start = (first + row) * columns;
-      CoverWithVectors(columns, [&](int64_t i) { range.Add(LoadFinite(in, start + i)); });
-      ranges[row] = range;
-    }
+    WithVectorsFor(columns, [&](int64_t vectors) {
+      for (int64_t row = 0; row < count; ++row) {
+        Range range;
+        const int64_t start = (first + row) * columns;
+        CoverWithVectors(columns, vectors, [&](int64_t i, bool fetch) {
+          range.Add(LoadFinite(in, start + i, fetch));
+        });
+        ranges[row] = range;
+      }
+    });
     const Range folded = FoldEach(ranges);
     if (count == kLanes) {
       WidenToRange(folded, min + first, max + first);
@@ -130,10 +146,11 @@ inline Floats LoadFinite(const void* in, int64_t index, int64_t stride = 0) {
   // A few rows at a time, so that memory is read nearly in order.
   constexpr int64_t kRows = 4;
   const auto widen = [&](int64_t first, int64_t count) {
-    CoverWithVectors(columns, [&](int64_t i) {
+    const int64_t stride = count * columns * int64_t{sizeof(float)};
+    CoverWithVectors(columns, (columns + kLanes - 1) / kLanes, [&](int64_t i, bool fetch) {
       Range range{Load<Floats>(min + i), Load<Floats>(max + i)};
       for (int64_t row = first; row < first + count; ++row) {
-        range.Add(LoadFinite(in, row * columns + i, count * columns * int64_t{sizeof(float)}));
+        range.Add(LoadFinite(in, row * columns + i, fetch, stride));
       }
       Store(min + i, range.min);
       Store(max + i, range.max);
@@ -145,18 +162,22 @@ inline Floats LoadFinite(const void* in, int64_t index, int64_t stride = 0) {
 }
 
 [[gnu::flatten]] inline void CountNonFinite(const Run& run, Tally& tally) {
-  Counts counts;
-  for (int64_t i = 0; i < run.count; i += kBatch) {
-    Floats x[kVectors];
-    for (int64_t k = 0; k < kVectors; ++k) x[k] = LoadFloats(run.in, i + k * kLanes);
-    // A sum is finite only if all its terms are.
-    const Mask suspect = IsNan(FiniteOrNan((x[0] + x[1]) + (x[2] + x[3])));
-    if (!Any(suspect, suspect)) continue;
-    for (const Floats vector : x) {
-      counts.low = CountIf(Equal(vector, Splat(-kInfinity)), counts.low);
-      counts.high = CountIf(Equal(vector, Splat(kInfinity)), counts.high);
-      counts.nan = CountIf(IsNan(vector), counts.nan);
+  // A sum is finite only if all its terms are.
+  Floats sums[kVectors] = {};
+  for (int64_t i = 0; i < run.count; i += 2 * kBatch) {
+    for (int64_t k = 0; k < kVectors; ++k) {
+      sums[k] += LoadFloats(run.in, i + k * kLanes) + LoadFloats(run.in, i + kBatch + k * kLanes);
     }
+  }
+  for (Floats& sum : sums) sum = FiniteOrNan(sum);
+  if (!AnyNan(sums)) return;
+
+  Counts counts;
+  for (int64_t i = 0; i < run.count; i += kLanes) {
+    const Floats x = LoadFloats(run.in, i);
+    counts.low = CountIf(Equal(x, Splat(-kInfinity)), counts.low);
+    counts.high = CountIf(Equal(x, Splat(kInfinity)), counts.high);
+    counts.nan = CountIf(IsNan(x), counts.nan);
   }
   counts.AddTo(tally);
 }
