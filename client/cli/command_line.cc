@@ -4,9 +4,11 @@
 #include <functional>
 #include <iostream>
 #include <map>
+#include <type_traits>
 
 #include "client/cli/commands.h"
 #include "client/cli/suggest.h"
+#include "common/decimal_flag.h"
 #include "common/status_macros.h"
 
 namespace quantwire::cli {
@@ -20,9 +22,9 @@ CLI::Option* AddList(CLI::App& command, const char* name, std::vector<T>& into, 
   const auto store = [&into](const std::vector<Parsed>& values) {
     into.assign(values.begin(), values.end());
   };
-  return command.add_option_function<std::vector<Parsed>>(name, store, help)
-      ->delimiter(',')
-      ->allow_extra_args(false);
+  CLI::Option* option = command.add_option_function<std::vector<Parsed>>(name, store, help);
+  if constexpr (std::is_integral_v<Parsed>) option->transform(Decimal());
+  return option->delimiter(',')->allow_extra_args(false);
 }
 
 void AddSwitch(CLI::App& command, const std::string& name, std::optional<bool>& into,
@@ -61,8 +63,10 @@ void AddSelectionFlags(CLI::App& command, Flags& flags) {
 void AddGroupFlags(CLI::App& command, Encoding& e) {
   command.option_defaults()->group(kEncodingGroup);
   command.add_option("--profile", e.profile, "The runtime whose arithmetic to follow [onnx]");
-  command.add_option("--axis", e.axis, "One group for each index of this axis");
-  command.add_option("--block-size", e.block_size, "One group for each such run along --axis");
+  command.add_option("--axis", e.axis, "One group for each index of this axis")
+      ->transform(Decimal());
+  command.add_option("--block-size", e.block_size, "One group for each such run along --axis")
+      ->transform(Decimal());
   AddList<int64_t>(command, "--block-shape", e.block_shape, "One group for each tile, as 128,128");
   command.add_option("--scale-dtype", e.scale_dtype, "float32, float16 or bfloat16 [float32]");
 }
@@ -87,6 +91,7 @@ void AddRangeFlags(CLI::App& command, Encoding& encoding) {
     encoding.clamp = Clamp{range[0], range[1]};
   };
   command.add_option_function<std::vector<int32_t>>("--clamp", store, "LOW,HIGH: the codes to use")
+      ->transform(Decimal())
       ->delimiter(',')
       ->allow_extra_args(false);
   AddSwitch(command, "symmetric", encoding.symmetric,
@@ -118,7 +123,8 @@ void AddServiceFlags(CLI::App& command, ServiceFlags& flags) {
        {"--tls", "--tls-ca", "--tls-cert", "--tls-key", "--tls-server-name", "--token-file"}) {
     command.get_option(name)->needs(server);
   }
-  command.add_option("--retries", flags.client.retries, "If the server is away or busy [4]");
+  command.add_option("--retries", flags.client.retries, "If the server is away or busy [4]")
+      ->transform(Decimal());
   const std::map<std::string, Lane> lanes = {
       {"auto", Lane::kAuto}, {"stream", Lane::kStream}, {"shared", Lane::kShared}};
   const auto choose = [&flags, lanes](const std::string& name) {
@@ -127,6 +133,7 @@ void AddServiceFlags(CLI::App& command, ServiceFlags& flags) {
   command.add_option_function<std::string>("--lane", choose, "How the bytes travel [auto]")
       ->check(CLI::IsMember(lanes));
   command.add_option("--threads", flags.local.threads, "Without --server [every CPU]")
+      ->transform(Decimal())
       ->envname("QUANTWIRE_THREADS");
   command.add_option("--isa", flags.local.isa, "Without --server: the instruction set [auto]")
       ->envname("QUANTWIRE_ISA");

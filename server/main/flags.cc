@@ -11,13 +11,14 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
+#include "common/decimal_flag.h"
 
 namespace quantwire::server {
 namespace {
 
 constexpr char kFooter[] =
     "Every flag can also come from a variable: QUANTWIRE_MAX_STREAMS for --max-streams.\n"
-    "A SIZE is in bytes, or has a unit such as KiB, MiB, GiB or MB.";
+    "A SIZE is a whole number of bytes, or of a unit such as KiB, MiB, GiB or MB.";
 
 constexpr char kSecurity[] = "Security";
 
@@ -46,6 +47,7 @@ void Define(CLI::App& app, Flags& flags) {
     return app.add_option(name, value, help)
         ->type_name("N")
         ->capture_default_str()
+        ->transform(Decimal())
         ->check(Between(low, high));
   };
   const auto size = [&](const char* name, int64_t& value, int64_t low, int64_t high,
@@ -53,7 +55,8 @@ void Define(CLI::App& app, Flags& flags) {
     number(name, value, low, high, help)
         ->type_name("SIZE")
         ->default_str(ShowSize(value))
-        ->transform(CLI::AsSizeValue(/*kb_is_1000=*/true).description(""));
+        ->transform(CLI::AsSizeValue(/*kb_is_1000=*/true).description(""))
+        ->transform(Decimal());  // The last one added runs first.
   };
   const auto seconds = [&](const char* name, double& value, const char* help) {
     number(name, value, 0, 1'000'000, help)->type_name("SECONDS");

@@ -100,6 +100,13 @@ def test_an_encoding_from_python_gives_pythons_codes(quantwire, server):
     assert_array_equal(np.load("q.npy"), q.data, strict=True)
 
 
+def test_a_leading_zero_does_not_make_a_number_octal(quantwire):
+    quantwire("quantize x.npy q.npy --to int8 --scale 1 --zero-point -010 --clamp -020,020")
+    assert (encoding()["zero_point"], encoding()["clamp"]) == ([-10], [-20, 20])
+    quantwire("quantize x.npy r.npy --to int8 --axis 01 --block-size 016")
+    assert encoding("r.npy")["block_size"] == 16
+
+
 def test_codes_from_elsewhere_dequantize_by_flags(quantwire):
     np.save("codes.npy", np.uint8([[0, 128], [255, 7]]))
     assert "give --encoding or --scale" in quantwire("dequantize", "codes.npy", "y.npy", code=2)

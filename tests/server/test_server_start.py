@@ -80,6 +80,12 @@ def test_variables_stand_in_for_flags_and_flags_win(start_server):
     assert (found.limits.max_message_size, found.threads) == (2 * MIB, 3)
 
 
+def test_a_leading_zero_does_not_make_a_number_octal(start_server):
+    server = start_server("--max-message-size=010MiB", env={"QUANTWIRE_THREADS": "010"})
+    found = stub_for(server.address).GetCapabilities(pb.GetCapabilitiesRequest())
+    assert (found.limits.max_message_size, found.threads) == (10 * MIB, 10)
+
+
 def test_an_address_in_use_stops_the_start_and_leaves_its_owner_serving(server, refusal):
     for flag, address in [
         ("--listen", server.address),
