@@ -15,7 +15,7 @@ cmake --build build/arm64 --target quantwire-server quantwire
 export QUANTWIRE_BIN_DIR=$ROOT/build/arm64/emulated
 mkdir -p "$QUANTWIRE_BIN_DIR"
 for program in quantwire-server quantwire; do
-  printf '#!/bin/bash\nexec qemu-aarch64 -L %q %q "$@"\n' \
+  printf '#!/bin/bash\nexec %q -L %q %q "$@"\n' "$(command -v qemu-aarch64)" \
     "$ARM64_ROOT" "$ROOT/build/arm64/bin/$program" >"$QUANTWIRE_BIN_DIR/$program"
   chmod +x "$QUANTWIRE_BIN_DIR/$program"
 done
