@@ -27,6 +27,8 @@ void TuneProcess() {
   // Otherwise each message's buffer is mapped, faulted in and unmapped again.
   mallopt(M_MMAP_THRESHOLD, 8 * kMiB);
   mallopt(M_TRIM_THRESHOLD, 32 * kMiB);
+  // malloc_trim shrinks only the first heap, so each further one would keep that much for good.
+  if (std::getenv("MALLOC_ARENA_MAX") == nullptr) mallopt(M_ARENA_MAX, 1);
 #endif
   // Debian's Abseil otherwise records the order of every lock that gRPC takes.
   absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
@@ -38,7 +40,7 @@ void TuneProcess() {
   std::signal(SIGPIPE, SIG_IGN);
 }
 
-// Otherwise each thread's heap keeps the most that it has ever held.
+// Otherwise the heap keeps the most that it has ever held.
 void ReturnFreeMemory() {
 #ifdef __GLIBC__
   malloc_trim(0);

@@ -106,6 +106,8 @@ def main():
         for held in ("quantwire_streams", "quantwire_buffered_bytes", "quantwire_regions"):
             calls.wait_for(lambda held=held: calls.metric(server, held), 0)
         converted = calls.metric(server, "quantwire_bytes_total", direction="in")
+        time.sleep(6)  # The server returns free memory every 5 seconds.
+        at_rest = memory(server, "RssAnon")
 
     print(f"{converted / 1e9:.1f} GB in {done.total()} jobs: {dict(done)}")
     first, second = map(np.mean, halves)
@@ -116,6 +118,7 @@ def main():
     bench.record(
         f"{work}, mean added by the second half", max(0, 100 * (second / first - 1)), "%", at_most=5
     )
+    bench.record(f"{work}, memory kept afterwards", at_rest, "MiB", at_most=32)
     sys.exit(any(row.verdict != "met" for row in bench.rows))
 
 
