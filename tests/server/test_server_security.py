@@ -3,7 +3,6 @@
 import contextlib
 import datetime
 import json
-import os
 import subprocess
 import time
 
@@ -114,18 +113,6 @@ def test_a_half_renewed_file_leaves_the_old_ones_in_force(start_server, tmp_path
     assert_serving(
         quantizer_pb2_grpc.QuantizerStub(tls_channel(server.address, CA.issue_cert("c")))
     )
-
-
-@pytest.mark.parametrize("flag", ["token-file", "tls-cert", "tls-key", "tls-client-ca"])
-def test_an_empty_security_flag_or_variable_stops_the_start(bin_dir, flag):
-    command = [bin_dir / "quantwire-server", "--listen=127.0.0.1:0", "--http-listen="]
-    command.append("--exit-with-stdin")
-    variable = "QUANTWIRE_" + flag.upper().replace("-", "_")
-    for flags, variables in ([f"--{flag}="], {}), ([], {variable: ""}):
-        options = {"env": os.environ | variables, "capture_output": True, "text": True}
-        done = subprocess.run(command + flags, input="", **options)
-        assert done.returncode == 2
-        assert f"--{flag}: is empty" in done.stderr
 
 
 def test_a_key_that_is_not_the_certificates_stops_the_start(start_server, tmp_path):

@@ -20,7 +20,7 @@ OPERATIONS = Path(__file__).resolve().parents[2] / "docs" / "operations.md"
 def refusal(bin_dir):
     """Starts a server that must not start, and gives the message of its one line."""
 
-    def start(*flags, env=None):
+    def start(*flags, env=None, codes=(1, 2)):
         given = {flag.partition("=")[0] for flag in flags}
         safe = {"--listen": "127.0.0.1:0", "--http-listen": ""}
         run = subprocess.run(
@@ -34,7 +34,7 @@ def refusal(bin_dir):
             timeout=TIMEOUT,
             env={**os.environ, **(env or {})},
         )
-        assert run.returncode in (1, 2)
+        assert run.returncode in codes
         (line,) = run.stderr.splitlines()
         return json.loads(line)["message"]
 
@@ -71,6 +71,13 @@ def test_a_bad_flag_stops_the_start_with_one_line(refusal, flag, words):
 
 def test_a_bad_variable_stops_the_start_and_is_named(refusal):
     assert "QUANTWIRE_MAX_STREAMS" in refusal(env={"QUANTWIRE_MAX_STREAMS": "0"})
+
+
+@pytest.mark.parametrize("flag", ["token-file", "tls-cert", "tls-key", "tls-client-ca"])
+def test_an_empty_security_flag_or_variable_stops_the_start(refusal, flag):
+    variable = "QUANTWIRE_" + flag.upper().replace("-", "_")
+    assert f"--{flag}: is empty" in refusal(f"--{flag}=", codes=[2])
+    assert f"--{flag}: is empty" in refusal(env={variable: ""}, codes=[2])
 
 
 def test_variables_stand_in_for_flags_and_flags_win(start_server):
