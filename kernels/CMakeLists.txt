@@ -3,7 +3,19 @@ add_library(
   calibrate.cc catalog.cc converter.cc distribution.cc engine.cc error_meter.cc errors.cc grid.cc
   histogram.cc least_error.cc observer.cc parameter_feed.cc parameter_window.cc plan.cc
   plan_shape.cc ranges.cc reader.cc row_padder.cc scales.cc side.cc slice.cc tile_decoder.cc
-  transcoder.cc isa/scalar.cc)
+  transcoder.cc isa/scalar.cc plan/names.cc)
+
+# aliases.json as rows of C++.
+file(READ aliases.json aliases)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS aliases.json)
+foreach(section types profiles)
+  string(JSON rows GET "${aliases}" ${section})
+  string(REGEX MATCHALL "\"[^\"]+\" *: *\"[^\"]+\"" rows "${rows}")
+  list(TRANSFORM rows REPLACE "(.+):(.+)" "{\\1,\\2},")
+  list(JOIN rows "\n" rows)
+  file(CONFIGURE OUTPUT ${section}.inc CONTENT "${rows}\n")
+endforeach()
+target_include_directories(quantwire_kernels PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 
 # Most of these files take longer to read their headers than to compile.
 set_target_properties(quantwire_kernels PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 12)

@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# Writes quantwirev1/ from the .proto files. With --check, only fails if it is out of date.
+# Writes quantwirev1/ from the .proto files, and copies the kernels' aliases.json. With --check, only
+# fails if they are out of date.
 set -euo pipefail
 cd "$(dirname "$0")"
 
@@ -14,9 +15,10 @@ protoc --proto_path=../../proto \
 
 if [[ ${1:-} != --check ]]; then
   rm -rf quantwirev1
-  cp -r "$out/quantwirev1" .
+  cp -r "$out/quantwirev1" ../../kernels/aliases.json .
 # Each file names the version of protoc, which differs between distributions.
-elif ! diff -ru -I '^//.*protoc  *v[0-9]' quantwirev1 "$out/quantwirev1"; then
-  echo "client/go/quantwirev1 is out of date: run client/go/generate.sh" >&2
+elif ! diff -ru -I '^//.*protoc  *v[0-9]' quantwirev1 "$out/quantwirev1" ||
+  ! diff -u aliases.json ../../kernels/aliases.json; then
+  echo "the generated files are out of date: run client/go/generate.sh" >&2
   exit 1
 fi

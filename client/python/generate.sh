@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Regenerates the stubs in src/quantwire/v1 from proto/.
+# Regenerates the stubs in src/quantwire/v1 from proto/, and copies the kernels' aliases.json.
 #
 # Needs Debian's or Ubuntu's protobuf-compiler and protobuf-compiler-grpc: the stubs of a newer
 # protoc refuse to load on any Protobuf runtime older than itself.
@@ -14,3 +14,4 @@ out=../client/python/src
 protoc -I. --python_out=$out --pyi_out=$out quantwire/v1/*.proto
 protoc -I. --plugin=protoc-gen-grpc="$(command -v grpc_python_plugin)" --grpc_out=$out \
   quantwire/v1/quantizer.proto
+cp ../kernels/aliases.json $out/quantwire

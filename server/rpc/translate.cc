@@ -79,6 +79,8 @@ void Write(const kernels::Report& from, v1::Report& to) {
   to.set_clipped_low(from.clipped_low);
   to.set_clipped_high(from.clipped_high);
   to.set_nan_count(from.nan_count);
+  to.set_overflow_count(from.overflow_count);
+  for (const std::string& warning : from.warnings) to.add_warnings(warning);
   if (from.error) {
     to.mutable_error()->set_max_error(from.error->max_error);
     to.mutable_error()->set_mse(from.error->mse);

@@ -21,3 +21,9 @@ def test_committed_stubs_match_the_proto_files(tmp_path):
         for module in (tensor_pb2, quantizer_pb2)
     ]
     assert list(current) == committed, "the stubs are stale: run client/python/generate.sh"
+
+
+def test_committed_aliases_match_the_kernels():
+    copy = PROTO.parent / "client/python/src/quantwire/aliases.json"
+    original = PROTO.parent / "kernels/aliases.json"
+    assert copy.read_text() == original.read_text(), "run client/python/generate.sh"

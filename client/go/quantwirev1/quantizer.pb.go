@@ -412,7 +412,12 @@ type Report struct {
 	// Elements that were NaN.
 	NanCount int64 `protobuf:"varint,4,opt,name=nan_count,json=nanCount,proto3" json:"nan_count,omitempty"`
 	// Set if the header asked for it.
-	Error         *ErrorReport `protobuf:"bytes,5,opt,name=error,proto3" json:"error,omitempty"`
+	Error *ErrorReport `protobuf:"bytes,5,opt,name=error,proto3" json:"error,omitempty"`
+	// Finite elements that became infinite, such as 70,000 as a float16.
+	OverflowCount int64 `protobuf:"varint,6,opt,name=overflow_count,json=overflowCount,proto3" json:"overflow_count,omitempty"`
+	// Sentences for the user, about a result that is as asked but probably not as meant. They hold no
+	// counts, so the reports of several tensors merge by dropping repeats.
+	Warnings      []string `protobuf:"bytes,7,rep,name=warnings,proto3" json:"warnings,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -478,6 +483,20 @@ func (x *Report) GetNanCount() int64 {
 func (x *Report) GetError() *ErrorReport {
 	if x != nil {
 		return x.Error
+	}
+	return nil
+}
+
+func (x *Report) GetOverflowCount() int64 {
+	if x != nil {
+		return x.OverflowCount
+	}
+	return 0
+}
+
+func (x *Report) GetWarnings() []string {
+	if x != nil {
+		return x.Warnings
 	}
 	return nil
 }
@@ -1632,14 +1651,16 @@ const file_quantwire_v1_quantizer_proto_rawDesc = "" +
 	"\bencoding\x18\x02 \x01(\v2\x16.quantwire.v1.EncodingR\bencoding\x12'\n" +
 	"\x0fparameter_shape\x18\x03 \x03(\x03R\x0eparameterShape\x12\x1d\n" +
 	"\n" +
-	"byte_count\x18\x04 \x01(\x03R\tbyteCount\"\xb0\x01\n" +
+	"byte_count\x18\x04 \x01(\x03R\tbyteCount\"\xf3\x01\n" +
 	"\x06Report\x12\x14\n" +
 	"\x05count\x18\x01 \x01(\x03R\x05count\x12\x1f\n" +
 	"\vclipped_low\x18\x02 \x01(\x03R\n" +
 	"clippedLow\x12!\n" +
 	"\fclipped_high\x18\x03 \x01(\x03R\vclippedHigh\x12\x1b\n" +
 	"\tnan_count\x18\x04 \x01(\x03R\bnanCount\x12/\n" +
-	"\x05error\x18\x05 \x01(\v2\x19.quantwire.v1.ErrorReportR\x05error\"P\n" +
+	"\x05error\x18\x05 \x01(\v2\x19.quantwire.v1.ErrorReportR\x05error\x12%\n" +
+	"\x0eoverflow_count\x18\x06 \x01(\x03R\roverflowCount\x12\x1a\n" +
+	"\bwarnings\x18\a \x03(\tR\bwarnings\"P\n" +
 	"\vErrorReport\x12\x1b\n" +
 	"\tmax_error\x18\x01 \x01(\x01R\bmaxError\x12\x10\n" +
 	"\x03mse\x18\x02 \x01(\x01R\x03mse\x12\x12\n" +

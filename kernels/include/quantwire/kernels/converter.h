@@ -65,6 +65,8 @@ struct Report {
   int64_t clipped_high = 0;
   int64_t nan_count = 0;
   std::optional<ErrorReport> error{};
+  int64_t overflow_count = 0;
+  std::vector<std::string> warnings{};
 };
 
 // The bytes that a step took from the front of its input, and wrote to the front of its output.

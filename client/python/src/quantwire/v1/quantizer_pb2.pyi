@@ -199,18 +199,22 @@ class ProfileInfo(_message.Message):
     def __init__(self, name: _Optional[str] = ..., covers: _Optional[str] = ...) -> None: ...
 
 class Report(_message.Message):
-    __slots__ = ["clipped_high", "clipped_low", "count", "error", "nan_count"]
+    __slots__ = ["clipped_high", "clipped_low", "count", "error", "nan_count", "overflow_count", "warnings"]
     CLIPPED_HIGH_FIELD_NUMBER: _ClassVar[int]
     CLIPPED_LOW_FIELD_NUMBER: _ClassVar[int]
     COUNT_FIELD_NUMBER: _ClassVar[int]
     ERROR_FIELD_NUMBER: _ClassVar[int]
     NAN_COUNT_FIELD_NUMBER: _ClassVar[int]
+    OVERFLOW_COUNT_FIELD_NUMBER: _ClassVar[int]
+    WARNINGS_FIELD_NUMBER: _ClassVar[int]
     clipped_high: int
     clipped_low: int
     count: int
     error: ErrorReport
     nan_count: int
-    def __init__(self, count: _Optional[int] = ..., clipped_low: _Optional[int] = ..., clipped_high: _Optional[int] = ..., nan_count: _Optional[int] = ..., error: _Optional[_Union[ErrorReport, _Mapping]] = ...) -> None: ...
+    overflow_count: int
+    warnings: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, count: _Optional[int] = ..., clipped_low: _Optional[int] = ..., clipped_high: _Optional[int] = ..., nan_count: _Optional[int] = ..., error: _Optional[_Union[ErrorReport, _Mapping]] = ..., overflow_count: _Optional[int] = ..., warnings: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class ResultHeader(_message.Message):
     __slots__ = ["byte_count", "encoding", "parameter_shape", "shape"]
