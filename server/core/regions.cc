@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "common/map_region.h"
 #include "common/status_macros.h"
 
 namespace quantwire::server {
@@ -58,10 +59,9 @@ absl::StatusOr<std::string> Regions::Reserve(int64_t size) {
     return CannotMap(size);
   }
   // No page is touched here, so that the client's container is charged for them.
-  void* memory = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
-  if (memory == MAP_FAILED) return CannotMap(size);
-  region->memory_ = {static_cast<std::byte*>(memory), static_cast<size_t>(size)};
-  madvise(memory, size, MADV_DONTDUMP);
+  region->memory_ = MapRegion(fd, size);
+  if (region->memory_.empty()) return CannotMap(size);
+  madvise(region->memory_.data(), size, MADV_DONTDUMP);
   region->ticket_expiry_ = std::chrono::steady_clock::now() + kTicketLife;
 
   std::string ticket = NewSecret();
