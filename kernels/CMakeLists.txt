@@ -3,7 +3,7 @@ add_library(
   calibrate.cc catalog.cc converter.cc distribution.cc engine.cc error_meter.cc errors.cc grid.cc
   histogram.cc least_error.cc observer.cc parameter_feed.cc parameter_window.cc plan.cc
   plan_shape.cc ranges.cc reader.cc row_padder.cc scales.cc side.cc slice.cc tile_decoder.cc
-  transcoder.cc isa/scalar.cc plan/names.cc)
+  transcoder.cc isa/scalar.cc plan/names.cc cpu_quota.cc)
 
 # aliases.json as rows of C++.
 file(READ aliases.json aliases)

@@ -2,11 +2,11 @@
 
 #include <algorithm>
 #include <cstdint>
-#include <fstream>
 #include <optional>
 #include <utility>
 
 #include "absl/strings/str_join.h"
+#include "kernels/cpu_quota.h"
 #include "kernels/engine_impl.h"
 #include "kernels/errors.h"
 #include "oneapi/tbb/global_control.h"
@@ -63,14 +63,8 @@ bool HasSlowStreaming() {
 
 // oneTBB knows the affinity mask, but older versions ignore a container's CPU quota.
 int AvailableCpus() {
-  int64_t cpus = tbb::info::default_concurrency();
-  int64_t quota = 0;
-  int64_t period = 0;
-  // "max 100000" means no quota, and fails to parse.
-  if (std::ifstream("/sys/fs/cgroup/cpu.max") >> quota >> period && quota > 0 && period > 0) {
-    cpus = std::min(cpus, (quota + period - 1) / period);
-  }
-  return static_cast<int>(cpus);
+  const int64_t cpus = tbb::info::default_concurrency();
+  return static_cast<int>(std::min(cpus, CpuQuota().value_or(cpus)));
 }
 
 }  // namespace
