@@ -46,7 +46,8 @@ void PrintSummaryAsJson(const Summary& summary) {
                           {"output_bytes", summary.output_bytes},
                           {"tensors", converted},
                           {"left_alone", left_alone},
-                          {"not_copied", summary.not_copied}}));
+                          {"not_copied", summary.not_copied},
+                          {"warnings", summary.warnings}}));
 }
 
 void PrintLeftAlone(const std::vector<Summary::LeftAlone>& tensors) {
@@ -65,6 +66,7 @@ void PrintLeftAlone(const std::vector<Summary::LeftAlone>& tensors) {
 }  // namespace
 
 void Summary::Print(bool json) const {
+  PrintWarnings(warnings);
   if (json) return PrintSummaryAsJson(*this);
   Report total;
   for (const Converted& tensor : converted) {

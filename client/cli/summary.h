@@ -37,6 +37,8 @@ struct Summary {
   std::vector<LeftAlone> left_alone{};
   // Files of a model's folder.
   std::vector<std::string> not_copied{};
+  // Sentences about what is likely not what the user meant.
+  std::vector<std::string> warnings{};
 };
 
 }  // namespace quantwire::cli
