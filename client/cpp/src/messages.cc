@@ -60,7 +60,9 @@ Report FromProto(const v1::Report& message) {
   Report report{.count = message.count(),
                 .clipped_low = message.clipped_low(),
                 .clipped_high = message.clipped_high(),
-                .nan_count = message.nan_count()};
+                .nan_count = message.nan_count(),
+                .overflow_count = message.overflow_count(),
+                .warnings = {message.warnings().begin(), message.warnings().end()}};
   if (message.has_error()) {
     const v1::ErrorReport& error = message.error();
     report.error = ErrorReport{error.max_error(), error.mse(), error.sqnr()};

@@ -42,6 +42,9 @@ struct Report {
   int64_t nan_count = 0;
   std::optional<ErrorReport> error{};
   Lane lane = Lane::kAuto;
+  int64_t overflow_count = 0;
+  // Sentences for the user. The client prints nothing itself.
+  std::vector<std::string> warnings{};
 };
 
 // Copies share their bytes.
