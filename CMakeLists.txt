@@ -34,6 +34,7 @@ if(QUANTWIRE_SERVICE)
   add_subdirectory(proto)
   add_subdirectory(server)
   add_subdirectory(client/cpp)
+  add_subdirectory(client/models)
   add_subdirectory(client/cli)
 endif()
 

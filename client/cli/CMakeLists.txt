@@ -32,16 +32,14 @@ add_executable(
   inputs.cc
   inspect.cc
   interrupt.cc
-  layers.cc
   main.cc
   progress.cc
-  schemes.cc
   service.cc
   suggest.cc
   summary.cc
   terminal.cc)
 target_compile_definitions(quantwire PRIVATE QUANTWIRE_VERSION="${PROJECT_VERSION}")
-target_link_libraries(quantwire PRIVATE quantwire_files quantwire_server absl::str_format
+target_link_libraries(quantwire PRIVATE quantwire_files quantwire_models quantwire_server absl::str_format
                                         CLI11::CLI11)
 
 # Reading the headers takes longer than compiling any of these files. The commands themselves touch

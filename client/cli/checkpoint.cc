@@ -1,10 +1,11 @@
 // `quantwire quantize MODEL_DIR OUT_DIR --scheme`.
 
 #include <algorithm>
+#include <cstring>
 #include <filesystem>
-#include <set>
 #include <system_error>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "client/cli/commands.h"
@@ -15,16 +16,18 @@
 #include "client/cli/files/safetensors.h"
 #include "client/cli/files/sources.h"
 #include "client/cli/inputs.h"
-#include "client/cli/layers.h"
 #include "client/cli/progress.h"
-#include "client/cli/schemes.h"
+#include "client/cli/suggest.h"
 #include "client/cli/summary.h"
+#include "client/models/checkpoint_plan.h"
 #include "common/status_macros.h"
 
 namespace quantwire::cli {
 namespace {
 
 namespace fs = std::filesystem;
+using models::CheckpointPlan;
+using models::Scheme;
 
 struct Model {
   fs::path folder;
@@ -41,73 +44,34 @@ absl::StatusOr<Model> OpenModel(const fs::path& folder) {
   }
   ASSIGN_OR_RETURN(std::vector<Shard> shards, OpenShards(folder));
   ASSIGN_OR_RETURN(Json config, LoadObject(folder / kConfigName));
-  for (const char* key : {"quantization_config", "compression_config", "quantization"}) {
-    if (Member(config, key).is_null() && Member(Member(config, "text_config"), key).is_null()) {
-      continue;
-    }
-    return absl::InvalidArgumentError(absl::StrCat(folder.string(), " is already quantized: its ",
-                                                   kConfigName, " has \"", key, "\""));
-  }
   ASSIGN_OR_RETURN(OtherFiles others, ListOtherFiles(folder));
   return Model{folder, std::move(config), std::move(shards), std::move(others)};
 }
 
-struct LayerPlan {
-  // The names of the weights to quantize.
-  std::set<std::string> linear;
-  std::vector<Summary::LeftAlone> left_alone;
-  // For the config: the layers that a loader must not take for quantized.
-  std::vector<std::string> ignore = IgnoredByKind();
-};
-
-absl::Status CheckQuantizable(const StoredTensor& weight) {
-  const std::string& dtype = TypeOf(weight);
-  std::string fault;
-  if (!IsWideFloat(dtype)) fault = "is already quantized, to " + dtype;
-  if (dtype == "float64") fault = "is float64, which the layout has no scales for; cast it first";
-  if (weight.array.data.size == 0) fault = "is empty, as in a model saved without its weights";
-  return fault.empty() ? absl::OkStatus() : absl::InvalidArgumentError(weight.label + " " + fault);
+models::TensorInfo InfoOf(const StoredArray& array) {
+  return {array.name, array.dtype, array.shape};
 }
 
-absl::StatusOr<LayerPlan> PlanLayers(const Flags& flags, const Scheme& scheme, const Model& model) {
-  const Json& type = Member(model.config, "model_type");
-  const std::string model_type = type.is_string() ? type.get<std::string>() : "";
-  LayerPlan plan;
+absl::StatusOr<CheckpointPlan> PlanLayers(const Flags& flags, const Scheme& scheme,
+                                          const Model& model) {
+  models::Checkpoint checkpoint{.label = model.folder,
+                                .config = model.config,
+                                .chosen = !flags.include.empty(),
+                                .skip = flags.skip};
   std::vector<std::string> names;
-  std::vector<const StoredTensor*> weights;
   for (const Shard& shard : model.shards) {
     for (const StoredTensor& tensor : shard.file.tensors) {
+      if (ContentOf(tensor) == Content::kCodes) {
+        return absl::InvalidArgumentError(tensor.label + " is already quantized, to " +
+                                          TypeOf(tensor));
+      }
       const std::string& name = names.emplace_back(tensor.array.name);
-      if (ContentOf(tensor) == Content::kCodes) return CheckQuantizable(tensor);
-      Verdict verdict = Classify(tensor.array, model_type);
-      if (const auto excluded = Excluded(flags, name)) verdict = {Verdict::kLeaveAlone, *excluded};
-      if (verdict.kind == Verdict::kRefuse) {
-        return absl::InvalidArgumentError(absl::StrCat(
-            tensor.label, " ", verdict.reason,
-            ", so the compressed-tensors layout cannot describe it; --skip leaves it as it is"));
-      }
-      if (verdict.kind == Verdict::kLinear) {
-        RETURN_IF_ERROR(CheckQuantizable(tensor));
-        weights.push_back(&tensor);
-        plan.linear.insert(name);
-        continue;
-      }
-      plan.left_alone.push_back({name, verdict.reason});
-      const std::string layer = LayerOf(name);
-      if (tensor.array.shape.size() == 2 && !layer.empty() && layer != "lm_head") {
-        plan.ignore.push_back(layer);
-      }
+      checkpoint.entries.push_back(
+          {{name, TypeOf(tensor), tensor.array.shape, tensor.label}, Excluded(flags, name)});
     }
   }
   RETURN_IF_ERROR(CheckPatterns(flags, names));
-  if (weights.empty()) {
-    return absl::InvalidArgumentError(model.folder.string() + " has no linear layer to quantize");
-  }
-  RETURN_IF_ERROR(scheme.CheckWidths(weights));
-  for (const std::string& pattern : flags.skip) {
-    if (const auto entry = IgnoredByPattern(pattern, plan.linear)) plan.ignore.push_back(*entry);
-  }
-  return plan;
+  return models::PlanCheckpoint(checkpoint, scheme);
 }
 
 // The files that the command reads, which it must not replace through a link.
@@ -147,7 +111,7 @@ absl::Status PrepareFolder(const Flags& flags, const Model& model, Outputs& outp
 
 class ShardConverter {
  public:
-  ShardConverter(const Service& service, const Scheme& scheme, const LayerPlan& plan,
+  ShardConverter(const Service& service, const Scheme& scheme, const CheckpointPlan& plan,
                  Progress& progress, Summary& summary)
       : service_(service), scheme_(scheme), plan_(plan), progress_(progress), summary_(summary) {}
 
@@ -175,19 +139,19 @@ class ShardConverter {
   }
 
  private:
-  bool IsLinear(const StoredArray& array) const { return plan_.linear.contains(array.name); }
+  bool IsLinear(const StoredArray& array) const { return plan_.quantized.contains(array.name); }
 
   void Expect(const StoredArray& array, SafetensorsWriter& writer) const {
     if (!IsLinear(array)) return writer.Expect(array.name, array.shape);
-    const auto [codes, scale, shape] = scheme_.ArraysFor(array);
+    const auto [codes, scale, shape] = scheme_.ArraysFor(InfoOf(array));
     writer.Expect(codes.name, codes.shape);
     writer.Expect(scale.name, scale.shape);
     if (shape) writer.Expect(shape->name, shape->shape);
   }
 
   absl::Status Quantize(const StoredArray& weight, SafetensorsWriter& writer) {
-    const auto [codes, scale, shape] = scheme_.ArraysFor(weight);
-    const Target target{.encoding = scheme_.EncodingFor(weight)};
+    const auto [codes, scale, shape] = scheme_.ArraysFor(InfoOf(weight));
+    const Target target{.encoding = scheme_.EncodingFor(InfoOf(weight))};
     TensorSink sink;
     ASSIGN_OR_RETURN(sink.data, writer.Add(codes.name, codes.dtype, codes.shape));
     ASSIGN_OR_RETURN(Sink scales, writer.Add(scale.name, scale.dtype, scale.shape));
@@ -197,19 +161,25 @@ class ShardConverter {
         const Tensor result,
         service_.client.Convert(source, target, sink, service_.Bounded(ConvertOptions{})));
     summary_.Add(weight.name, result);
-    return shape ? writer.Copy(*shape) : absl::OkStatus();
+    if (!shape) return absl::OkStatus();
+    const Bytes bytes = std::as_bytes(std::span(weight.shape));
+    const auto read = [bytes](int64_t offset, MutableBytes into) {
+      std::memcpy(into.data(), &bytes[offset], into.size());
+      return absl::OkStatus();
+    };
+    return writer.Copy({shape->name, shape->dtype, shape->shape, {std::ssize(bytes), read}});
   }
 
   const Service& service_;
   const Scheme& scheme_;
-  const LayerPlan& plan_;
+  const CheckpointPlan& plan_;
   Progress& progress_;
   Summary& summary_;
   Metadata weight_map_;
 };
 
 absl::Status WriteShards(const Flags& flags, const Scheme& scheme, const Model& model,
-                         const LayerPlan& plan, Outputs& outputs, Summary& summary) {
+                         const CheckpointPlan& plan, Outputs& outputs, Summary& summary) {
   const fs::path folder = flags.output;
   for (const Shard& shard : model.shards) summary.input_bytes += DataSize(shard.file);
   ASSIGN_OR_RETURN(const Service service, Service::Start(flags.service, flags.stop));
@@ -239,10 +209,13 @@ absl::Status CopyCompanions(const Flags& flags, const Model& model, Outputs& out
 }  // namespace
 
 absl::Status RunCheckpoint(const Flags& flags) {
+  RETURN_IF_ERROR(CheckName("scheme", absl::AsciiStrToLower(flags.scheme), Scheme::Names()));
   ASSIGN_OR_RETURN(const Scheme scheme, Scheme::Find(flags.scheme, flags.encoding.block_size));
-  ASSIGN_OR_RETURN(Model model, OpenModel(flags.inputs[0]));
-  ASSIGN_OR_RETURN(const LayerPlan plan, PlanLayers(flags, scheme, model));
-  Summary summary{.output = flags.output, .left_alone = plan.left_alone};
+  ASSIGN_OR_RETURN(const Model model, OpenModel(flags.inputs[0]));
+  ASSIGN_OR_RETURN(const CheckpointPlan plan, PlanLayers(flags, scheme, model));
+  Summary summary{.output = flags.output, .warnings = plan.warnings};
+  for (const auto& [name, reason] : plan.left_alone) summary.left_alone.push_back({name, reason});
+  if (model.others.warning) summary.warnings.push_back(*model.others.warning);
   for (const fs::path& path : model.others.weights) {
     if (path != kIndexName && std::ranges::count(model.shards, path.string(), &Shard::name) == 0) {
       summary.not_copied.push_back(path);
@@ -253,8 +226,7 @@ absl::Status RunCheckpoint(const Flags& flags) {
   RETURN_IF_ERROR(PrepareFolder(flags, model, outputs));
   // Being first, it appears last, and no loader takes a folder without it.
   ASSIGN_OR_RETURN(File* const config, outputs.Add(fs::path(flags.output) / kConfigName));
-  model.config["quantization_config"] = scheme.Config(plan.ignore);
-  RETURN_IF_ERROR(config->Append(Dump(model.config, 2) + "\n"));
+  RETURN_IF_ERROR(config->Append(DumpSettings(plan.config) + "\n"));
   RETURN_IF_ERROR(CopyCompanions(flags, model, outputs));
   RETURN_IF_ERROR(WriteShards(flags, scheme, model, plan, outputs, summary));
   RETURN_IF_ERROR(CheckRunning(flags.stop));

@@ -206,7 +206,7 @@ def test_the_rest_do_not_load_from_llm_compressor_either(tmp_path, name, scheme)
         load(type(model), tmp_path / "out")
 
 
-def test_a_skipped_vision_tower_loads_though_transformers_renames_it(quantize, tmp_path):
+def test_a_vision_tower_stays_plain_and_loads_though_transformers_renames_it(quantize, tmp_path):
     config = transformers.LlavaConfig(
         vision_config=transformers.CLIPVisionConfig(**SMALL, image_size=28, patch_size=14),
         text_config=transformers.LlamaConfig(**SMALL),
@@ -214,7 +214,10 @@ def test_a_skipped_vision_tower_loads_though_transformers_renames_it(quantize, t
     )
     model = transformers.LlavaForConditionalGeneration(config).eval()
     model.save_pretrained(tmp_path / "model")
-    out = quantize(tmp_path / "model", tmp_path / "out", "w8a8", "--skip", "vision_tower.*")
+    out = quantize(tmp_path / "model", tmp_path / "out", "w8a8")
+    scaled = [name for name in load_file(out / "model.safetensors") if name.endswith("_scale")]
+    assert len(scaled) == 14
+    assert all("language_model" in name for name in scaled)
     assert 0 < relative_error(model, out) < 0.15
 
 

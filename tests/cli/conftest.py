@@ -1,5 +1,6 @@
 """Runs the `quantwire` command in a folder of its own."""
 
+import json
 import os
 import subprocess
 import time
@@ -50,6 +51,17 @@ class Command:
         assert error.count("\n") == 1, error
         assert self.files() == before
         return error
+
+    def warnings(self, *arguments):
+        """Runs a command that must succeed, and returns the warnings of both its outputs."""
+        process = self.start(
+            *(arguments[0].split() if len(arguments) == 1 else arguments), "--json"
+        )
+        out, error = process.communicate()
+        assert process.returncode == 0, error
+        warnings = json.loads(out)["warnings"]
+        assert error == "".join(f"quantwire: warning: {warning}\n" for warning in warnings)
+        return warnings
 
     def files(self):
         return {p.name: (p.lstat().st_ino, p.lstat().st_mtime_ns) for p in self.folder.iterdir()}

@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 import resource
 import shutil
 import signal
@@ -63,13 +62,13 @@ def test_each_scheme_gives_the_tensors_of_the_layout(quantwire, scheme, dtype):
 def test_the_config_is_kept_and_says_what_was_done(quantwire):
     kept = {"rms_norm_eps": 1e-05, "rope_theta": 10000.0, "name": "é", "seed": 2**63}
     save_model("model", MODEL, **kept)
-    out = quantwire("quantize model out --scheme W4A16 --block-size 32 --skip *.1.mlp.up*")
+    out = quantwire("quantize model out --scheme W4A16 --block-size 32 --skip *.1.mlp.down*")
     written = config()
     layout = written.pop("quantization_config")
     assert repr(sorted(written.items())) == repr(sorted(config("model").items()))
     assert layout["format"] == "pack-quantized"
     assert layout["config_groups"]["group_0"]["weights"]["group_size"] == 32
-    skipped = "model.layers.1.mlp.up_proj"
+    skipped = "model.layers.1.mlp.down_proj"
     assert {"lm_head", skipped} < set(layout["ignore"])
     linear = {name: x for name, x in MODEL.items() if skipped not in name}
     expected = by_the_layout(linear, "w4a16", 32) | {
@@ -83,20 +82,6 @@ def test_the_config_is_kept_and_says_what_was_done(quantwire):
         "lm_head.weight is in the output head",
         f"{skipped}.weight matches --skip",
     } < lines
-
-
-def test_ignore_covers_what_was_left_alone_under_other_prefixes_and_nothing_else(quantwire):
-    x = MODEL["lm_head.weight"]
-    quantized = ["text.fc1", "text.mlp.gate_proj", "text.fc2"]
-    save_model("model", {f"{name}.weight": x for name in [*quantized, "vision.fc1", "fc2"]})
-    quantwire(*W8A8, "--skip", "vision.*", "--skip", "fc2.weight")
-    entries = config()["quantization_config"]["ignore"]
-
-    def ignored(layer):
-        return layer in entries or any(re.match(e[3:], layer) for e in entries if e[:3] == "re:")
-
-    assert not any(map(ignored, quantized))
-    assert all(map(ignored, ["fc2", "model.vision.fc1", "text.lm_head.decoder", "a.mlp.router"]))
 
 
 def test_routers_and_convolutions_stay_while_experts_are_quantized(quantwire):
@@ -143,6 +128,49 @@ def test_a_cache_of_links_gives_what_a_plain_folder_does(quantwire):
     assert "snapshots/" in quantwire("quantize", "my cache", "x", "--scheme", "w8a8", code=2)
 
 
+def test_a_config_keeps_the_numbers_that_only_python_writes(quantwire):
+    kept = {
+        "time_step_limit": [0.0, float("inf")],
+        "nested": {"low": -float("inf"), "none": float("nan")},
+        "long": [10**30 + 1, -(2**63) - 1, 0.00012345678901234567, 1e22],
+        'NaN "Infinity\\': "Infinity",
+    }
+    save_model("model", MODEL, **kept)
+    quantwire(*W8A8)
+    assert repr([config()[key] for key in kept]) == repr(list(kept.values()))
+
+
+def save_sentence_transformer():
+    save_model("model", MODEL)
+    paths = ["", "1_Pooling", "2_Dense", "./more/3_Router/", "4_Normalize", "../outside"]
+    Path("model/modules.json").write_text(json.dumps([{"path": path} for path in paths]))
+    modules = [
+        "1_Pooling/config.json",
+        "2_Dense/config.json",
+        "2_Dense/model.safetensors",
+        "more/3_Router/query_0_Dense/pytorch_model.bin",
+    ]
+    for name in [*modules, "onnx/model.onnx"]:
+        Path("model", name).parent.mkdir(parents=True, exist_ok=True)
+        Path("model", name).write_text(name)
+    return modules
+
+
+def test_the_modules_of_a_sentence_transformer_are_copied(quantwire):
+    modules = save_sentence_transformer()
+    assert json.loads(quantwire(*W8A8, "--json"))["not_copied"] == ["onnx/"]
+    assert [Path("out", name).read_text() for name in modules] == modules
+    Path("model/2_Dense/model.safetensors").write_text(LFS)
+    assert "2_Dense/model.safetensors is a Git LFS" in quantwire(*W8A8, "--force", code=2)
+
+
+def test_a_list_of_modules_that_cannot_be_read_gets_a_warning(quantwire):
+    save_sentence_transformer()
+    Path("model/modules.json").write_text("[{")
+    (warning,) = quantwire.warnings(*W8A8)
+    assert "modules.json is not JSON" in warning
+
+
 def test_a_server_gives_the_same_files(quantwire, server):
     save_model("model", MODEL)
     quantwire(*W8A8)
@@ -157,8 +185,21 @@ def test_a_width_that_the_groups_do_not_divide_gets_one_that_does(quantwire):
     assert "has rows of 192, which groups of 128 do not divide; --block-size 64 " in error
     quantwire("quantize model out --scheme w4a16 --block-size 64")
     assert_same(load_model("out"), by_the_layout(tensors, "w4a16", 64))
+    assert "--block-size 64 " in quantwire(
+        "quantize model o --scheme w4a16 --block-size 48", code=2
+    )
     save_model("odd", llama(width=12))
     assert "a multiple of 8" in quantwire("quantize odd o --scheme w4a16", code=2)
+
+
+@pytest.mark.parametrize(("width", "size"), [(48, 16), (40, 8)])
+def test_groups_that_marlin_refuses_are_never_suggested_and_get_a_warning(quantwire, width, size):
+    save_model("model", llama(width=width))
+    error = quantwire("quantize model out --scheme w4a16", code=2)
+    assert f"has rows of {width}, but the Marlin kernels" in error
+    assert "--block-size" not in error
+    (warning,) = quantwire.warnings(f"quantize model out --scheme w4a16 --block-size {size}")
+    assert "only groups of 32, 64, 128" in warning
 
 
 @pytest.mark.parametrize(

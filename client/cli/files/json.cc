@@ -1,5 +1,9 @@
 #include "client/cli/files/json.h"
 
+#include <algorithm>
+#include <string_view>
+
+#include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "client/cli/files/file.h"
 #include "client/cli/files/mistaken.h"
@@ -54,23 +58,88 @@ class LimitChecker final : public Json::json_sax_t {
   std::string fault_;
 };
 
+absl::StatusOr<Json> Parse(const std::string& text) {
+  LimitChecker checker;
+  if (!Json::sax_parse(text, &checker)) return absl::InvalidArgumentError(checker.fault());
+  return Json::parse(text);
+}
+
+// Starts the string that stands for a number, as it is spelled in a text.
+constexpr std::string_view kQuotedNumber = R"("\u0000number:)";
+// An integer of fewer digits fits in 64 bits.
+constexpr size_t kLongInteger = 19;
+
+bool NeedsQuotes(std::string_view word) {
+  if (word == "NaN") return true;
+  if (word.starts_with('-')) word.remove_prefix(1);
+  return word == "Infinity" || (word.size() >= kLongInteger && word[0] != '0' &&
+                                std::ranges::all_of(word, absl::ascii_isdigit));
+}
+
+// The length of the string, number or other word that starts `text`; 1 for anything else.
+size_t TokenLength(std::string_view text) {
+  size_t end = 1;
+  if (text[0] == '"') {
+    while (end < text.size() && text[end] != '"') end += text[end] == '\\' ? 2 : 1;
+    return std::min(end + 1, text.size());
+  }
+  const auto in_word = [](char c) {
+    return absl::ascii_isalnum(c) || c == '-' || c == '+' || c == '.';
+  };
+  while (in_word(text[0]) && end < text.size() && in_word(text[end])) ++end;
+  return end;
+}
+
+template <class Rewrite>
+std::string RewriteTokens(std::string_view text, const Rewrite& rewrite) {
+  std::string rewritten;
+  while (!text.empty()) {
+    const std::string_view token = text.substr(0, TokenLength(text));
+    rewrite(token, rewritten);
+    text.remove_prefix(token.size());
+  }
+  return rewritten;
+}
+
+void QuoteNumber(std::string_view token, std::string& text) {
+  if (NeedsQuotes(token)) {
+    text.append(kQuotedNumber).append(token).append("\"");
+  } else {
+    text.append(token);
+  }
+}
+
+void UnquoteNumber(std::string_view token, std::string& text) {
+  if (token.starts_with(kQuotedNumber)) {
+    const auto word = token.substr(kQuotedNumber.size(), token.size() - kQuotedNumber.size() - 1);
+    if (NeedsQuotes(word)) token = word;
+  }
+  text.append(token);
+}
+
 }  // namespace
 
 absl::StatusOr<Json> ParseObject(const std::string& text) {
-  LimitChecker checker;
-  if (!Json::sax_parse(text, &checker)) return absl::InvalidArgumentError(checker.fault());
-  Json json = Json::parse(text);
+  ASSIGN_OR_RETURN(Json json, Parse(text));
   if (!json.is_object()) return absl::InvalidArgumentError("is not a JSON object");
   return json;
 }
 
-absl::StatusOr<Json> LoadObject(const std::filesystem::path& path) {
+absl::StatusOr<Json> LoadSettings(const std::filesystem::path& path) {
   ASSIGN_OR_RETURN(const std::string text, LoadText(path, kMaxJsonSize));
-  absl::StatusOr<Json> json = ParseObject(text);
+  absl::StatusOr<Json> json = Parse(RewriteTokens(text, QuoteNumber));
   if (json.ok()) return json;
   const std::string cause = Mistaken(text).value_or(std::string(json.status().message()));
   return absl::InvalidArgumentError(absl::StrCat(path.string(), " ", cause));
 }
+
+absl::StatusOr<Json> LoadObject(const std::filesystem::path& path) {
+  ASSIGN_OR_RETURN(Json json, LoadSettings(path));
+  if (!json.is_object()) return absl::InvalidArgumentError(path.string() + " is not a JSON object");
+  return json;
+}
+
+std::string DumpSettings(const Json& json) { return RewriteTokens(Dump(json, 2), UnquoteNumber); }
 
 const Json& Member(const Json& json, const std::string& key) {
   static const Json kNull;

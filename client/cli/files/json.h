@@ -18,7 +18,12 @@ inline constexpr int64_t kMaxJsonSize = 100'000'000;
 
 // An object, within the limits of nesting and of values. Errors read on from the text's name.
 absl::StatusOr<Json> ParseObject(const std::string& text);
+
+// A model's settings, as Python writes them. Numbers that Json cannot hold (NaN, the infinities and
+// integers past 64 bits) come as strings that DumpSettings writes as those numbers again.
+absl::StatusOr<Json> LoadSettings(const std::filesystem::path& path);
 absl::StatusOr<Json> LoadObject(const std::filesystem::path& path);
+std::string DumpSettings(const Json& json);
 
 // The member of that name, or null where there is none or `json` is no object.
 const Json& Member(const Json& json, const std::string& key);

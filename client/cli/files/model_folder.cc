@@ -17,6 +17,7 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr int kMaxFolderDepth = 8;
+constexpr char kModulesName[] = "modules.json";
 
 template <class... Words>
 absl::Status InvalidPath(const fs::path& path, const Words&... cause) {
@@ -72,17 +73,35 @@ bool HoldsWeights(const fs::path& file) {
                              [&](const char* end) { return absl::EndsWith(file.string(), end); });
 }
 
-// Only a tokenizer's files matter: a picture may as well stay a pointer.
+// Only weights and a tokenizer's files matter: a picture may as well stay a pointer.
 absl::Status CheckFetched(const fs::path& path) {
   ASSIGN_OR_RETURN(const auto file, File::Open(path));
   const std::string ending = Ending(path);
-  if (ending != ".json" && ending != ".model" && ending != ".txt") return absl::OkStatus();
+  if (ending != ".json" && ending != ".model" && ending != ".txt" && !HoldsWeights(path)) {
+    return absl::OkStatus();
+  }
   ASSIGN_OR_RETURN(const std::string start, file->ReadText(0, std::min<int64_t>(file->size(), 32)));
   if (absl::StartsWith(start, kLfsPointerStart)) return file->Invalid(*Mistaken(start));
   return absl::OkStatus();
 }
 
-absl::StatusOr<OtherFiles> ListBelow(const fs::path& root, const fs::path& inner, int depth) {
+// The folders from which sentence-transformers loads the modules that follow the model, such as
+// 2_Dense.
+absl::StatusOr<std::set<fs::path>> ModuleFolders(const fs::path& list) {
+  std::set<fs::path> folders;
+  if (!IsListed(list)) return folders;
+  ASSIGN_OR_RETURN(const Json modules, LoadSettings(list));
+  if (!modules.is_array()) return InvalidPath(list, "is not a list of modules");
+  for (const Json& module : modules) {
+    const Json& path = Member(module, "path");
+    if (path.is_string())
+      folders.insert((fs::path(path.get<std::string>()) / "").lexically_normal());
+  }
+  return folders;
+}
+
+absl::StatusOr<OtherFiles> ListBelow(const fs::path& root, const std::set<fs::path>& modules,
+                                     const fs::path& inner, int depth, bool in_module) {
   const fs::path folder = root / inner;
   if (depth > kMaxFolderDepth) {
     return InvalidPath(folder, "lies past the limit of ", kMaxFolderDepth, " nested folders");
@@ -99,10 +118,11 @@ absl::StatusOr<OtherFiles> ListBelow(const fs::path& root, const fs::path& inner
     const fs::path path = inner / name;
     if (name.string().front() == '.' || path == kConfigName) continue;
     if (!fs::is_directory(root / path, error)) {
-      (HoldsWeights(name) ? files.weights : files.companions).push_back(path);
+      (HoldsWeights(name) && !in_module ? files.weights : files.companions).push_back(path);
       continue;
     }
-    ASSIGN_OR_RETURN(const OtherFiles below, ListBelow(root, path, depth + 1));
+    const bool is_module = in_module || modules.contains(path / "");
+    ASSIGN_OR_RETURN(const OtherFiles below, ListBelow(root, modules, path, depth + 1, is_module));
     if (below.weights.empty()) {
       std::ranges::copy(below.companions, std::back_inserter(files.companions));
     } else {
@@ -145,7 +165,13 @@ absl::StatusOr<std::vector<Shard>> OpenShards(const fs::path& folder) {
 }
 
 absl::StatusOr<OtherFiles> ListOtherFiles(const fs::path& folder) {
-  ASSIGN_OR_RETURN(OtherFiles files, ListBelow(folder, "", 0));
+  const absl::StatusOr<std::set<fs::path>> modules = ModuleFolders(folder / kModulesName);
+  ASSIGN_OR_RETURN(OtherFiles files, ListBelow(folder, modules.value_or(std::set<fs::path>()), "",
+                                               /*depth=*/0, /*in_module=*/false));
+  if (!modules.ok()) {
+    files.warning = absl::StrCat(modules.status().message(),
+                                 "; so the weights of its modules, if it has any, are not copied");
+  }
   for (const fs::path& path : files.companions) RETURN_IF_ERROR(CheckFetched(folder / path));
   return files;
 }

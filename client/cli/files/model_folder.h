@@ -3,6 +3,7 @@
 #pragma once
 
 #include <filesystem>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -25,10 +26,12 @@ absl::StatusOr<std::vector<Shard>> OpenShards(const std::filesystem::path& folde
 
 // Paths are relative to the folder.
 struct OtherFiles {
-  // The tokenizer's files and the like.
+  // The tokenizer's files and the like, and the modules of a sentence-transformers model.
   std::vector<std::filesystem::path> companions;
   // Files of weights, in any format, and folders that hold some.
   std::vector<std::filesystem::path> weights;
+  // Set if the list of modules cannot be read.
+  std::optional<std::string> warning;
 };
 
 // All but the config and what is hidden.

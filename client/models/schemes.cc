@@ -1,17 +1,15 @@
-#include "client/cli/schemes.h"
+#include "client/models/schemes.h"
 
 #include <algorithm>
-#include <cstring>
-#include <numeric>
+#include <nlohmann/json.hpp>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
-#include "client/cli/suggest.h"
-#include "common/status_macros.h"
+#include "absl/strings/str_join.h"
 
-namespace quantwire::cli {
+namespace quantwire::models {
 
-struct Scheme::Facts {
+struct SchemeFacts {
   const char* name;
   const char* dtype;
   // These three in the config's words.
@@ -24,26 +22,40 @@ struct Scheme::Facts {
 
 namespace {
 
+using Json = nlohmann::json;
+
+constexpr SchemeFacts kSchemes[] = {
+    {"fp8_dynamic", "float8_e4m3fn", "float-quantized", "float", 8},
+    {"w8a8", "int8", "int-quantized", "int", 8},
+    // A symmetric uint4 is int4 plus 8, and eight of them in a row are the layout's int32.
+    {"w4a16", "uint4", "pack-quantized", "int", 4, true},
+};
+
 constexpr int64_t kDefaultBlockSize = 128;
+// The groups that the Marlin kernels of vLLM and SGLang take, smallest first.
+constexpr int64_t kMarlinBlockSizes[] = {32, 64, 128};
 constexpr int64_t kCodesPerWord = 8;
 // The release of compressed-tensors whose layout this is.
 constexpr char kLayoutVersion[] = "0.20.1";
 
+std::string MarlinRule() {
+  return "the Marlin kernels of vLLM and SGLang take only groups of " +
+         absl::StrJoin(kMarlinBlockSizes, ", ");
+}
+
 }  // namespace
 
-absl::StatusOr<Scheme> Scheme::Find(const std::string& name, std::optional<int64_t> block_size) {
-  static constexpr Facts kSchemes[] = {
-      {"fp8_dynamic", "float8_e4m3fn", "float-quantized", "float", 8},
-      {"w8a8", "int8", "int-quantized", "int", 8},
-      // A symmetric uint4 is int4 plus 8, and eight of them in a row are the layout's int32.
-      {"w4a16", "uint4", "pack-quantized", "int", 4, true},
-  };
-  // llm-compressor spells them in capitals.
-  const std::string lower = absl::AsciiStrToLower(name);
+std::vector<std::string> Scheme::Names() {
   std::vector<std::string> names;
-  for (const Facts& facts : kSchemes) names.emplace_back(facts.name);
-  RETURN_IF_ERROR(CheckName("scheme", lower, names));
-  const Facts& facts = *std::ranges::find(kSchemes, lower, &Facts::name);
+  for (const SchemeFacts& facts : kSchemes) names.emplace_back(facts.name);
+  return names;
+}
+
+absl::StatusOr<Scheme> Scheme::Find(const std::string& name, std::optional<int64_t> block_size) {
+  const std::string lower = absl::AsciiStrToLower(name);
+  const SchemeFacts* found = std::ranges::find(kSchemes, lower, &SchemeFacts::name);
+  if (found == std::end(kSchemes)) return absl::InvalidArgumentError("there is no scheme " + name);
+  const SchemeFacts& facts = *found;
   if (block_size && !facts.packed) {
     return absl::InvalidArgumentError("--block-size is for w4a16; " + lower + " scales whole rows");
   }
@@ -54,29 +66,42 @@ absl::StatusOr<Scheme> Scheme::Find(const std::string& name, std::optional<int64
   return Scheme(facts, facts.packed ? block_size.value_or(kDefaultBlockSize) : 0);
 }
 
-absl::Status Scheme::CheckWidths(const std::vector<const StoredTensor*>& weights) const {
+absl::Status Scheme::CheckWidths(const std::vector<const TensorInfo*>& weights) const {
   if (!facts_->packed) return absl::OkStatus();
-  const auto invalid = [](const StoredTensor& weight, const auto&... cause) {
+  const auto invalid = [](const TensorInfo& weight, const auto&... cause) {
     return absl::InvalidArgumentError(
-        absl::StrCat(weight.label, " has rows of ", weight.array.shape[1], ", ", cause...));
+        absl::StrCat(weight.label, " has rows of ", weight.shape[1], ", ", cause...));
   };
-  // Inference kernels want a power of two.
-  int64_t fits = kDefaultBlockSize;
-  for (const StoredTensor* weight : weights) {
-    fits = std::gcd(fits, weight->array.shape[1]);
-    if (fits >= kCodesPerWord) continue;
+  const auto undivided_by = [&](int64_t size) -> const TensorInfo* {
+    const auto found = std::ranges::find_if(
+        weights, [&](const TensorInfo* weight) { return weight->shape[1] % size != 0; });
+    return found == weights.end() ? nullptr : *found;
+  };
+  if (const TensorInfo* weight = undivided_by(kCodesPerWord)) {
     return invalid(*weight, "but w4a16 needs a multiple of ", kCodesPerWord,
                    "; --skip it, or use another scheme");
   }
-  for (const StoredTensor* weight : weights) {
-    if (weight->array.shape[1] % block_size_ == 0) continue;
-    return invalid(*weight, "which groups of ", block_size_, " do not divide; --block-size ", fits,
-                   " divides those of every layer");
+  const TensorInfo* misfit = undivided_by(block_size_);
+  if (misfit == nullptr) return absl::OkStatus();
+  if (const TensorInfo* weight = undivided_by(kMarlinBlockSizes[0])) {
+    return invalid(*weight, "but ", MarlinRule(), "; --skip it, or use another scheme");
   }
-  return absl::OkStatus();
+  int64_t fits = 0;
+  for (const int64_t size : kMarlinBlockSizes) {
+    if (undivided_by(size) == nullptr) fits = size;
+  }
+  return invalid(*misfit, "which groups of ", block_size_, " do not divide; --block-size ", fits,
+                 " divides those of every layer");
 }
 
-Encoding Scheme::EncodingFor(const StoredArray& weight) const {
+std::optional<std::string> Scheme::Warning() const {
+  if (!facts_->packed || std::ranges::count(kMarlinBlockSizes, block_size_) != 0) {
+    return std::nullopt;
+  }
+  return absl::StrCat("--block-size is ", block_size_, ", but ", MarlinRule());
+}
+
+Encoding Scheme::EncodingFor(const TensorInfo& weight) const {
   return {.dtype = facts_->dtype,
           .profile = "compressed-tensors",
           .block_shape = {1, block_size_},
@@ -84,7 +109,7 @@ Encoding Scheme::EncodingFor(const StoredArray& weight) const {
           .scale_dtype = weight.dtype};
 }
 
-LayerArrays Scheme::ArraysFor(const StoredArray& weight) const {
+LayerArrays Scheme::ArraysFor(const TensorInfo& weight) const {
   const int64_t rows = weight.shape[0];
   const int64_t width = weight.shape[1];
   if (!facts_->packed) {
@@ -92,13 +117,9 @@ LayerArrays Scheme::ArraysFor(const StoredArray& weight) const {
             .scale = {weight.name + "_scale", weight.dtype, {rows, 1}},
             .shape = std::nullopt};
   }
-  const auto read = [shape = weight.shape](int64_t offset, MutableBytes into) {
-    std::memcpy(into.data(), &std::as_bytes(std::span(shape))[offset], into.size());
-    return absl::OkStatus();
-  };
   return {.codes = {weight.name + "_packed", "int32", {rows, width / kCodesPerWord}},
           .scale = {weight.name + "_scale", weight.dtype, {rows, width / block_size_}},
-          .shape = StoredArray{weight.name + "_shape", "int64", {2}, {2 * sizeof(int64_t), read}}};
+          .shape = TensorInfo{weight.name + "_shape", "int64", {2}}};
 }
 
 Json Scheme::Config(const std::vector<std::string>& ignore) const {
@@ -124,4 +145,4 @@ Json Scheme::Config(const std::vector<std::string>& ignore) const {
           {"kv_cache_scheme", nullptr}};
 }
 
-}  // namespace quantwire::cli
+}  // namespace quantwire::models

@@ -1,0 +1,190 @@
+#include "client/models/checkpoint_plan.h"
+
+#include <algorithm>
+#include <map>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "client/models/ignore.h"
+#include "client/models/layers.h"
+#include "common/status_macros.h"
+
+namespace quantwire::models {
+namespace {
+
+// SGLang's name for a numbered multi-token prediction layer.
+constexpr char kDraftDecoder[] = "model.decoder";
+
+struct Decision {
+  const TensorInfo* tensor;
+  Verdict verdict;
+  std::optional<SidePart> part;
+
+  bool quantized() const { return verdict.kind == Verdict::kLinear; }
+};
+
+absl::Status CheckNotQuantized(const Checkpoint& checkpoint) {
+  for (const char* key : {"quantization_config", "compression_config", "quantization"}) {
+    for (const std::string within : {"/", "/text_config/"}) {
+      const nlohmann::json::json_pointer path(within + key);
+      if (!checkpoint.config.contains(path) || checkpoint.config[path].is_null()) continue;
+      return absl::InvalidArgumentError(absl::StrCat(
+          checkpoint.label, " is already quantized: its config.json has \"", key, "\""));
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::Status CheckQuantizable(const TensorInfo& weight) {
+  const std::string& dtype = weight.dtype;
+  std::string fault;
+  if (dtype != "float16" && dtype != "bfloat16" && dtype != "float32") {
+    fault = "is already quantized, to " + dtype;
+  }
+  if (dtype == "float64") fault = "is float64, which the layout has no scales for; cast it first";
+  if (std::ranges::count(weight.shape, 0) != 0) {
+    fault = "is empty, as in a model saved without its weights";
+  }
+  return fault.empty() ? absl::OkStatus() : absl::InvalidArgumentError(weight.label + " " + fault);
+}
+
+std::vector<Decision> Decide(const Checkpoint& checkpoint) {
+  const Architecture architecture = Architecture::From(checkpoint.config);
+  std::vector<Decision> decisions;
+  decisions.reserve(checkpoint.entries.size());
+  for (const auto& [tensor, excluded] : checkpoint.entries) {
+    decisions.push_back(
+        {&tensor, Classify(tensor, architecture), SidePartOf(tensor.name, architecture)});
+  }
+  // A model that is nothing but a tower has no side parts.
+  const bool has_language_part = std::ranges::any_of(
+      decisions, [](const Decision& decision) { return decision.quantized() && !decision.part; });
+  for (size_t i = 0; i < decisions.size(); ++i) {
+    auto& [tensor, verdict, part] = decisions[i];
+    if (!has_language_part) part.reset();
+    if (const auto& excluded = checkpoint.entries[i].excluded) {
+      verdict = {Verdict::kLeaveAlone, *excluded};
+    } else if (part && verdict.kind != Verdict::kLeaveAlone &&
+               !(checkpoint.chosen && verdict.kind == Verdict::kLinear)) {
+      verdict = {Verdict::kLeaveAlone, absl::StrCat("is in ", part->what)};
+    }
+  }
+  return decisions;
+}
+
+LayerNames NamesOf(const std::vector<Decision>& decisions) {
+  LayerNames names;
+  for (const Decision& decision : decisions) {
+    const TensorInfo& tensor = *decision.tensor;
+    const std::optional<std::string> experts = ExpertsOf(tensor);
+    const std::string layer = tensor.shape.size() == 2 ? LayerOf(tensor.name) : "";
+    std::set<std::string>& side = decision.quantized() ? names.quantized : names.plain;
+    if (!layer.empty()) side.insert(layer);
+    if (const auto fusion = FusionOf(layer); fusion && !experts) side.insert(fusion->layer);
+    if (decision.quantized()) continue;
+    if (experts) names.plain_modules.insert(*experts);
+    if (decision.part) names.plain_modules.insert(decision.part->module);
+    if (decision.part && decision.part->numbered) names.plain_modules.insert(kDraftDecoder);
+  }
+  return names;
+}
+
+// One warning stands for all those that differ from it only in the numbers of their layers.
+class Warnings {
+ public:
+  void Add(const std::string& text) {
+    std::string kind = text;
+    std::erase_if(kind, absl::ascii_isdigit);
+    ++kinds_.try_emplace(kind, text, 0).first->second.second;
+  }
+
+  std::vector<std::string> List() const {
+    std::vector<std::string> list;
+    for (const auto& [kind, first] : kinds_) {
+      const auto& [text, count] = first;
+      list.push_back(count == 1 ? text : absl::StrCat(text, " (and ", count - 1, " more like it)"));
+    }
+    return list;
+  }
+
+ private:
+  std::map<std::string, std::pair<std::string, int64_t>> kinds_;
+};
+
+void WarnOfSplitFusions(const std::vector<Decision>& decisions, const LayerNames& names,
+                        Warnings& warnings) {
+  // For each module of experts, one of its quantized tensors.
+  std::map<std::string, std::string> quantized_experts;
+  for (const Decision& decision : decisions) {
+    const auto experts = ExpertsOf(*decision.tensor);
+    if (experts && decision.quantized()) quantized_experts.emplace(*experts, decision.tensor->name);
+  }
+  for (const Decision& decision : decisions) {
+    const std::string layer = LayerOf(decision.tensor->name);
+    if (decision.quantized() || !names.plain.contains(layer)) continue;
+    std::vector<std::string> partners;
+    if (const auto experts = ExpertsOf(*decision.tensor)) {
+      if (const auto one = quantized_experts.find(*experts); one != quantized_experts.end()) {
+        partners = {LayerOf(one->second), "the rest of " + *experts};
+      }
+    } else if (const auto fusion = FusionOf(layer)) {
+      std::ranges::copy_if(fusion->partners, std::back_inserter(partners),
+                           [&](const std::string& name) { return names.quantized.contains(name); });
+    }
+    if (partners.empty()) continue;
+    warnings.Add(absl::StrCat(layer, " is left alone, but not ", absl::StrJoin(partners, " and "),
+                              ", with which vLLM and SGLang fuse it; they load the model only if ",
+                              "all or none of these are quantized"));
+  }
+}
+
+std::vector<std::string> WarningsOf(const std::vector<Decision>& decisions, const LayerNames& names,
+                                    const Scheme& scheme) {
+  Warnings warnings;
+  if (const auto warning = scheme.Warning()) warnings.Add(*warning);
+  WarnOfSplitFusions(decisions, names, warnings);
+  std::set<std::string> parts;
+  for (const Decision& decision : decisions) {
+    if (decision.quantized() && decision.part && parts.insert(decision.part->module).second) {
+      warnings.Add(absl::StrCat("--include quantizes layers of ", decision.part->module, ", ",
+                                decision.part->what, ", which vLLM and SGLang may read as if it ",
+                                "were not quantized; --skip leaves it alone"));
+    }
+  }
+  return warnings.List();
+}
+
+}  // namespace
+
+absl::StatusOr<CheckpointPlan> PlanCheckpoint(const Checkpoint& checkpoint, const Scheme& scheme) {
+  RETURN_IF_ERROR(CheckNotQuantized(checkpoint));
+  const std::vector<Decision> decisions = Decide(checkpoint);
+  CheckpointPlan plan;
+  std::vector<const TensorInfo*> weights;
+  for (const auto& [tensor, verdict, part] : decisions) {
+    if (verdict.kind == Verdict::kRefuse) {
+      return absl::InvalidArgumentError(absl::StrCat(
+          tensor->label, " ", verdict.reason,
+          ", so the compressed-tensors layout cannot describe it; --skip leaves it as it is"));
+    }
+    if (verdict.kind == Verdict::kLeaveAlone) {
+      plan.left_alone.push_back({tensor->name, verdict.reason});
+      continue;
+    }
+    RETURN_IF_ERROR(CheckQuantizable(*tensor));
+    weights.push_back(tensor);
+    plan.quantized.insert(tensor->name);
+  }
+  if (weights.empty()) {
+    return absl::InvalidArgumentError(checkpoint.label + " has no linear layer to quantize");
+  }
+  RETURN_IF_ERROR(scheme.CheckWidths(weights));
+  const LayerNames names = NamesOf(decisions);
+  plan.config = checkpoint.config;
+  plan.config["quantization_config"] = scheme.Config(IgnoreList(names, checkpoint.skip));
+  plan.warnings = WarningsOf(decisions, names, scheme);
+  return plan;
+}
+
+}  // namespace quantwire::models
