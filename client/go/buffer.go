@@ -18,18 +18,21 @@ type Buffer[T Element] struct {
 // NewBuffer returns a Buffer of n zeros for the calls of c. Where the shared lane is not available
 // it is ordinary memory, unless c was told to use [LaneShared], which makes that an error.
 func NewBuffer[T Element](ctx context.Context, c *Client, n int) (*Buffer[T], error) {
+	if c == nil {
+		return nil, nilError("the client")
+	}
 	if most := math.MaxInt / sizeOf[T](); n < 0 || n > most {
 		return nil, invalidf("the length is %d, but must be from 0 to %d", n, most)
 	}
 	var r *region
 	if n > 0 && c.lane != LaneStream {
-		err := c.retry(ctx, nil, func() error {
-			capabilities, err := c.recentCapabilities(ctx)
+		err := c.retry(ctx, nil, func(server *replica) error {
+			capabilities, err := server.recentCapabilities(ctx)
 			if err != nil {
 				return err
 			}
 			if err = c.shared.check(capabilities); err == nil {
-				r, err = c.newRegion(ctx, n*sizeOf[T]())
+				r, err = c.shared.newRegion(ctx, server, n*sizeOf[T]())
 			}
 			if c.lane == LaneShared || ctx.Err() != nil {
 				return err

@@ -21,7 +21,7 @@ func (c *Client) Calibrate(ctx context.Context, statistics *Statistics, to Encod
 	to.Axis, to.BlockSize, to.BlockShape = statistics.Axis, statistics.BlockSize, statistics.BlockShape
 	// The server sees the groups in parts, so it cannot tell whether another part has a finite value.
 	anyFinite := statistics.Count > statistics.NaNCount+statistics.InfiniteCount
-	return c.calibrate(ctx, statistics, to, nil, gather(options), anyFinite)
+	return c.calibrate(ctx, statistics, to.canonical(), nil, gather(options), anyFinite)
 }
 
 // calibrateOn gives to the parameters that Convert would compute for in, and leaves in rewound.
@@ -48,8 +48,8 @@ func (c *Client) calibrate(ctx context.Context, s *Statistics, to Encoding, sour
 	for from := 0; from == 0 || from < len(s.Min); {
 		var part *pb.Statistics
 		var response pb.CalibrateResponse
-		err := c.retry(ctx, nil, func() error {
-			capabilities, err := c.recentCapabilities(ctx)
+		err := c.retry(ctx, nil, func(r *replica) error {
+			capabilities, err := r.recentCapabilities(ctx)
 			if err != nil {
 				return err
 			}
@@ -58,7 +58,7 @@ func (c *Client) calibrate(ctx context.Context, s *Statistics, to Encoding, sour
 			if len(to.Offset) == len(s.Min) {
 				request.Target.Offset = to.Offset[from:][:len(part.Min)]
 			}
-			return c.invoke(ctx, pb.Quantizer_Calibrate_FullMethodName, request, &response)
+			return r.invoke(ctx, pb.Quantizer_Calibrate_FullMethodName, request, &response)
 		})
 		if err != nil {
 			return Encoding{}, err

@@ -37,16 +37,16 @@ type Limits struct {
 
 // Capabilities asks the server what it offers.
 func (c *Client) Capabilities(ctx context.Context) (capabilities *Capabilities, err error) {
-	err = c.retry(ctx, nil, func() (err error) {
-		capabilities, err = c.askCapabilities(ctx)
+	err = c.retry(ctx, nil, func(r *replica) (err error) {
+		capabilities, err = r.askCapabilities(ctx)
 		return err
 	})
 	return capabilities, err
 }
 
-func (c *Client) askCapabilities(ctx context.Context) (*Capabilities, error) {
+func (r *replica) askCapabilities(ctx context.Context) (*Capabilities, error) {
 	var reply pb.GetCapabilitiesResponse
-	if err := c.invoke(ctx, pb.Quantizer_GetCapabilities_FullMethodName, &pb.GetCapabilitiesRequest{}, &reply); err != nil {
+	if err := r.invoke(ctx, pb.Quantizer_GetCapabilities_FullMethodName, &pb.GetCapabilitiesRequest{}, &reply); err != nil {
 		return nil, err
 	}
 	limits := reply.GetLimits()
@@ -76,13 +76,13 @@ type knownCapabilities struct {
 }
 
 // recentCapabilities returns capabilities that all calls share, and so must not change.
-func (c *Client) recentCapabilities(ctx context.Context) (*Capabilities, error) {
-	if known := c.known.Load(); known != nil && time.Since(known.asked) < capabilitiesLifetime {
+func (r *replica) recentCapabilities(ctx context.Context) (*Capabilities, error) {
+	if known := r.known.Load(); known != nil && time.Since(known.asked) < capabilitiesLifetime {
 		return known.Capabilities, nil
 	}
-	capabilities, err := c.askCapabilities(ctx)
+	capabilities, err := r.askCapabilities(ctx)
 	if err == nil {
-		c.known.Store(&knownCapabilities{capabilities, time.Now()})
+		r.known.Store(&knownCapabilities{capabilities, time.Now()})
 	}
 	return capabilities, err
 }

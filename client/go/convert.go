@@ -12,26 +12,31 @@ import (
 // Quantize turns the floats of x into codes. If to has no scale, it is computed for each group. The
 // result's Encoding has every parameter.
 func (c *Client) Quantize(ctx context.Context, x Source, to Encoding, options ...Option) (*Tensor, error) {
-	return c.convert(ctx, x.open(), to, false, gather(options))
+	return c.convert(ctx, x, to, false, gather(options))
 }
 
 // Dequantize turns the codes of q into floats of type dtype, under the profile in q's encoding.
 func (c *Client) Dequantize(ctx context.Context, q Source, dtype string, options ...Option) (*Tensor, error) {
-	return c.convert(ctx, q.open(), Encoding{DType: dtype}, true, gather(options))
+	return c.convert(ctx, q, Encoding{DType: dtype}, true, gather(options))
 }
 
 // Requantize turns the codes of q into those of another encoding, under q's profile unless to names
 // one.
 func (c *Client) Requantize(ctx context.Context, q Source, to Encoding, options ...Option) (*Tensor, error) {
-	return c.convert(ctx, q.open(), to, false, gather(options))
+	return c.convert(ctx, q, to, false, gather(options))
 }
 
 // Cast rounds the floats of x to another float type, with no scale.
 func (c *Client) Cast(ctx context.Context, x Source, to Encoding, options ...Option) (*Tensor, error) {
-	return c.convert(ctx, x.open(), to, true, gather(options))
+	return c.convert(ctx, x, to, true, gather(options))
 }
 
-func (c *Client) convert(ctx context.Context, in *input, to Encoding, cast bool, o *callOptions) (*Tensor, error) {
+func (c *Client) convert(ctx context.Context, x Source, to Encoding, cast bool, o *callOptions) (*Tensor, error) {
+	in, err := open(x)
+	if err != nil {
+		return nil, err
+	}
+	to = to.canonical()
 	if o.into != nil && !holds(o.intoType, to.DType) {
 		return nil, invalidf("the output is a []%s, but the result's dtype is %q", o.intoType, to.DType)
 	}
@@ -88,7 +93,7 @@ func (v *conversion) attempt(ctx context.Context, t *transfer) error {
 	small := len(v.in.data) <= min(largestUnary, stream.chunk) && product(v.in.shape) <= largestUnary
 	if ok && small && v.in.reader == nil && header.Streamed == nil {
 		var m pb.ConvertResponse
-		if err := t.client.invoke(ctx, pb.Quantizer_Convert_FullMethodName, &pb.ConvertRequest{Header: header, Data: v.in.data}, &m); err != nil {
+		if err := t.replica.invoke(ctx, pb.Quantizer_Convert_FullMethodName, &pb.ConvertRequest{Header: header, Data: v.in.data}, &m); err != nil {
 			return err
 		}
 		if m.Report == nil {

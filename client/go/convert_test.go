@@ -2,6 +2,7 @@ package quantwire_test
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"io"
 	"math"
@@ -157,6 +158,57 @@ func TestBadInputIsRefusedAndTheNextCallWorks(t *testing.T) {
 type writerFunc func([]byte) (int, error)
 
 func (f writerFunc) Write(p []byte) (int, error) { return f(p) }
+
+func TestEveryNilArgumentIsAnError(t *testing.T) {
+	ctx, c, x := t.Context(), connect(t, standard.tcp, quantwire.Options{}), quantwire.FromSlice([]float32{1})
+	seen := must(c.Observe(ctx, x, quantwire.Granularity{}, nil))(t)
+	var (
+		noContext    context.Context
+		noTensor     *tensor
+		noStatistics *quantwire.Statistics
+	)
+	second := func(_ any, err error) error { return err }
+	failures := []error{
+		second(c.Quantize(noContext, x, tenth)),
+		second(c.Observe(noContext, x, quantwire.Granularity{})),
+		second(c.Calibrate(noContext, seen, encoding{DType: "int8"})),
+		second(c.Capabilities(noContext)),
+		second(quantwire.NewBuffer[byte](noContext, c, 1)),
+		second(quantwire.NewBuffer[byte](ctx, nil, 1)),
+		second(c.Calibrate(ctx, nil, tenth)),
+		second(seen.Merge(nil)),
+		second(noStatistics.Merge(seen)),
+		noStatistics.Save(io.Discard),
+		seen.Save(nil),
+		tenth.Save(nil),
+		second(quantwire.LoadEncoding(nil)),
+		second(quantwire.LoadStatistics(nil)),
+		second(quantwire.Values[int8](nil)),
+		second(noTensor.Unpack()),
+		second(noTensor.MarshalBinary()),
+		noTensor.UnmarshalBinary(must(x.MarshalBinary())(t)),
+	}
+	for _, none := range []quantwire.Source{nil, noTensor, (*quantwire.Stream)(nil)} {
+		failures = append(failures,
+			second(c.Quantize(ctx, none, tenth)), second(c.Requantize(ctx, none, tenth)), second(c.Cast(ctx, none, tenth)),
+			second(c.Dequantize(ctx, none, "float32")), second(c.Observe(ctx, none, quantwire.Granularity{})))
+	}
+	for _, err := range failures {
+		refused(t, err, codes.InvalidArgument, "is nil")
+	}
+}
+
+func TestUsualNamesWorkWhereTheClientReadsThemItself(t *testing.T) {
+	c, x := connect(t, standard.tcp, quantwire.Options{}), quantwire.FromSlice([]float32{1})
+	x.Encoding.DType = "FP32"
+	equal(t, "values", must(quantwire.Values[float32](x))(t), []float32{1})
+	half := make([]uint16, 1)
+	y := must(c.Cast(t.Context(), x, encoding{DType: "Half", Profile: "ORT"}, quantwire.Into(half)))(t)
+	equal(t, "result", []any{half[0], y.Encoding}, []any{uint16(0x3c00), encoding{DType: "float16", Profile: "onnx"}})
+}
+
+// Programs compare reports with ==.
+var _ = quantwire.Report{} == quantwire.Report{}
 
 func TestErrorsOfTheCallersReaderAndWriterComeBackWrapped(t *testing.T) {
 	x, broken := quantwire.FromSlice(noise(1, 1<<20)), errors.New("broken")

@@ -7,7 +7,8 @@ import pb "github.com/quantwire/quantwire/client/go/quantwirev1"
 // Elements that share their parameters form a group. With none of Axis, BlockSize and BlockShape,
 // the whole tensor is one group. Parameter slices hold one value per group, in row-major order.
 type Encoding struct {
-	// DType is the element type, such as "float32", "int8" or "q4_0".
+	// DType is the element type, such as "float32", "int8" or "q4_0". Types and profiles may be
+	// in any letter case, or have a usual name such as "bf16" or "torch".
 	DType string
 	// Profile names the runtime whose arithmetic to follow. A target without one takes the
 	// source's; the default is "onnx".

@@ -40,6 +40,8 @@ func invalidf(format string, args ...any) error {
 	return errorf(codes.InvalidArgument, format, args...)
 }
 
+func nilError(argument string) error { return invalidf("%s is nil", argument) }
+
 // statusError converts an error of gRPC's, given the call's trailer.
 func statusError(err error, trailer metadata.MD) error {
 	s := status.Convert(err)

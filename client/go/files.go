@@ -13,6 +13,7 @@ const (
 
 // Save writes e as the JSON file that every client and the command line can load.
 func (e Encoding) Save(w io.Writer) error {
+	e = e.canonical()
 	var clamp []int32
 	if e.Clamp != nil {
 		clamp = []int32{e.Clamp.Low, e.Clamp.High}
@@ -34,7 +35,7 @@ func LoadEncoding(r io.Reader) (Encoding, error) {
 		}
 		e.Clamp = &Clamp{clamp[0], clamp[1]}
 	}
-	return e, nil
+	return e.canonical(), nil
 }
 
 func (e *Encoding) fields(clamp *[]int32) []field {

@@ -15,6 +15,15 @@ type input struct {
 	ended    bool
 }
 
+func open(x Source) (*input, error) {
+	if x == nil || x == (*Tensor)(nil) || x == (*Stream)(nil) {
+		return nil, nilError("the tensor")
+	}
+	in := x.open()
+	in.encoding = in.encoding.canonical()
+	return in, nil
+}
+
 func (t *Tensor) open() *input { return &input{shape: t.Shape, encoding: t.Encoding, data: t.Data} }
 
 func (s Stream) open() *input { return &input{shape: s.Shape, encoding: s.Encoding, reader: s.Reader} }

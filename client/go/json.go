@@ -118,6 +118,9 @@ func array[T any](key string, v *[]T, format func([]byte, T) ([]byte, error), pa
 
 // saveJSON writes a key a line, and nothing if a field cannot be written.
 func saveJSON(w io.Writer, format string, fields []field) error {
+	if w == nil {
+		return nilError("the writer")
+	}
 	text := fmt.Appendf(nil, "{\n  \"format\": %q,\n  \"version\": %s", format, fileVersion)
 	for _, f := range fields {
 		if !f.set && !f.required {
@@ -136,6 +139,9 @@ func saveJSON(w io.Writer, format string, fields []field) error {
 }
 
 func loadJSON(r io.Reader, format string, fields []field) error {
+	if r == nil {
+		return nilError("the reader")
+	}
 	text, err := io.ReadAll(r)
 	if err != nil {
 		return fmt.Errorf("quantwire: reading the file: %w", err)

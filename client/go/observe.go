@@ -12,7 +12,11 @@ import (
 // Observe reduces x to statistics for [Client.Calibrate]: the range of each group and, without
 // [RangeOnly], a histogram. Codes are dequantized first.
 func (c *Client) Observe(ctx context.Context, x Source, groups Granularity, options ...Option) (*Statistics, error) {
-	return c.observe(ctx, x.open(), groups, gather(options))
+	in, err := open(x)
+	if err != nil {
+		return nil, err
+	}
+	return c.observe(ctx, in, groups, gather(options))
 }
 
 func (c *Client) observe(ctx context.Context, in *input, groups Granularity, o *callOptions) (*Statistics, error) {

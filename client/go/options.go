@@ -2,7 +2,7 @@ package quantwire
 
 import "io"
 
-// An Option adjusts one call. A call ignores the options that do not concern it.
+// An Option adjusts one call. A call ignores a nil one, and those that do not concern it.
 type Option func(*callOptions)
 
 type callOptions struct {
@@ -67,7 +67,9 @@ func Percentile(share float64) Option {
 func gather(options []Option) *callOptions {
 	o := &callOptions{}
 	for _, option := range options {
-		option(o)
+		if option != nil {
+			option(o)
+		}
 	}
 	return o
 }

@@ -2,6 +2,7 @@ package quantwire
 
 import (
 	"context"
+	"fmt"
 	"io"
 	"net"
 	"os"
@@ -35,7 +36,7 @@ type region struct {
 }
 
 // newRegion returns a region with one user.
-func (c *Client) newRegion(ctx context.Context, size int) (*region, error) {
+func (s *sharedMemory) newRegion(ctx context.Context, server *replica, size int) (*region, error) {
 	// A ticket that is never redeemed holds its share of the server's cap until it expires, so the
 	// exchange goes on for a while after the caller has left.
 	lingering, cancel := context.WithCancel(context.WithoutCancel(ctx))
@@ -46,7 +47,7 @@ func (c *Client) newRegion(ctx context.Context, size int) (*region, error) {
 	made := make(chan outcome)
 	go func() {
 		defer cancel()
-		r, err := c.createRegion(lingering, size)
+		r, err := s.createRegion(lingering, server, size)
 		select {
 		case made <- outcome{r, err}:
 		case <-ctx.Done():
@@ -64,13 +65,13 @@ func (c *Client) newRegion(ctx context.Context, size int) (*region, error) {
 	}
 }
 
-func (c *Client) createRegion(ctx context.Context, size int) (*region, error) {
+func (s *sharedMemory) createRegion(ctx context.Context, server *replica, size int) (*region, error) {
 	var reply pb.CreateRegionResponse
-	if err := c.invoke(ctx, pb.Quantizer_CreateRegion_FullMethodName, &pb.CreateRegionRequest{Size: int64(size)}, &reply); err != nil {
+	if err := server.invoke(ctx, pb.Quantizer_CreateRegion_FullMethodName, &pb.CreateRegionRequest{Size: int64(size)}, &reply); err != nil {
 		return nil, err
 	}
 	r := &region{renewals: make(chan struct{}, 1)}
-	if err := r.redeem(ctx, c.shared.socket, reply.Ticket, size); err != nil {
+	if err := r.redeem(ctx, s.socket, reply.Ticket, size); err != nil {
 		return nil, errorf(codes.Unavailable, "shared memory: %v", err)
 	}
 	r.users.Store(1)
@@ -79,6 +80,9 @@ func (c *Client) createRegion(ctx context.Context, size int) (*region, error) {
 }
 
 func (r *region) redeem(ctx context.Context, socket string, ticket []byte, size int) (err error) {
+	// No ping watches this socket.
+	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
+	defer cancel()
 	var dialer net.Dialer
 	conn, err := dialer.DialContext(ctx, "unix", socket)
 	if err != nil {
@@ -89,6 +93,9 @@ func (r *region) redeem(ctx context.Context, socket string, ticket []byte, size 
 		if err != nil {
 			r.file.Close()
 			r.conn.Close()
+			if ctx.Err() != nil {
+				err = fmt.Errorf("%s did not answer", socket)
+			}
 		}
 	}()
 	stop := context.AfterFunc(ctx, func() { conn.Close() })

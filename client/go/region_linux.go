@@ -33,9 +33,28 @@ func receiveFile(conn *net.UnixConn, message []byte) (*os.File, error) {
 
 const readWrite = unix.PROT_READ | unix.PROT_WRITE
 
+const hugePage = 2 << 20
+
+// mapAligned maps file at a multiple of hugePage, without which it gets only small pages.
+func mapAligned(file *os.File, size int) ([]byte, error) {
+	pages := (size + os.Getpagesize() - 1) &^ (os.Getpagesize() - 1)
+	start, err := unix.MmapPtr(-1, 0, nil, uintptr(pages+hugePage), unix.PROT_NONE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS)
+	if err != nil {
+		return nil, err
+	}
+	room, skip := unsafe.Slice((*byte)(start), pages+hugePage), int(-uintptr(start)%hugePage)
+	if _, err := unix.MmapPtr(int(file.Fd()), 0, unsafe.Add(start, skip), uintptr(size), readWrite, unix.MAP_SHARED|unix.MAP_FIXED); err != nil {
+		unmap(room)
+		return nil, err
+	}
+	unmap(room[:skip])
+	unmap(room[skip+pages:])
+	return room[skip : skip+size : skip+size], nil
+}
+
 // mapShared maps a new file, on huge pages where the kernel has them to give.
 func mapShared(file *os.File, size int) ([]byte, error) {
-	memory, err := unix.Mmap(int(file.Fd()), 0, size, readWrite, unix.MAP_SHARED)
+	memory, err := mapAligned(file, size)
 	if err != nil {
 		return nil, err
 	}
@@ -45,7 +64,7 @@ func mapShared(file *os.File, size int) ([]byte, error) {
 		}
 	}
 	// Only a stretch that holds a page is collapsed. A refusal leaves ordinary pages.
-	touchEvery(2 << 20)
+	touchEvery(hugePage)
 	_ = unix.Madvise(memory, unix.MADV_COLLAPSE)
 	// A page is charged to the container that touches it first.
 	touchEvery(os.Getpagesize())
@@ -61,6 +80,6 @@ func makePrivate(file *os.File, memory []byte) error {
 }
 
 func unmap(memory []byte) {
-	// It fails only for memory that Mmap did not return.
-	_ = unix.Munmap(memory)
+	// It fails only for an empty slice.
+	_ = unix.MunmapPtr(unsafe.Pointer(unsafe.SliceData(memory)), uintptr(len(memory)))
 }

@@ -6,6 +6,7 @@ import (
 	"crypto/x509"
 	"fmt"
 	"os"
+	"regexp"
 	"strings"
 
 	"google.golang.org/grpc"
@@ -77,8 +78,14 @@ func readKeyPair(certFile, keyFile string) (*tls.Certificate, error) {
 	return &pair, nil
 }
 
+// One letter is a Windows drive.
+var isURL = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9+.-]+://`).MatchString
+
 // readText returns a file without the byte-order mark and white space that editors add.
 func readText(option, path string) (string, error) {
+	if isURL(path) {
+		return "", invalidf("%s is the URL %q, but must be a local path", option, path)
+	}
 	text, err := os.ReadFile(path)
 	if err != nil {
 		return "", fmt.Errorf("quantwire: %s: %w", option, err)

@@ -118,6 +118,7 @@ func TestUnusableFilesAreNamedAtOnce(t *testing.T) {
 	id, other := issue(t, nil, "a", time.Hour), issue(t, nil, "b", time.Hour)
 	for mention, options := range map[string]quantwire.Options{
 		"no PEM certificate": {TLSCA: id.keyFile},
+		"the URL":            {TokenFile: "s3://bucket/token"},
 		"together":           {TLSCert: id.certFile},
 		"does not match":     {TLSCert: id.certFile, TLSKey: other.keyFile},
 		"one line":           {TokenFile: newFile(t, "two\nlines")},

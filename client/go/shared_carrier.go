@@ -52,7 +52,7 @@ type sharedCarrier struct {
 	failed          bool
 }
 
-func (c *Client) newSharedCarrier(ctx context.Context, capabilities *Capabilities, j job, t traffic, inPlace bool) (carrier, error) {
+func (c *Client) newSharedCarrier(ctx context.Context, server *replica, capabilities *Capabilities, j job, t traffic, inPlace bool) (carrier, error) {
 	if err := c.shared.check(capabilities); err != nil {
 		return nil, err
 	}
@@ -70,7 +70,7 @@ func (c *Client) newSharedCarrier(ctx context.Context, capabilities *Capabilitie
 		return s, nil
 	}
 	var err error
-	if s.ring, err = c.leaseRing(ctx, capabilities.Limits, inPlace); err != nil {
+	if s.ring, err = c.leaseRing(ctx, server, capabilities.Limits, inPlace); err != nil {
 		s.close()
 		return nil, err
 	}
@@ -91,14 +91,14 @@ func (s *sharedCarrier) leaseBuffer(data []byte) lease {
 	return lease{r, token}
 }
 
-func (c *Client) leaseRing(ctx context.Context, limits Limits, reuse bool) (lease, error) {
+func (c *Client) leaseRing(ctx context.Context, server *replica, limits Limits, reuse bool) (lease, error) {
 	var r *region
 	if reuse {
 		r = c.shared.takeRing()
 	}
 	if r == nil {
 		var err error
-		if r, err = c.newRegion(ctx, int(max(smallestRing, min(ringSize, limits.MaxRegionSize)))); err != nil {
+		if r, err = c.shared.newRegion(ctx, server, int(max(smallestRing, min(ringSize, limits.MaxRegionSize)))); err != nil {
 			return lease{}, err
 		}
 	}

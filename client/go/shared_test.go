@@ -10,6 +10,7 @@ import (
 	"syscall"
 	"testing"
 	"time"
+	"unsafe"
 
 	"google.golang.org/grpc/codes"
 
@@ -61,6 +62,15 @@ func TestABufferIsOrdinaryMemoryWithoutTheLaneUnlessThatIsForced(t *testing.T) {
 	refused(t, err, codes.ResourceExhausted)
 	_, err = quantwire.NewBuffer[float32](t.Context(), c, -1)
 	refused(t, err, codes.InvalidArgument, "-1")
+}
+
+func TestEveryRegionStartsOnAHugePage(t *testing.T) {
+	c := connect(t, standard.unix, quantwire.Options{Lane: quantwire.LaneShared})
+	for _, size := range []int{1, 4096, 2<<20 + 1, 3 << 20, 4 << 20} {
+		values := newBuffer[byte](t, c, size).Values()
+		values[size-1] = 1
+		equal(t, "offset in a huge page", uintptr(unsafe.Pointer(&values[0]))%(2<<20), 0)
+	}
 }
 
 // A pair is noise in one Buffer, room for its codes in another, and those codes.

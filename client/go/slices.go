@@ -27,7 +27,10 @@ func FromSlice[T Element](values []T, shape ...int) *Tensor {
 // Values returns the elements of t, whose type must be T. They share the memory of t.Data, unless
 // that is not aligned for T.
 func Values[T Element](t *Tensor) ([]T, error) {
-	if dtype := dtypeOf[T](); t.Encoding.DType != dtype {
+	if t == nil {
+		return nil, nilError("the tensor")
+	}
+	if dtype := dtypeOf[T](); t.Encoding.canonical().DType != dtype {
 		return nil, invalidf("the tensor's dtype is %q, not %q", t.Encoding.DType, dtype)
 	}
 	data, size := t.Data, sizeOf[T]()

@@ -69,6 +69,9 @@ func (s *Statistics) Merge(other *Statistics) (*Statistics, error) {
 
 // check refuses statistics whose parts do not fit together.
 func (s *Statistics) check() error {
+	if s == nil {
+		return nilError("the *Statistics")
+	}
 	groups := product(s.ParameterShape)
 	if groups == 0 && !slices.Contains(s.ParameterShape, 0) || int64(len(s.Min)) != groups || len(s.Max) != len(s.Min) {
 		return invalidf("min has %d values and max has %d, but each needs one for each group of parameter_shape %v",

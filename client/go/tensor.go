@@ -2,6 +2,7 @@ package quantwire
 
 import (
 	"io"
+	"strings"
 
 	pb "github.com/quantwire/quantwire/client/go/quantwirev1"
 )
@@ -47,10 +48,22 @@ type Report struct {
 	ClippedLow, ClippedHigh int64
 	// NaNCount counts the elements that were NaN.
 	NaNCount int64
+	// OverflowCount counts the finite elements that became infinite, such as 70,000 as a float16.
+	OverflowCount int64
 	// Error is set if the call had [MeasureError].
 	Error *ErrorReport
 	// Lane is the lane that the call used.
 	Lane Lane
+
+	warnings string // One to a line: a slice would stop programs from comparing reports with ==.
+}
+
+// Warnings returns sentences for the user about a result that is as asked, but probably not as meant.
+func (r Report) Warnings() []string {
+	if r.warnings == "" {
+		return nil
+	}
+	return strings.Split(r.warnings, "\n")
 }
 
 // An ErrorReport says how far a result's values lie from the input's, where both are finite.
@@ -64,7 +77,8 @@ type ErrorReport struct {
 }
 
 func reportOf(m *pb.Report) Report {
-	r := Report{Count: m.Count, ClippedLow: m.ClippedLow, ClippedHigh: m.ClippedHigh, NaNCount: m.NanCount}
+	r := Report{Count: m.Count, ClippedLow: m.ClippedLow, ClippedHigh: m.ClippedHigh, NaNCount: m.NanCount, OverflowCount: m.OverflowCount}
+	r.warnings = strings.Join(m.Warnings, "\n")
 	if e := m.Error; e != nil {
 		r.Error = &ErrorReport{MaxError: e.MaxError, MSE: e.Mse, SQNR: e.Sqnr}
 	}

@@ -12,9 +12,13 @@ import (
 // MarshalBinary returns the shape, encoding and data as a [pb.QuantizedTensor] message, which the
 // other clients read too. Like any Protobuf message, it must be under 2 GiB.
 func (t *Tensor) MarshalBinary() ([]byte, error) {
-	m := &pb.QuantizedTensor{Shape: convertAll[int64](t.Shape), Encoding: t.Encoding.proto(), Data: t.Data}
-	if format, ok := scaleFormats[t.Encoding.ScaleDType]; ok {
-		if m.NarrowScale = format.pack(t.Encoding.Scale); m.NarrowScale != nil {
+	if t == nil {
+		return nil, nilError("the tensor")
+	}
+	e := t.Encoding.canonical()
+	m := &pb.QuantizedTensor{Shape: convertAll[int64](t.Shape), Encoding: e.proto(), Data: t.Data}
+	if format, ok := scaleFormats[e.ScaleDType]; ok {
+		if m.NarrowScale = format.pack(e.Scale); m.NarrowScale != nil {
 			m.Encoding.Scale = nil
 		}
 	}
@@ -26,11 +30,14 @@ func (t *Tensor) MarshalBinary() ([]byte, error) {
 
 // UnmarshalBinary replaces t with the tensor in a [pb.QuantizedTensor] message.
 func (t *Tensor) UnmarshalBinary(data []byte) error {
+	if t == nil {
+		return nilError("the tensor")
+	}
 	var m pb.QuantizedTensor
 	if err := proto.Unmarshal(data, &m); err != nil {
 		return invalidf("the bytes are not a QuantizedTensor: %v", err)
 	}
-	e := encodingOf(m.Encoding)
+	e := encodingOf(m.Encoding).canonical()
 	if e.DType == "" {
 		return invalidf("the bytes are not a QuantizedTensor: they name no dtype")
 	}

@@ -12,7 +12,7 @@ import (
 
 // A transfer is one attempt to pass a tensor through the server.
 type transfer struct {
-	client  *Client
+	replica *replica
 	in      *input
 	pacer   *pacer
 	carrier carrier
@@ -30,40 +30,40 @@ const smallestShared = 64 << 10
 
 // run calls attempt with a new transfer until it succeeds or cannot be repeated.
 func (c *Client) run(ctx context.Context, j job, attempt func(*transfer) error) error {
-	once := func(inPlace bool) error {
-		t, err := c.newTransfer(ctx, j, inPlace)
+	once := func(r *replica, inPlace bool) error {
+		t, err := c.newTransfer(ctx, r, j, inPlace)
 		if err != nil {
 			return err
 		}
 		return attempt(t)
 	}
-	return c.retry(ctx, j.in, func() error {
-		err := once(true)
+	return c.retry(ctx, j.in, func(r *replica) error {
+		err := once(r, true)
 		// A region went stale, as when another call on the same Buffer failed. That says nothing of
 		// the server's health, so it costs neither a pause nor a retry.
 		if details(err).Code == codes.NotFound && ctx.Err() == nil && j.in.rewind() {
-			return once(false)
+			return once(r, false)
 		}
 		return err
 	})
 }
 
-func (c *Client) newTransfer(ctx context.Context, j job, inPlace bool) (*transfer, error) {
-	capabilities, err := c.recentCapabilities(ctx)
+func (c *Client) newTransfer(ctx context.Context, r *replica, j job, inPlace bool) (*transfer, error) {
+	capabilities, err := r.recentCapabilities(ctx)
 	if err != nil {
 		return nil, err
 	}
 	e := extent{j.in.shape, j.options.begin, j.options.size}
 	row, keptRow := e.rows()
 	source := layoutOf(capabilities.Types[j.in.encoding.DType], row)
-	t := &transfer{client: c, in: j.in, pacer: newPacer(e, source, capabilities.Limits)}
+	t := &transfer{replica: r, in: j.in, pacer: newPacer(e, source, capabilities.Limits)}
 	traffic := traffic{elements: e.elements(), inSize: source.elementSize()}
 	if to := j.target; to != nil {
 		traffic.outSize = layoutOf(capabilities.Types[to.DType], keptRow).elementSize()
 		traffic.heldBack = len(to.Scale)+len(to.Multiplier)+len(to.Min) == 0 && traffic.outSize < traffic.inSize
 	}
 	if c.lane == LaneShared || c.lane != LaneStream && c.shared.check(capabilities) == nil && traffic.bytes() >= smallestShared {
-		t.carrier, err = c.newSharedCarrier(ctx, capabilities, j, traffic, inPlace)
+		t.carrier, err = c.newSharedCarrier(ctx, r, capabilities, j, traffic, inPlace)
 		if err == nil || c.lane == LaneShared {
 			return t, err
 		}
@@ -79,7 +79,7 @@ var bidirectional = &grpc.StreamDesc{ClientStreams: true, ServerStreams: true}
 func (t *transfer) exchange(ctx context.Context, method string, message func(piece) proto.Message, receive func(next func(any) error) (bool, error)) error {
 	streamCtx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	stream, err := t.client.conn.NewStream(streamCtx, bidirectional, method, grpc.ForceCodecV2(streamCodec))
+	stream, err := t.replica.conn.NewStream(streamCtx, bidirectional, method, grpc.ForceCodecV2(streamCodec))
 	if err != nil {
 		defer t.carrier.close()
 		return t.carrier.settle(statusError(err, nil))

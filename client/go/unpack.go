@@ -27,12 +27,16 @@ var packings = map[string]packing{
 // Unpack returns one code per element of a tensor whose codes are narrower than a byte: the value
 // of an integer type, the bit pattern of a float4 one, the level's index for nf4, and 0 or 1 for bit.
 func (t *Tensor) Unpack() ([]int8, error) {
-	p, ok := packings[t.Encoding.DType]
+	if t == nil {
+		return nil, nilError("the tensor")
+	}
+	e := t.Encoding.canonical()
+	p, ok := packings[e.DType]
 	if !ok {
 		return nil, invalidf("dtype is %q, but only these can be unpacked: %s",
 			t.Encoding.DType, strings.Join(slices.Sorted(maps.Keys(packings)), ", "))
 	}
-	p.highFirst = p.highFirst && t.Encoding.Profile != "faiss"
+	p.highFirst = p.highFirst && e.Profile != "faiss"
 	count, perByte := product(t.Shape), 8/p.bits
 	// Each run of codes starts a new byte.
 	run := max(1, count)
