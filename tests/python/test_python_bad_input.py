@@ -54,7 +54,12 @@ QUANTIZE = [
     ({"out": np.frombuffer(bytes(24), np.int8).reshape(4, 6)}, "writable"),
     ({"out": X.ravel().view(np.int8)[:24].reshape(4, 6)}, "overlaps"),
     ({"out": np.empty(11, np.uint8), "dtype": "int4"}, "out has 11 bytes"),
+    ({"out": np.zeros((4, 6), np.int8).astype(object)}, "writable"),
+    ({"x": np.array([X[0], X[1], X[2, :5]], object)}, r"row 2 has shape \[5\].* row 0 .*\[6\]"),
+    ({"x": np.array([X[0], None], object)}, "row 1 is None"),
+    ({"x": np.array(["1.5"], object)}, "real numbers"),
     ({"timeout": "soon"}, "timeout"),
+    ({"timeout": "3 days"}, "timeout"),
 ]
 
 

@@ -11,7 +11,8 @@ import quantwire as qw
 
 def test_threads_share_a_client_and_each_sees_its_own_report(client):
     def work(seed):
-        x = gaussian(1 + 150_000 * seed, seed)
+        # All but the first two are long enough to be split among the kernels' threads.
+        x = gaussian(1 + 300_000 * seed, seed)
         expected = codes(x, 0.02)
         for _ in range(3):
             with pytest.raises(ValueError, match="scale"):

@@ -118,6 +118,8 @@ def test_retries_end_with_the_deadline(scripted):
 def test_replicas_take_turns_and_stand_in_for_each_other(scripted):
     a, b = scripted(), scripted()
     with qw.Client(f"{a.address}, {b.address}", retries=0) as client:
+        eventually(lambda: convert(client) and a.calls and b.calls)
+        a.calls = b.calls = 0
         for _ in range(6):
             convert(client)
         assert (a.calls, b.calls) == (3, 3)

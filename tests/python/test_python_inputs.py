@@ -1,6 +1,7 @@
 """Arrays as callers really have them."""
 
 import tracemalloc
+from datetime import timedelta
 
 import ml_dtypes
 import numpy as np
@@ -8,6 +9,7 @@ import pytest
 from oracle import assert_same, codes, gaussian
 
 import quantwire as qw
+from quantwire._deadline import Deadline
 
 X = gaussian((6, 10, 14))
 
@@ -26,6 +28,13 @@ def record_field(x):
     records = np.zeros(x.shape, [("id", "u1"), ("value", "f4")])
     records["value"] = x
     return records["value"]
+
+
+def boxed(x):
+    """An array of objects, each a row, as pandas and Polars give for a column of lists."""
+    rows = np.empty(len(x), object)
+    rows[:] = [boxed(row) if row.ndim > 1 else row for row in x]
+    return rows
 
 
 FORMS = {
@@ -60,6 +69,13 @@ def test_any_array_gives_the_codes_of_its_values(tight_client, form):
     assert q.data.dtype == np.int8
     assert q.shape == np.shape(FORMS[form])
     assert_same(q.data, codes(FORMS[form], 0.02, 3))
+
+
+@pytest.mark.parametrize("x", [X[0], X, X[0].astype(np.float16)], ids=["rows", "nested", "float16"])
+def test_an_object_array_of_equal_vectors_is_a_matrix(client, x):
+    for _ in range(2):
+        assert_same(client.quantize(boxed(x), "int8", scale=0.02).data, codes(x, 0.02))
+    assert client.observe(boxed(x), axis=1) == client.observe(x, axis=1)
 
 
 @pytest.mark.parametrize("form", ["mapped", "transposed", "big-endian", "integers"])
@@ -102,6 +118,33 @@ def test_types_may_be_given_as_numpy_has_them(client):
     assert client.quantize(X, np.uint8).dtype == "uint8"
     assert client.cast(X, ml_dtypes.bfloat16).tobytes() == X.astype(ml_dtypes.bfloat16).tobytes()
     assert_same(client.cast(X, np.dtype("float16")), X.astype(np.float16))
+
+
+def test_names_are_taken_in_any_case_and_by_their_aliases_and_kept_canonical(client, tmp_path):
+    q = client.quantize(X, "INT8", profile="Torch", scale_dtype="BF16")
+    expected = client.quantize(X, "int8", profile="pytorch", scale_dtype="bfloat16")
+    assert q.to_bytes() == expected.to_bytes()
+    assert client.dequantize(q, "half", profile="ORT").dtype == np.float16
+    assert client.cast(X, "e5m2").dtype == ml_dtypes.float8_e5m2
+    assert client.empty(3, "FP32").dtype == np.float32
+    assert qw.QuantizedTensor(bytes(18), "Q4_0", [32]).dtype == "q4_0"
+    path = tmp_path / "e.json"
+    path.write_text('{"format": "quantwire-encoding", "version": 1, "dtype": "FP8"}')
+    qw.Encoding.load(path).save(path)
+    assert '"float8_e4m3fn"' in path.read_text()
+
+
+@pytest.mark.parametrize(
+    ("timeout", "seconds"),
+    [("30s", 30), ("1m30s", 90), ("1.5h", 5400), ("250 ms", 0.25), ("2", 2), (timedelta(0, 3), 3)],
+)
+def test_a_timeout_may_be_a_time_as_people_write_it(monkeypatch, timeout, seconds):
+    monkeypatch.setattr("time.monotonic", lambda: 0)
+    assert Deadline(timeout).left() == seconds
+
+
+def test_the_version_is_that_of_the_programs(client):
+    assert qw.__version__ == client.capabilities().version
 
 
 def test_out_receives_the_result_and_is_returned(client):

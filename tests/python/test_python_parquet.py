@@ -8,6 +8,7 @@ import pty
 import signal
 import struct
 import termios
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -238,3 +239,31 @@ def test_importing_the_client_loads_no_extra_and_nothing_slow():
         run_python("print({'ml_dtypes', 'pyarrow', 'pyspark', 'tqdm'} & set(sys.modules))")
         == "set()\n"
     )
+
+
+@pytest.mark.parametrize("kind", [str, Path])
+@pytest.mark.parametrize("url", ["s3://bkt/out.parquet", "file:///tmp/x", "dbfs:/x", "A::gs://b/x"])
+def test_a_url_is_never_taken_as_a_local_path(client, source, url, kind):
+    statistics, encoding, url = client.observe(X), qw.Encoding("int8"), kind(url)
+    # Even where such a folder exists, as an earlier mistake may have left it.
+    Path(url).parent.mkdir(parents=True)
+    calls = [
+        lambda: arrow.quantize_parquet(client, source, url, "v", "int8"),
+        lambda: arrow.quantize_parquet(client, url, "q.parquet", "v", "int8"),
+        lambda: arrow.dequantize_parquet(client, source, url, "v"),
+        lambda: arrow.dequantize_parquet(client, url, "q.parquet", "v"),
+        lambda: arrow.observe(client, url, "v"),
+        lambda: statistics.save(url),
+        lambda: qw.Statistics.load(url),
+        lambda: encoding.save(url),
+        lambda: qw.Encoding.load(url),
+        lambda: qw.Client(token_file=url),
+    ]
+    for call in calls:
+        with leaves_no_trace(source.parent), pytest.raises(ValueError, match="is the URL"):
+            call()
+
+
+def test_a_colon_elsewhere_in_a_path_is_no_url(client, source):
+    for name in ("12:00.parquet", "out/at=12:/q.parquet", "./s3:/q.parquet"):
+        assert arrow.quantize_parquet(client, source, name, "v", "int8").count == X.size

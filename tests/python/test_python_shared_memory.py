@@ -106,6 +106,12 @@ def test_shared_and_ordinary_arrays_mix(server, shared_input, shared_output):
         assert_same(x, out * q.scale[:, None])
 
 
+def test_a_region_starts_on_the_boundary_of_a_huge_page(server):
+    with qw.Client(server.unix_address, lane="shared") as client:
+        arrays = [client.empty(size, "uint8") for size in (1, 5000, (2 << 20) + 1, 5 << 20)]
+    assert [array.ctypes.data % (2 << 20) for array in arrays] == [0] * 4
+
+
 def test_a_tensor_larger_than_any_region_goes_through_the_ring(start_server):
     with qw.Client(start_server("--max-region-size=256KiB").unix_address) as client:
         x, out = shared_pair(client)

@@ -7,12 +7,15 @@ with qw.Client.local() as c:
     y = c.dequantize(q)
 """
 
-from ._client import Capabilities, Client
+from ._backend import Capabilities
+from ._client import Client
 from ._encoding import Encoding
 from ._errors import Error
 from ._report import ErrorReport, Report
 from ._statistics import Statistics
 from ._tensor import QuantizedTensor
+
+__version__ = "0.1.0"
 
 __all__ = [
     "Capabilities",

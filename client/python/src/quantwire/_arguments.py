@@ -1,4 +1,4 @@
-"""Turns what callers pass into what the wire can carry. The server judges the values."""
+"""Turns what callers pass into what a backend can take. The kernels judge the values."""
 
 import numbers
 import operator
@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ._dtypes import FLOATS, numpy_type, type_name
+from ._dtypes import FLOATS, numpy_type
 from ._errors import ArgumentError
+from ._names import type_name
 
 Array = NDArray[Any]
 
@@ -19,6 +20,8 @@ def as_array(value: Any, field: str) -> Array:
     """An array of real numbers, which shares memory with `value` if that has any."""
     try:
         array = value if type(value) is np.ndarray else _to_numpy(value)
+        if array.dtype.kind == "O":
+            array = _unboxed(array)
     except (TypeError, ValueError, RuntimeError) as error:
         raise ArgumentError(f"{field} cannot be read as an array: {error}") from error
     if array.dtype.kind not in "fiub" and not np.can_cast(array.dtype, np.float32):
@@ -39,6 +42,20 @@ def _to_numpy(value: Any) -> Array:
     if isinstance(value, np.ndarray) and np.ma.is_masked(value):
         raise ValueError("it has masked elements; choose their value with .filled()")
     return np.asarray(value)
+
+
+def _unboxed(array: Array) -> Array:
+    """An array of numbers or of equal vectors, as pandas and Polars give, as one plain array."""
+    try:
+        plain = np.array(array.tolist())
+    except ValueError:
+        first = np.shape(array.flat[0])
+        for row, vector in enumerate(array.flat):
+            if np.shape(vector) != first:
+                found = "is None" if vector is None else f"has shape {list(np.shape(vector))}"
+                raise ValueError(f"row {row} {found}, but row 0 has shape {list(first)}") from None
+        raise
+    return _unboxed(plain) if plain.dtype.kind == "O" and plain.ndim > array.ndim else plain
 
 
 def as_integers(value: Any, dtype: np.dtype[Any], field: str) -> Array:

@@ -1,33 +1,34 @@
 """The calls that users make."""
 
+import contextlib
 import dataclasses
 import math
 import threading
 import weakref
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, TypedDict
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 from typing_extensions import Self, Unpack
 
-from . import _calibration
 from ._arguments import Array, as_array, as_bool, as_float, as_int, as_shape, as_text
-from ._cluster import Cluster, Server
-from ._convert import Conversion
-from ._deadline import NEVER, Deadline
-from ._dtypes import WHOLE, data_type, type_name
+from ._backend import Backend, Calibration, Capabilities
+from ._conversions import Conversions, as_out
+from ._deadline import NEVER, Deadline, Timeout
+from ._dtypes import WHOLE, data_type
 from ._encoding import Encoding, as_encoding
 from ._errors import ArgumentError, Error
-from ._lanes import LANES
-from ._local import LocalServer
-from ._report import Report
-from ._security import FilePath, Security
-from ._shared_memory import NoSharedMemoryError
+from ._names import type_name
+from ._paths import FilePath
+from ._remote.backend import Remote
+from ._remote.cluster import Cluster
+from ._remote.local import LocalServer
+from ._remote.security import Security
+from ._report import Report, warn
 from ._source import Source
-from ._statistics import Statistics
+from ._statistics import Statistics, granularity
 from ._tensor import QuantizedTensor
-from .v1.quantizer_pb2 import CalibrateRequest
 
 
 class _Choices(TypedDict, total=False):
@@ -54,32 +55,11 @@ class _Fields(_Choices, total=False):
     max: ArrayLike | None
 
 
-@dataclasses.dataclass(frozen=True)
-class Capabilities:
-    """What a server offers.
-
-    Attributes:
-        version: Its version, such as "0.1.0".
-        isa: The instruction set in use.
-        threads: The threads that its kernels run on.
-        types: The name of every element type.
-        profiles: Every profile's name, and what it covers in words.
-        limits: The limits that shape a request, by name.
-    """
-
-    version: str
-    isa: str
-    threads: int
-    types: tuple[str, ...]
-    profiles: dict[str, str]
-    limits: dict[str, int]
-
-
 class Client:
     """Converts tensors on a quantwire server.
 
     It connects on first use. Threads may share it, and a pickled or forked copy connects anew.
-    Every call takes a `timeout` in seconds, which covers its retries, and raises `Error`.
+    Every call takes a `timeout`, which covers its retries, and raises `Error`.
 
     Args:
         address: "HOST:PORT", "unix:PATH", or several replicas with commas between.
@@ -107,12 +87,10 @@ class Client:
         tls_server_name: str | None = None,
         token_file: FilePath | None = None,
     ) -> None:
-        if lane not in LANES:
-            raise ArgumentError(f"lane is {lane!r}, but must be one of {', '.join(LANES)}")
         if as_int(retries, "retries") < 0:
             raise ArgumentError(f"retries is {retries}, but must be 0 or more")
         security = Security(tls, tls_ca, tls_cert, tls_key, tls_server_name, token_file)
-        self.__setstate__((Cluster(address, security, retries), lane))
+        self.__setstate__(Remote(Cluster(address, security, retries), lane))
 
     @classmethod
     def local(cls, *, lane: str = "auto") -> Self:
@@ -129,14 +107,14 @@ class Client:
             raise
         client._local = server
         # Registered last, so that it runs before the server stops and gRPC has no loss to report.
-        weakref.finalize(client, client._cluster.close)
+        weakref.finalize(client, client._backend.close)
         return client
 
-    def __getstate__(self) -> tuple[Cluster, str]:
-        return self._cluster, self._lane
+    def __getstate__(self) -> Backend:
+        return self._backend
 
-    def __setstate__(self, state: tuple[Cluster, str]) -> None:
-        self._cluster, self._lane = state
+    def __setstate__(self, backend: Backend) -> None:
+        self._backend, self._conversions = backend, Conversions()
         self._local: LocalServer | None = None
         self._this_thread = threading.local()
 
@@ -147,23 +125,24 @@ class Client:
         self.close()
 
     def __repr__(self) -> str:
-        return f"Client({self.address!r}, lane={self._lane!r})"
+        return repr(self._backend)
 
     def close(self) -> None:
         """Cancels running calls, and stops a private server. Results stay valid."""
-        self._cluster.close()
+        self._backend.close()
         if self._local:
             self._local.stop()
 
     @property
     def address(self) -> str:
         """Where the server listens."""
-        return ",".join(self._cluster.addresses)
+        return self._backend.address
 
     @property
     def last_report(self) -> Report | None:
         """The report of this thread's last conversion, with the lane that it used."""
-        return getattr(self._this_thread, "report", None)
+        report = getattr(self._this_thread, "report", None)
+        return Report(*report) if isinstance(report, tuple) else report
 
     def quantize(
         self,
@@ -174,7 +153,7 @@ class Client:
         size: Sequence[int] | None = None,
         measure_error: bool = False,
         out: ArrayLike | None = None,
-        timeout: float | None = None,
+        timeout: Timeout = None,
         **fields: Unpack[_Fields],
     ) -> QuantizedTensor:
         """Turns values into codes.
@@ -186,11 +165,11 @@ class Client:
             size: Its length on each axis.
             measure_error: Add `report.error`.
             out: A C-contiguous array to write the codes to.
-            timeout: The most seconds to take.
+            timeout: The most time to take, in seconds or such as "30s".
             **fields: Any fields of `Encoding`, such as `scale`, `zero_point`, `axis` and `profile`.
                 Without a scale, one is computed for each group.
         """
-        return self._convert(x, dtype, fields, begin, size, out, timeout, False, measure_error)
+        return self._convert(x, dtype, fields, begin, size, out, timeout, measure_error)
 
     def requantize(
         self,
@@ -201,7 +180,7 @@ class Client:
         size: Sequence[int] | None = None,
         measure_error: bool = False,
         out: ArrayLike | None = None,
-        timeout: float | None = None,
+        timeout: Timeout = None,
         **fields: Unpack[_Fields],
     ) -> QuantizedTensor:
         """Turns codes into other codes, under `q`'s profile unless another is given.
@@ -209,7 +188,7 @@ class Client:
         The arguments are those of `quantize`. They describe the result, after the slice.
         """
         q = _quantized(q)
-        return self._convert(q, dtype, fields, begin, size, out, timeout, False, measure_error)
+        return self._convert(q, dtype, fields, begin, size, out, timeout, measure_error)
 
     def dequantize(
         self,
@@ -220,14 +199,14 @@ class Client:
         begin: Sequence[int] | None = None,
         size: Sequence[int] | None = None,
         out: ArrayLike | None = None,
-        timeout: float | None = None,
+        timeout: Timeout = None,
     ) -> Array:
         """Turns codes into values, under `q`'s profile unless another is given."""
         q, fields = _quantized(q), {"profile": profile}
         if profile is not None:
             q = QuantizedTensor(q.data, q.encoding, q.shape, profile=profile)
         name = type_name(dtype)
-        return self._convert(q, name, fields, begin, size, out, timeout, True, False).unpack()
+        return self._convert(q, name, fields, begin, size, out, timeout, unscaled=True).unpack()
 
     def cast(
         self,
@@ -240,12 +219,13 @@ class Client:
         size: Sequence[int] | None = None,
         measure_error: bool = False,
         out: ArrayLike | None = None,
-        timeout: float | None = None,
+        timeout: Timeout = None,
     ) -> Array:
         """Rounds values to another float type, with no scale. `last_report` has the counts."""
         name, fields = type_name(dtype), {"profile": profile, "saturate": saturate}
-        result = self._convert(x, name, fields, begin, size, out, timeout, True, measure_error)
-        return result.unpack()
+        return self._convert(
+            x, name, fields, begin, size, out, timeout, measure_error, unscaled=True
+        ).unpack()
 
     def observe(
         self,
@@ -257,7 +237,7 @@ class Client:
         range_only: bool = False,
         begin: Sequence[int] | None = None,
         size: Sequence[int] | None = None,
-        timeout: float | None = None,
+        timeout: Timeout = None,
     ) -> Statistics:
         """Finds the range and the histogram of the values in each group, for `calibrate`.
 
@@ -265,7 +245,7 @@ class Client:
         """
         groups = Encoding("float32", axis=axis, block_size=block_size, block_shape=block_shape)
         range_only = as_bool(range_only, "range_only")
-        return self._observe(Source(x, begin, size), groups, range_only, Deadline(timeout))
+        return self._backend.observe(Source(x, begin, size), groups, range_only, Deadline(timeout))
 
     def calibrate(
         self,
@@ -274,7 +254,7 @@ class Client:
         *,
         method: str = "minmax",
         percentile: float | None = None,
-        timeout: float | None = None,
+        timeout: Timeout = None,
         **fields: Unpack[_Choices],
     ) -> Encoding:
         """Turns statistics into an encoding with the same groups.
@@ -285,24 +265,32 @@ class Client:
             method: "minmax" gives the parameters that `quantize` would compute, "percentile"
                 keeps a share of the values in range, and "mse" gives the least squared error.
             percentile: That share, above 0 and at most 100; by default 99.99.
-            timeout: The most seconds to take.
+            timeout: The most time to take, in seconds or such as "30s".
             **fields: Fields of `Encoding`, such as `profile` and `symmetric`.
         """
         if not isinstance(statistics, Statistics):
             raise ArgumentError(
                 f"statistics is a {type(statistics).__name__}, but must come from observe()"
             )
-        options = CalibrateRequest(method=as_text(method, "method"))
-        if percentile is not None:
-            options.percentile = as_float(percentile, "percentile")
-        return self._calibrate(statistics, as_encoding(dtype, **fields), options, Deadline(timeout))
+        target, groups = as_encoding(dtype, **fields), granularity(statistics)
+        for name, value in granularity(target).items():
+            if value not in (None, groups[name]):
+                raise ArgumentError(
+                    f"{name} is {value}, but that of the statistics is {groups[name]}"
+                )
+        calibration = Calibration(
+            as_encoding(target, **groups),
+            as_text(method, "method"),
+            None if percentile is None else as_float(percentile, "percentile"),
+        )
+        return self._backend.calibrate(statistics, calibration, Deadline(timeout))
 
     def empty(
         self,
         shape: int | Sequence[int],
         dtype: DTypeLike = "float32",
         *,
-        timeout: float | None = None,
+        timeout: Timeout = None,
     ) -> Array:
         """An array in shared memory, which calls read and write with no copy.
 
@@ -313,103 +301,69 @@ class Client:
         if name not in WHOLE:
             raise ArgumentError(f"dtype is {name!r}, but must be one of {', '.join(WHOLE)}")
         nbytes = as_int(math.prod(shape) * data_type(name).itemsize, "the array's size in bytes")
-
-        def attempt(server: Server) -> Array:
-            try:
-                if nbytes and self._lane != "stream":
-                    region = server.memory.create(nbytes, deadline)
-                    return region.array().view(data_type(name)).reshape(shape)
-            except NoSharedMemoryError:
-                if self._lane == "shared":
-                    raise
+        if (raw := self._backend.allocate(nbytes, deadline)) is None:
             return np.empty(shape, data_type(name))
+        return raw.view(data_type(name)).reshape(shape)
 
-        return self._cluster.run(attempt, deadline)
-
-    def capabilities(self, *, timeout: float | None = None) -> Capabilities:
+    def capabilities(self, *, timeout: Timeout = None) -> Capabilities:
         """Asks the server what it offers."""
-        deadline = Deadline(timeout)
-
-        def attempt(server: Server) -> Capabilities:
-            server.replica.forget_capabilities()
-            reply = server.replica.capabilities(deadline)
-            return Capabilities(
-                reply.version,
-                reply.isa,
-                reply.threads,
-                tuple(info.name for info in reply.types),
-                {info.name: info.covers for info in reply.profiles},
-                {f.name: getattr(reply.limits, f.name) for f in reply.limits.DESCRIPTOR.fields},
-            )
-
-        return self._cluster.run(attempt, deadline)
+        return self._backend.capabilities(Deadline(timeout))
 
     def _convert(
         self,
         x: Any,
         dtype: Any,
         fields: Any,
-        begin: Sequence[int] | None,
-        size: Sequence[int] | None,
-        out: ArrayLike | None,
-        timeout: float | None,
-        cast: bool,
-        measure_error: bool,
+        begin: Sequence[int] | None = None,
+        size: Sequence[int] | None = None,
+        out: Any = None,
+        timeout: Timeout = None,
+        measure_error: bool = False,
+        unscaled: bool = False,
     ) -> QuantizedTensor:
-        if type(x) is not np.ndarray and not isinstance(x, QuantizedTensor):
+        if x.dtype.hasobject if type(x) is np.ndarray else not isinstance(x, QuantizedTensor):
             x = as_array(x, "x")
         deadline = NEVER if timeout is None else Deadline(timeout)
-        call = Conversion(
-            x, dtype, fields, begin, size, out, cast, measure_error, self._lane, deadline
-        )
+        conversion = self._conversions.get(x, dtype, fields, begin, size, unscaled, measure_error)
+        if out is not None:
+            out = as_out(out, conversion, x)
         try:
-            result = self._cluster.run(call.attempt, deadline)
+            result = self._backend.convert(conversion, x, out, deadline)
         except Error as error:
             if error.limit != "max_group_span":
                 raise
             result = None
         if result is None:
-            # The groups are too long for the server to hold back, so this takes two passes.
-            source, target = Source(x, begin, size), as_encoding(dtype, **fields)
-            statistics = self._observe(source, target, True, deadline)
-            call.dtype, call.fields = (
-                self._complete(statistics, source.encoding, target, deadline),
-                {},
-            )
-            result = self._cluster.run(call.attempt, deadline)
-        self._this_thread.report = result.report
+            # The groups are too long to be held back, so this takes two passes.
+            target = self._complete(Source(x, begin, size), conversion.target, deadline)
+            conversion = dataclasses.replace(conversion, target=target, prepared={})
+            result = self._backend.convert(conversion, x, out, deadline)
+        report = self._this_thread.report = result._report_fields
+        if report[-1] and not getattr(self._this_thread, "quiet", False):
+            warn(report[-1])
         return result
 
-    def _set_last_report(self, report: Report) -> None:
+    @contextlib.contextmanager
+    def _quietly(self) -> Iterator[None]:
+        """Holds back this thread's warnings, for the parts of a job that `_publish` will end."""
+        self._this_thread.quiet = True
+        try:
+            yield
+        finally:
+            self._this_thread.quiet = False
+
+    def _publish(self, report: Report) -> Report:
+        """Ends a job of several conversions as if it had been one."""
         self._this_thread.report = report
+        warn(report.warnings)
+        return report
 
-    def _complete(
-        self, statistics: Statistics, source: Encoding, target: Encoding, deadline: Deadline
-    ) -> Encoding:
-        """`target` with the parameters that one conversion of the observed values would compute."""
-        options = CalibrateRequest(method="minmax", allow_empty=True)
-        options.source.dtype, options.source.profile = source.dtype, source.profile or ""
-        return self._calibrate(statistics, target, options, deadline)
-
-    def _observe(
-        self, source: Source, groups: Encoding, range_only: bool, deadline: Deadline
-    ) -> Statistics:
-        def attempt(server: Server) -> Statistics:
-            return _calibration.observe(server, source, groups, range_only, self._lane, deadline)
-
-        return self._cluster.run(attempt, deadline)
-
-    def _calibrate(
-        self,
-        statistics: Statistics,
-        target: Encoding,
-        options: CalibrateRequest,
-        deadline: Deadline,
-    ) -> Encoding:
-        def attempt(server: Server) -> Encoding:
-            return _calibration.calibrate(server, statistics, target, options, deadline)
-
-        return self._cluster.run(attempt, deadline)
+    def _complete(self, source: Source, target: Encoding, deadline: Deadline) -> Encoding:
+        """`target` with the parameters that a conversion of `source` in one pass would compute."""
+        statistics = self._backend.observe(source, target, True, deadline)
+        origin = Encoding(source.encoding.dtype, profile=source.encoding.profile)
+        calibration = Calibration(target, "minmax", allow_empty=True, source=origin)
+        return self._backend.calibrate(statistics, calibration, deadline)
 
 
 def _quantized(q: Any) -> QuantizedTensor:

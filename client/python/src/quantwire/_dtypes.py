@@ -1,4 +1,4 @@
-"""How the server's element types lie in numpy arrays."""
+"""How element types lie in numpy arrays. A type that is not named here is a flat array of bytes."""
 
 import functools
 import importlib
@@ -7,8 +7,6 @@ import sys
 from typing import Any, NamedTuple
 
 import numpy as np
-
-from ._errors import ArgumentError
 
 BYTE = np.dtype(np.uint8)
 
@@ -45,9 +43,6 @@ PACKINGS = {
 # One bit for each element, and each row along the last axis padded to whole bytes.
 BIT = "bit"
 
-# The types that fix their own groups, and the elements in one.
-FIXED_BLOCKS = {"mxfp4": 32, "mxfp8_e4m3": 32, "mxfp8_e5m2": 32, "nf4": 64}
-
 NARROW_SCALES = ("float16", "bfloat16", "float8_e8m0fnu")
 
 
@@ -72,14 +67,3 @@ def data_shape(dtype: str, shape: tuple[int, ...], nbytes: int) -> tuple[int, ..
     if dtype in PACKINGS:
         return (-(-math.prod(shape) * PACKINGS[dtype].bits // 8),)
     return (*shape[:-1], -(-shape[-1] // 8)) if dtype == BIT and shape else (nbytes,)
-
-
-def type_name(dtype: Any, field: str = "dtype") -> str:
-    """The name of a type given by name, or as numpy or torch has it."""
-    if isinstance(dtype, str):
-        return dtype
-    if isinstance(dtype, np.dtype) or (isinstance(dtype, type) and issubclass(dtype, np.generic)):
-        return str(np.dtype(dtype).name)
-    if type(dtype).__module__ == "torch":
-        return str(dtype).removeprefix("torch.")
-    raise ArgumentError(f'{field} is {dtype!r}, but must name a type, such as "int8"')

@@ -3,7 +3,6 @@
 import dataclasses
 import functools
 import math
-import os
 from collections.abc import Collection, Sequence
 from typing import Any
 
@@ -12,8 +11,9 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from . import _json_file, _wire
 from ._arguments import Array, as_array, as_bool, as_int, as_integers, as_ints, as_text
-from ._dtypes import type_name
 from ._errors import ArgumentError
+from ._names import profile_name, type_name
+from ._paths import FilePath
 from .v1 import tensor_pb2
 
 _FLOAT32, _INT32 = np.dtype("<f4"), np.dtype("<i4")
@@ -101,12 +101,12 @@ class Encoding:
         with np.printoptions(threshold=6):
             return f"Encoding({', '.join(f'{k}={v!r}' for k, v in _in_order(self).items())})"
 
-    def save(self, path: str | os.PathLike[str]) -> None:
+    def save(self, path: FilePath) -> None:
         """Writes a JSON file that every client and the command line can load."""
         _json_file.save(path, _FORMAT, _in_order(self))
 
     @classmethod
-    def load(cls, path: str | os.PathLike[str]) -> "Encoding":
+    def load(cls, path: FilePath) -> "Encoding":
         """Reads a file written by `save`, another client or the command line."""
         return _json_file.load(path, _FORMAT, _from_fields)
 
@@ -148,6 +148,10 @@ def _read_type(value: Any, name: str) -> str:
     return as_text(type_name(value, name), name)
 
 
+def _read_profile(value: Any, name: str) -> str:
+    return profile_name(as_text(value, name))
+
+
 def _read_clamp(value: Any, name: str) -> tuple[int, ...]:
     clamp = as_ints(value, name, bits=32)
     if len(clamp) != 2:
@@ -156,7 +160,7 @@ def _read_clamp(value: Any, name: str) -> tuple[int, ...]:
 
 
 _READERS: dict[str, Any] = {
-    "profile": as_text,
+    "profile": _read_profile,
     "axis": as_int,
     "block_size": as_int,
     "block_shape": as_ints,
@@ -189,7 +193,7 @@ def parameters_of(encoding: Encoding) -> dict[str, Array]:
 
 
 def parameter_shape(encoding: Encoding, shape: Sequence[int]) -> tuple[int, ...]:
-    """The shape of the groups of a tensor; () also where the server will refuse them."""
+    """The shape of the groups of a tensor; () also where the kernels will refuse them."""
     axis, tile = encoding.axis, encoding.block_shape
     if axis is not None and -len(shape) <= axis < len(shape):
         if encoding.block_size is None:

@@ -53,6 +53,11 @@ def from_rpc(error: grpc.RpcError, address: str) -> Error:
     return Error(message, code, dict(metadata).get("quantwire-limit"))
 
 
+def closed_error() -> Error:
+    """The failure of a call on a closed client."""
+    return Error("the client is closed", grpc.StatusCode.CANCELLED)
+
+
 def broken_reply(problem: str) -> Error:
     """The failure of a call that ended well without a whole result."""
     return Error(f"the server's reply {problem}", grpc.StatusCode.DATA_LOSS)

@@ -4,21 +4,21 @@ import json
 import os
 import reprlib
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
 
 from ._errors import ArgumentError, about
+from ._paths import FilePath, as_path
 
 T = TypeVar("T")
 
 _VERSION = 1
 
 
-def save(path: str | os.PathLike[str], kind: str, fields: dict[str, Any]) -> None:
+def save(path: FilePath, kind: str, fields: dict[str, Any]) -> None:
     """Writes a file."""
-    Path(path).write_text(dumps(kind, fields), encoding="utf-8")
+    as_path(path).write_text(dumps(kind, fields), encoding="utf-8")
 
 
 def dumps(kind: str, fields: dict[str, Any]) -> str:
@@ -45,10 +45,11 @@ def _plain(name: str, value: Any) -> Any:
     return np.ma.array(exact, mask=np.ma.getmaskarray(value).ravel()).tolist()
 
 
-def load(path: str | os.PathLike[str], kind: str, read: Callable[[dict[str, Any]], T]) -> T:
+def load(path: FilePath, kind: str, read: Callable[[dict[str, Any]], T]) -> T:
     """What `read` makes of the fields of a file. A failure names the file."""
+    text = as_path(path).read_bytes()
     with about(os.fspath(path)):
-        return read(loads(Path(path).read_bytes(), kind))
+        return read(loads(text, kind))
 
 
 def loads(text: bytes, kind: str) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""A tensor about to be sent, read a piece at a time whatever its layout in memory."""
+"""A tensor about to be converted, read a piece at a time whatever its layout in memory."""
 
 import math
 from collections.abc import Sequence
@@ -58,7 +58,7 @@ class Source:
             _copy_flat(self.array, start // self._dtype.itemsize, piece.view(self._dtype))
 
     def result_shape(self) -> tuple[int, ...]:
-        """The shape after the slice, or the tensor's own where the server will refuse that."""
+        """The shape after the slice, or the tensor's own where the kernels will refuse that."""
         if not self.begin and not self.size:
             return self.shape
         return tuple(size for _, size in self._slice())

@@ -2,7 +2,6 @@
 
 import dataclasses
 import math
-import os
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,6 +11,7 @@ from . import _json_file
 from ._arguments import Array, as_array, as_int, as_integers, as_shape
 from ._encoding import Encoding
 from ._errors import ArgumentError
+from ._paths import FilePath
 
 BINS_PER_GROUP = 1 << 16
 
@@ -81,7 +81,7 @@ class Statistics:
             **{name: getattr(self, name) + getattr(other, name) for name in _COUNTS},
         )
 
-    def save(self, path: str | os.PathLike[str]) -> None:
+    def save(self, path: FilePath) -> None:
         """Writes a JSON file that every client and the command line can load."""
         empty = self.min > self.max
         fields = vars(self) | {"parameter_shape": self.min.shape}
@@ -89,7 +89,7 @@ class Statistics:
         _json_file.save(path, _FORMAT, {key: fields[key] for key in _KEYS})
 
     @classmethod
-    def load(cls, path: str | os.PathLike[str]) -> "Statistics":
+    def load(cls, path: FilePath) -> "Statistics":
         """Reads a file written by `save`, another client or the command line."""
         return _json_file.load(path, _FORMAT, _from_fields)
 

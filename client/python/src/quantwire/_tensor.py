@@ -1,5 +1,6 @@
 """A tensor of codes, with all that is needed to read them."""
 
+import functools
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -22,7 +23,7 @@ from ._encoding import (
     write_encoding,
 )
 from ._errors import ArgumentError
-from ._report import Report
+from ._report import Report, ReportFields
 from .v1 import tensor_pb2
 
 _MAX_MESSAGE = (1 << 31) - 1
@@ -43,13 +44,12 @@ class QuantizedTensor:
             otherwise: flat, but for "bit", which has a row of bytes for each row.
         shape: The length of each axis.
         encoding: How to read the codes.
-        report: What happened to the values, if this is the result of a call.
     """
 
     data: Array
     shape: tuple[int, ...]
     encoding: Encoding
-    report: Report | None = None
+    _report_fields: ReportFields
 
     def __init__(
         self,
@@ -76,6 +76,11 @@ class QuantizedTensor:
         self.data = codes.reshape(layout)
         groups = parameter_shape(encoding, self.shape)
         self.encoding = with_parameters(encoding, arranged(parameters_of(encoding), groups))
+
+    @functools.cached_property
+    def report(self) -> Report | None:
+        """What happened to the values, if this is the result of a call."""
+        return Report(*self._report_fields) if hasattr(self, "_report_fields") else None
 
     @property
     def dtype(self) -> str:
@@ -139,7 +144,7 @@ class QuantizedTensor:
         )
 
     def _narrow_scale(self) -> bytes:
-        """The scales in `scale_dtype`, if that loses nothing: rounding is the server's job."""
+        """The scales in `scale_dtype`, if that loses nothing: rounding is the kernels' job."""
         if self.encoding.scale_dtype not in NARROW_SCALES or self.scale is None:
             return b""
         with np.errstate(all="ignore"):
@@ -192,9 +197,10 @@ def _as_codes(data: Any, name: str) -> Array:
 
 
 def result_tensor(
-    data: Array, shape: tuple[int, ...], encoding: Encoding, report: Report
+    data: Array, shape: tuple[int, ...], encoding: Encoding, report: ReportFields
 ) -> QuantizedTensor:
-    """Wraps what the server sent, which needs none of the constructor's checks."""
+    """Wraps what a backend made, which needs none of the constructor's checks."""
     tensor = QuantizedTensor.__new__(QuantizedTensor)
-    tensor.data, tensor.shape, tensor.encoding, tensor.report = data, shape, encoding, report
+    tensor.data, tensor.shape, tensor.encoding = data, shape, encoding
+    tensor._report_fields = report
     return tensor

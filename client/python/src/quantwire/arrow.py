@@ -12,7 +12,6 @@ A column is read as a tensor whose axis 0 counts its rows. This module needs the
 import functools
 import os
 from collections.abc import Sequence
-from pathlib import Path
 from typing import TypeVar
 
 import pyarrow as pa
@@ -27,8 +26,8 @@ from ._columns.schema import about_column, find, stored_encoding, with_spark_met
 from ._columns.sources import Chunks, Files
 from ._encoding import Encoding, as_encoding
 from ._errors import ArgumentError
+from ._paths import FilePath, as_path
 from ._report import Report
-from ._security import FilePath
 from ._statistics import Statistics
 
 __all__ = [
@@ -57,7 +56,8 @@ def observe(
     `axis=1` keeps them for each dimension. The other arguments are those of `Client.observe`.
     """
     groups = Encoding("float32", axis=axis, block_shape=block_shape)
-    source = Files(data, column) if isinstance(data, str | os.PathLike) else Chunks(data, column)
+    is_path = isinstance(data, str | os.PathLike)
+    source = Files(as_path(data, "data"), column) if is_path else Chunks(data, column)
     with about_column(column):
         return source.observe(client, Observer(source.shape(), groups, range_only))
 
@@ -115,8 +115,9 @@ def quantize_parquet(
     The destination must not exist, and appears only when it is whole. Parameters that need
     calibrating cost a first pass over the column.
     """
+    source, destination = as_path(source, "source"), as_path(destination, "destination")
     files = Files(source, column)
-    with staged(Path(source), Path(destination)) as output, about_column(column):
+    with staged(source, destination) as output, about_column(column):
         observe_whole = functools.partial(files.observe, client)
         target = as_encoding(dtype, **fields)
         coder = Quantizer(client, target, files.field.type, files.shape(), observe_whole)
@@ -131,8 +132,9 @@ def dequantize_parquet(
     dtype: DTypeLike = "float32",
 ) -> Report:
     """As `dequantize`, from a Parquet file or folder to a new one, in fixed memory."""
+    source, destination = as_path(source, "source"), as_path(destination, "destination")
     files = Files(source, column)
-    with staged(Path(source), Path(destination)) as output, about_column(column):
+    with staged(source, destination) as output, about_column(column):
         return files.convert(client, lambda field: Dequantizer(field, dtype), output)
 
 

@@ -29,7 +29,7 @@ from ._columns.observer import Observer
 from ._columns.schema import ENCODING_KEY, SHAPE_KEY, Shape, about_column, find, vector_shape
 from ._encoding import Encoding, as_encoding
 from ._errors import ArgumentError, about
-from ._report import COUNTS
+from ._report import COUNTS, warn
 from ._statistics import Statistics
 
 __all__ = ["dequantize", "observe", "quantize"]
@@ -77,8 +77,8 @@ def quantize(
         frame: The input, whose other columns and order are kept.
         column: The name of a column of arrays, all of one length or null.
         dtype: The type of the codes, or a whole `Encoding`.
-        observation: Receives the totals `count`, `clipped_low`, `clipped_high` and `nan_count` of
-            the first action on the result.
+        observation: Receives the totals `count`, `clipped_low`, `clipped_high`, `nan_count` and
+            `overflow_count` of the first action on the result.
         **fields: Any fields of `Encoding`. With `axis=0` or blocks, each row has parameters of
             its own. Other parameters that are not given are calibrated at once, by a job.
     """
@@ -182,6 +182,7 @@ def _convert(
             first = 0
             for batch in batches:
                 codes, report = coder.convert(connected, batch.column(index), first)
+                warn(report.warnings)
                 first += len(batch)
                 batch = batch.set_column(index, str(index), codes.cast(to_arrow_type(kind)))
                 # The counts of a batch ride on its first row, for Spark to add up.

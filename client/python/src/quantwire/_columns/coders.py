@@ -1,5 +1,6 @@
 """Turns the parts of a column into codes, and back."""
 
+import dataclasses
 import json
 import math
 from collections.abc import Callable, Collection
@@ -11,9 +12,10 @@ from numpy.typing import DTypeLike
 
 from .._arguments import Array, as_shape
 from .._client import Client
-from .._dtypes import BYTE, FIXED_BLOCKS, PACKINGS, type_name
+from .._dtypes import BYTE, PACKINGS
 from .._encoding import PARAMETERS, Encoding, as_encoding, parameters_of, to_json
 from .._errors import ArgumentError, about
+from .._names import type_name
 from .._report import NOTHING, Report
 from .._statistics import Statistics
 from .._tensor import QuantizedTensor
@@ -25,6 +27,8 @@ from .schema import ENCODING_KEY, SHAPE_KEY, Shape, stored_encoding, with_metada
 ARROW_TYPES = ("int8", "uint8", "int16", "uint16", "float16", "float32")
 
 _CODES = "codes"
+# A width that the blocks of every type divide.
+_ANY_WIDTH = 256
 
 
 class Coder(Protocol):
@@ -60,14 +64,16 @@ class Quantizer:
     ) -> None:
         self._shape = shape or _stand_in_shape(target)
         self._listed = target.dtype in listed
-        _check_rows_are_apart(target, self._shape)
-        # The server says on two rows what it will make of any number.
+        _check_rows_are_apart(target, target, self._shape)
+        # The kernels say on two rows what they will make of any number.
         sample = np.zeros((2, *self._shape), kind.value_type.to_pandas_dtype())
         with about(f"with vectors of shape {list(self._shape)}"):
-            q = client.quantize(sample, target)
+            q = _quantize(client, sample, target)
+        _check_rows_are_apart(target, q.encoding, self._shape)
         _check_rows_fill_units(q.encoding, math.prod(self._shape))
         computed = parameters_of(q.encoding).keys() - parameters_of(target).keys()
         self._per_row: dict[str, Shape] = {}
+        self._warnings: tuple[str, ...] = ()
         if rows_in_a_group(q.encoding, self._shape):
             self._per_row = {
                 name: _row_shape(values)
@@ -76,8 +82,11 @@ class Quantizer:
             }
         elif computed:
             statistics = observe(Observer(shape, target, range_only=True))
+            if statistics.count == sample[0].size:
+                # Calibrating has no report, so ask what one call would say of a single row.
+                self._warnings = (_quantize(client, sample[:1], target).report or NOTHING).warnings
             target = client.calibrate(statistics, target, scale_dtype=q.encoding.scale_dtype)
-            q = client.quantize(sample, target)
+            q = _quantize(client, sample, target)
         # A profile may take this from the values' type, which may differ from file to file.
         self._target = as_encoding(target, scale_dtype=q.encoding.scale_dtype)
         self._no_rows = {name: part[:0] for name, part in self._parts(q).items()}
@@ -93,8 +102,9 @@ class Quantizer:
     def convert(self, client: Client, array: pa.Array, first: int) -> tuple[pa.Array, Report]:
         rows, parts, report = vectors.Rows(array, first), self._no_rows, NOTHING
         if len(rows.array):
-            q = client.quantize(rows.read(rows.array, self._shape), self._target)
+            q = _quantize(client, rows.read(rows.array, self._shape), self._target)
             parts, report = self._parts(q), q.report or NOTHING
+            report = dataclasses.replace(report, warnings=self._warnings + report.warnings)
         return rows.restore(self._array(parts, array.type)), report
 
     def _parts(self, q: QuantizedTensor) -> dict[str, Array]:
@@ -114,10 +124,15 @@ class Quantizer:
         return pa.StructArray.from_arrays([array, *beside], list(parts))
 
 
+def _quantize(client: Client, values: Array, target: Encoding) -> QuantizedTensor:
+    with client._quietly():
+        return client.quantize(values, target)
+
+
 def _stand_in_shape(target: Encoding) -> Shape:
     """A shape that suits the encoding, to find the type of a column that has no vector."""
     longest = max((values.size for values in parameters_of(target).values()), default=1)
-    return (longest if target.axis in (1, -1) and longest > 1 else max(FIXED_BLOCKS.values()),)
+    return (longest if target.axis in (1, -1) and longest > 1 else _ANY_WIDTH,)
 
 
 def _row_shape(values: Array) -> Shape:
@@ -125,9 +140,9 @@ def _row_shape(values: Array) -> Shape:
     return () if values.size == 2 else (values.size // 2,)
 
 
-def _check_rows_are_apart(target: Encoding, shape: Shape) -> None:
+def _check_rows_are_apart(target: Encoding, groups: Encoding, shape: Shape) -> None:
     """Refuses an encoding under which a row's codes would depend on its place in a batch."""
-    rows = 1 if target.dtype in FIXED_BLOCKS else rows_in_a_group(target, shape)
+    rows = rows_in_a_group(groups, shape)
     if rows > 1 or (rows and any(values.size > 1 for values in parameters_of(target).values())):
         raise ArgumentError(
             "a column has one encoding for all its rows, or parameters computed for each row; "
@@ -185,7 +200,8 @@ class Dequantizer:
         codes, shape = fields.pop(_CODES), (len(rows.array), *self._shape)
         flat = {name: values.ravel() for name, values in fields.items()}
         q = QuantizedTensor(codes, self._encoding, shape, **flat)
-        values = vectors.as_lists(client.dequantize(q, self._dtype), self._like)
+        with client._quietly():
+            values = vectors.as_lists(client.dequantize(q, self._dtype), self._like)
         return rows.restore(values), client.last_report or NOTHING
 
     def _no_rows(self) -> pa.Array:

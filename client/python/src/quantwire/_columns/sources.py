@@ -12,7 +12,6 @@ from tqdm import tqdm
 from .._client import Client
 from .._errors import ArgumentError, about
 from .._report import NOTHING, Report, total
-from .._security import FilePath
 from .._statistics import Statistics
 from . import parquet, vectors
 from .coders import Coder
@@ -46,7 +45,7 @@ class Chunks:
             result, counts = coder.convert(client, chunk, first)
             results.append(result)
             report, first = total(report, counts), first + len(chunk)
-        client._set_last_report(report)
+        client._publish(report)
         columns, is_table = self._table.columns, isinstance(self._table, pa.Table)
         columns[self._index] = pa.chunked_array(results, field.type) if is_table else results[0]
         return type(self._table).from_arrays(columns, schema=self._schema.set(self._index, field))
@@ -55,8 +54,8 @@ class Chunks:
 class Files:
     """A column in a Parquet file or folder."""
 
-    def __init__(self, source: FilePath, column: str) -> None:
-        self._source, self._column = Path(source), column
+    def __init__(self, source: Path, column: str) -> None:
+        self._source, self._column = source, column
         self._files = []
         for path in parquet.paths_in(self._source):
             with about(os.fspath(path)):
@@ -104,7 +103,7 @@ class Files:
                     schema = file.schema.set(index, coder.field(field))
                     path = out / file.path.relative_to(self._source)
                     file.write_like(path, schema, converted(file, coder, schema))
-        return report
+        return client._publish(report)
 
     def _field_in(self, file: parquet.File) -> pa.Field:
         # pandas gives the null type to the column of a part that has no vector.

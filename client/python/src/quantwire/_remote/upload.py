@@ -4,15 +4,15 @@ import contextlib
 from collections.abc import Iterator
 from typing import Any
 
-from . import _wire
-from ._arguments import Array
-from ._deadline import Deadline
-from ._encoding import MAX_HEADER_VALUES, Encoding, parameters_of, write_encoding
-from ._errors import ArgumentError
-from ._lanes import StreamLane
-from ._replica import Replica
-from ._source import Source
-from .v1 import quantizer_pb2, tensor_pb2
+from .. import _wire
+from .._arguments import Array
+from .._deadline import Deadline
+from .._encoding import MAX_HEADER_VALUES, Encoding, parameters_of, write_encoding
+from .._errors import ArgumentError
+from .._source import Source
+from ..v1 import quantizer_pb2, tensor_pb2
+from .lanes import StreamLane
+from .replica import Replica
 
 _MAX_MESSAGE_VALUES = 1 << 18
 

@@ -8,14 +8,14 @@ from typing import Any
 import grpc
 import numpy as np
 
-from . import _wire
-from ._arguments import Array
-from ._cluster import Server
-from ._deadline import Deadline
-from ._errors import Error, broken_reply
-from ._shared_memory import NoSharedMemoryError, SharedMemory
-from ._source import Source, copy_bytes
-from .v1 import quantizer_pb2
+from .. import _wire
+from .._arguments import Array
+from .._deadline import Deadline
+from .._errors import Error, broken_reply
+from .._source import Source, copy_bytes
+from ..v1 import quantizer_pb2
+from .cluster import Server
+from .shared_memory import NoSharedMemoryError, SharedMemory
 
 LANES = ("auto", "stream", "shared")
 

@@ -1,34 +1,23 @@
 """Adds the replies of a conversion up to its result."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from . import _wire
-from ._arguments import Array
-from ._dtypes import BYTE, data_shape, data_type
-from ._encoding import PARAMETERS, Encoding, arranged, parameters_of, read_fields, with_parameters
-from ._errors import ArgumentError, broken_reply
-from ._lanes import StreamLane
-from ._report import ErrorReport, Report
-from ._tensor import QuantizedTensor, result_tensor
-from .v1 import quantizer_pb2, tensor_pb2
+from .. import _wire
+from .._arguments import Array
+from .._backend import ResultForm
+from .._dtypes import BYTE
+from .._encoding import PARAMETERS, Encoding, read_fields
+from .._errors import broken_reply
+from .._report import ErrorReport, ReportFields
+from .._tensor import QuantizedTensor, result_tensor
+from ..v1 import quantizer_pb2, tensor_pb2
+from .lanes import StreamLane
 
 # Below this length, the generated class copies a reply's data sooner than `_wire` finds it.
 _SHORT_REPLY = 64 << 10
 _MAX_KNOWN = 256
-
-
-class Description(NamedTuple):
-    """What a result's header says, with the parameters that the caller gave."""
-
-    header: quantizer_pb2.ResultHeader
-    shape: tuple[int, ...]
-    groups: tuple[int, ...]
-    encoding: Encoding
-    data_shape: tuple[int, ...]
-    data_type: np.dtype[Any]
-    nbytes: int
 
 
 class Describer:
@@ -36,25 +25,16 @@ class Describer:
 
     def __init__(self, target: Encoding) -> None:
         self._target = target
-        self._last: Description | None = None
+        self._last: tuple[bytes, ResultForm] | None = None
 
-    def read(self, header: quantizer_pb2.ResultHeader) -> Description:
+    def read(self, header: quantizer_pb2.ResultHeader) -> ResultForm:
         """The meaning of a header."""
-        if (last := self._last) is None or last.header != header:
-            dtype, shape, size = self._target.dtype, tuple(header.shape), header.byte_count
-            groups = tuple(header.parameter_shape)
-            given = arranged(parameters_of(self._target), groups)
-            last = self._last = Description(
-                # A copy, since the header keeps its whole reply in memory.
-                quantizer_pb2.ResultHeader.FromString(header.SerializeToString()),
-                shape,
-                groups,
-                with_parameters(Encoding(**read_fields(header.encoding)), given),
-                data_shape(dtype, shape, size),
-                data_type(dtype),
-                size,
-            )
-        return last
+        serialized = header.SerializeToString()
+        if (last := self._last) is None or last[0] != serialized:
+            fields, groups = read_fields(header.encoding), header.parameter_shape
+            form = ResultForm(self._target, header.shape, fields, groups, header.byte_count)
+            last = self._last = serialized, form
+        return last[1]
 
 
 class Result:
@@ -62,7 +42,7 @@ class Result:
 
     def __init__(self, describer: Describer, lane: StreamLane, out: Array | None) -> None:
         self._describer, self._lane, self._out = describer, lane, out
-        self._description: Description | None = None
+        self._form: ResultForm | None = None
         self._report: quantizer_pb2.Report | None = None
         self._computed: dict[str, bytearray] = {}
         self._filled = 0
@@ -76,8 +56,10 @@ class Result:
         else:
             reply, bulk = _wire.parse(quantizer_pb2.ConvertResponse, message, "data")
             data = bulk.get("data", b"")
-        if self._description is None:
-            self._begin(self._describer.read(reply.header))
+        if self._form is None:
+            self._form = self._describer.read(reply.header)
+            self._data = self._form.array(self._out)
+            self._raw = np.frombuffer(self._data, BYTE).data
         if reply.HasField("parameters"):
             for name, values in _read_parameters(reply.parameters).items():
                 self._computed.setdefault(name, bytearray()).extend(values)
@@ -90,18 +72,6 @@ class Result:
         if reply.HasField("report"):
             self._report = reply.report
 
-    def _begin(self, description: Description) -> None:
-        self._description, out = description, self._out
-        if out is None:
-            out = np.empty(description.data_shape, description.data_type)
-        elif out.nbytes != description.nbytes:
-            raise ArgumentError(
-                f"out has {out.nbytes} bytes, but the result has {description.nbytes}"
-            )
-        elif out.shape != description.data_shape:
-            out = out.reshape(description.data_shape)
-        self._data, self._raw = out, np.frombuffer(out, BYTE).data
-
     def _next(self, size: int) -> memoryview:
         start, self._filled = self._filled, self._filled + size
         if self._filled > len(self._raw):
@@ -110,14 +80,15 @@ class Result:
 
     def finish(self) -> QuantizedTensor:
         """The result, if it is whole."""
-        description, report = self._description, self._report
-        if description is None or report is None or self._filled < len(self._raw):
+        form, report = self._form, self._report
+        if form is None or report is None or self._filled < len(self._raw):
             raise broken_reply("ended before the result did")
-        encoding = description.encoding
+        encoding = form.encoding
         if self._computed:
-            encoding = _with_computed(description, self._computed)
-        counts = _read_report(report, self._lane.name)
-        return result_tensor(self._data, description.shape, encoding, counts)
+            encoding = _with_computed(form, self._computed)
+        return result_tensor(
+            self._data, form.shape, encoding, _read_report(report, self._lane.name)
+        )
 
 
 class ShortReplies:
@@ -143,14 +114,14 @@ class ShortReplies:
 
     def _parse(self, message: bytes, before: bytes) -> QuantizedTensor:
         reply = quantizer_pb2.ConvertResponse.FromString(message)
-        description, data = self._describer.read(reply.header), reply.data
-        if not reply.HasField("report") or len(data) != description.nbytes:
+        form, data = self._describer.read(reply.header), reply.data
+        if not reply.HasField("report") or len(data) != form.nbytes:
             raise broken_reply("is not the whole result")
-        shape, encoding = description.shape, description.encoding
-        array: Array = np.ndarray(description.data_shape, description.data_type, bytearray(data))
+        shape, encoding = form.shape, form.encoding
+        array: Array = np.ndarray(form.data_shape, form.data_type, bytearray(data))
         report = _read_report(reply.report, "stream")
         if reply.HasField("parameters"):
-            encoding = _with_computed(description, _read_parameters(reply.parameters))
+            encoding = _with_computed(form, _read_parameters(reply.parameters))
         elif before.endswith(self._data_opening) and message[len(before) :] == data:
             if len(self._known) >= _MAX_KNOWN:
                 self._known.clear()
@@ -162,17 +133,17 @@ def _read_parameters(message: tensor_pb2.Parameters) -> dict[str, memoryview]:
     return _wire.parse(tensor_pb2.Parameters, message.SerializeToString(), *PARAMETERS)[1]
 
 
-def _with_computed(description: Description, computed: dict[str, Any]) -> Encoding:
+def _with_computed(form: ResultForm, computed: dict[str, Any]) -> Encoding:
     arrays = {
         name: np.frombuffer(memoryview(values).toreadonly(), PARAMETERS[name])
         for name, values in computed.items()
     }
-    return with_parameters(description.encoding, arranged(arrays, description.groups))
+    return form.encoding_with(arrays)
 
 
-def _read_report(report: quantizer_pb2.Report, lane: str) -> Report:
+def _read_report(report: quantizer_pb2.Report, lane: str) -> ReportFields:
     error = None
     if report.HasField("error"):
         error = ErrorReport(report.error.max_error, report.error.mse, report.error.sqnr)
     counts = report.count, report.clipped_low, report.clipped_high, report.nan_count
-    return Report(*counts, error, lane)
+    return (*counts, error, lane, report.overflow_count, tuple(report.warnings))

@@ -12,7 +12,7 @@ from typing import IO
 
 import grpc
 
-from ._errors import Error
+from .._errors import Error
 
 _PROGRAM = "quantwire-server"
 _KEPT_VARIABLES = ("QUANTWIRE_ISA", "QUANTWIRE_THREADS")
@@ -80,7 +80,7 @@ class LocalServer:
 
 
 def _find_program() -> str:
-    bundled = shutil.which(_PROGRAM, path=Path(__file__).parent / "bin")
+    bundled = shutil.which(_PROGRAM, path=Path(__file__).parents[1] / "bin")
     if program := bundled or shutil.which(_PROGRAM):
         return program
     raise Error(

@@ -4,23 +4,27 @@ import itertools
 import os
 import random
 import threading
+import time
 import weakref
 from collections.abc import Callable
 from typing import NamedTuple, TypeVar
 
 import grpc
 
-from ._arguments import as_text
-from ._deadline import Deadline
-from ._errors import ArgumentError, Error, from_rpc
-from ._region import disown_regions
-from ._replica import Replica, closed_error
-from ._security import Security
-from ._shared_memory import SharedMemory
+from .._arguments import as_text
+from .._deadline import Deadline
+from .._errors import ArgumentError, Error, closed_error, from_rpc
+from .region import disown_regions
+from .replica import PING_SECONDS, UNANSWERED, Replica
+from .security import Security
+from .shared_memory import SharedMemory
+from .stalls import StallWatch
 
 T = TypeVar("T")
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.1, 2.0
+# How long a first call waits to hear from every replica, once it has heard from one.
+_GRACE = 0.25
 _PASSING_CODES = (
     grpc.StatusCode.UNAVAILABLE,
     # A call that raced with a server's shutdown.
@@ -40,6 +44,7 @@ class Server(NamedTuple):
 
     replica: Replica
     memory: SharedMemory
+    stalls: StallWatch | None
 
 
 class Cluster:
@@ -63,19 +68,21 @@ class Cluster:
         return Cluster, (",".join(self.addresses), self._security, self._retries)
 
     def _start(self) -> None:
-        replicas = (Replica(address, self._security) for address in self.addresses)
-        self._servers = [Server(replica, SharedMemory(replica)) for replica in replicas]
+        self._servers = [_server(address, self._security) for address in self.addresses]
+        self._has_met = False
         # Many short-lived clients must not all begin with the first replica.
         self._turns = itertools.count(_jitter.randrange(len(self._servers)))
 
     def run(self, attempt: Callable[[Server], T], deadline: Deadline) -> T:
         """Calls `attempt` with the next server. Each retry is a round of all of them."""
-        first, count = next(self._turns), len(self._servers)
-        failures = 0
+        servers, failures = self._in_turn(deadline), 0
         while not self._closed.is_set():
-            server = self._servers[(first + failures) % count]
+            server = servers[failures % len(servers)]
             try:
-                return attempt(server)
+                if server.stalls is None:
+                    return attempt(server)
+                with server.stalls.over(deadline):
+                    return attempt(server)
             except grpc.RpcError as failure:
                 error = from_rpc(failure, server.replica.address)
             except Error as failure:
@@ -84,10 +91,12 @@ class Cluster:
                 break
             if error.code != grpc.StatusCode.INVALID_ARGUMENT:
                 server.replica.forget_capabilities()
+            if error.code in UNANSWERED:
+                server.replica.silent = True
             if not _may_pass(error):
                 raise error
             failures += 1
-            rounds, others_tried = divmod(failures, count)
+            rounds, others_tried = divmod(failures, len(servers))
             if not others_tried:
                 pause = min(_FIRST_PAUSE * 2 ** min(rounds - 1, 16), _LONGEST_PAUSE)
                 pause *= _jitter.uniform(0.8, 1.2)
@@ -96,10 +105,35 @@ class Cluster:
                 self._closed.wait(pause)
         raise closed_error()
 
+    def _in_turn(self, deadline: Deadline) -> list[Server]:
+        """The order for one call: those that answer take turns, and the others come last."""
+        if len(self._servers) == 1:
+            return self._servers
+        for server in self._servers:
+            server.replica.probe()
+        if not self._has_met:
+            self._meet(deadline)
+        sound: list[Server] = []
+        silent: list[Server] = []
+        for server in self._servers:
+            (silent if server.replica.silent else sound).append(server)
+        turn = next(self._turns)
+        return _rotated(sound, turn) + _rotated(silent, turn)
+
+    def _meet(self, deadline: Deadline) -> None:
+        """Waits for the first probes, so that not even the first call goes to a silent one."""
+        replicas, end = [server.replica for server in self._servers], time.monotonic() + _GRACE
+        while any(replica.is_probed() for replica in replicas) and not self._closed.wait(0.001):
+            late = time.monotonic() > end or not deadline.allows(_GRACE)
+            if late and not all(replica.silent for replica in replicas):
+                break
+            deadline.left()
+        self._has_met = True
+
     def close(self) -> None:
         """Cancels running calls and refuses new ones."""
         self._closed.set()
-        for replica, memory in self._servers:
+        for replica, memory, _ in self._servers:
             replica.close()
             memory.close()
 
@@ -109,6 +143,18 @@ class Cluster:
         self._start()
         if was_closed:
             self.close()
+
+
+def _server(address: str, security: Security) -> Server:
+    replica, path = Replica(address, security), address.removeprefix("unix:")
+    watched = path != address and os.name == "posix"
+    stalls = StallWatch(path, PING_SECONDS) if watched else None
+    return Server(replica, SharedMemory(replica), stalls)
+
+
+def _rotated(servers: list[Server], turn: int) -> list[Server]:
+    first = turn % max(len(servers), 1)
+    return servers[first:] + servers[:first]
 
 
 def _absolute(address: str) -> str:

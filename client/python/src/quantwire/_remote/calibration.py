@@ -4,17 +4,18 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from . import _wire
-from ._arguments import Array
-from ._cluster import Server
-from ._deadline import Deadline
-from ._encoding import PARAMETERS, Encoding, arranged, as_encoding, parse_fields, write_encoding
-from ._errors import ArgumentError, broken_reply
-from ._lanes import open_lane
-from ._source import Source
-from ._statistics import BINS_PER_GROUP, Statistics, granularity, sum_histograms
-from ._upload import Upload
-from .v1 import quantizer_pb2
+from .. import _wire
+from .._arguments import Array
+from .._backend import Calibration
+from .._deadline import Deadline
+from .._encoding import PARAMETERS, Encoding, arranged, parse_fields, write_encoding
+from .._errors import broken_reply
+from .._source import Source
+from .._statistics import BINS_PER_GROUP, Statistics, granularity, sum_histograms
+from ..v1 import quantizer_pb2
+from .cluster import Server
+from .lanes import open_lane
+from .upload import Upload
 
 # So many groups, with so many bins among them, fit a request and its reply.
 _MAX_PART = 131_072
@@ -68,22 +69,18 @@ def observe(
 
 
 def calibrate(
-    server: Server,
-    statistics: Statistics,
-    target: Encoding,
-    options: quantizer_pb2.CalibrateRequest,
-    deadline: Deadline,
+    server: Server, statistics: Statistics, calibration: Calibration, deadline: Deadline
 ) -> Encoding:
-    """`target` with parameters for the groups of `statistics`, asked for in parts."""
-    request = quantizer_pb2.CalibrateRequest()
-    request.CopyFrom(options)
-    # One part may have no finite value although the whole has.
-    request.allow_empty |= bool((statistics.min <= statistics.max).any())
-    groups = granularity(statistics)
-    for name, value in granularity(target).items():
-        if value not in (None, groups[name]):
-            raise ArgumentError(f"{name} is {value}, but that of the statistics is {groups[name]}")
-    write_encoding(as_encoding(target, **groups), request.target)
+    """The target with parameters for the groups of `statistics`, asked for in parts."""
+    request = quantizer_pb2.CalibrateRequest(
+        method=calibration.method,
+        percentile=calibration.percentile,
+        # One part may have no finite value although the whole has.
+        allow_empty=calibration.allow_empty or bool((statistics.min <= statistics.max).any()),
+    )
+    write_encoding(calibration.target, request.target)
+    if calibration.source:
+        write_encoding(calibration.source, request.source)
     head = request.SerializeToString()
     step = min(_MAX_PART, server.replica.capabilities(deadline).limits.max_message_size // 32)
     parts = []

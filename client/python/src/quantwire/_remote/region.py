@@ -12,10 +12,10 @@ from typing import Any
 
 import numpy as np
 
-from ._arguments import Array
+from .._arguments import Array
 
 _TOKEN_SIZE = 16
-_MAP_FIXED, _MADV_COLLAPSE, _HUGE_PAGE = 0x10, 25, 2 << 20
+_MAP_FIXED, _MAP_NORESERVE, _MADV_COLLAPSE, _HUGE_PAGE = 0x10, 0x4000, 25, 2 << 20
 # How long a failed call waits for the server to confirm that it has stopped.
 _RECLAIM_SECONDS = 0.5
 
@@ -84,7 +84,8 @@ class Region:
             finally:
                 if answer is None and not self.detached:
                     self.detached = True
-                    _map(self.address, self.size, mmap.MAP_PRIVATE, self._fd)
+                    # Populating copies every page at once.
+                    _map(self.address, self.size, mmap.MAP_PRIVATE | mmap.MAP_POPULATE, self._fd)
                 if answer and len(answer) == _TOKEN_SIZE:
                     self._token = answer
                 else:
@@ -113,22 +114,35 @@ def _libc() -> ctypes.CDLL:
 
 def _map_new(size: int, fd: int) -> int:
     """Maps an untouched file, on huge pages where the kernel has them to give."""
-    address = _map(None, size, mmap.MAP_SHARED, fd)
+    address = _reserve(size)
     try:
+        _map(address, size, mmap.MAP_SHARED, fd)
         # Only a stretch that holds a page is collapsed. A refusal leaves ordinary pages.
         for offset in range(0, size, _HUGE_PAGE):
             ctypes.memset(address + offset, 0, 1)
         _libc().madvise(address, size, _MADV_COLLAPSE)
-        return _map(address, size, mmap.MAP_SHARED, fd)
+        # Populating charges the pages to this process's container.
+        return _map(address, size, mmap.MAP_SHARED | mmap.MAP_POPULATE, fd)
     except BaseException:
         _libc().munmap(address, size)
         raise
 
 
+def _reserve(size: int) -> int:
+    """Addresses that start on a huge page's boundary, as a mapping must to have such pages."""
+    size += -size % mmap.PAGESIZE
+    start = _map(
+        None, size + _HUGE_PAGE, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | _MAP_NORESERVE, -1
+    )
+    if before := -start % _HUGE_PAGE:
+        _libc().munmap(start, before)
+    _libc().munmap(start + before + size, _HUGE_PAGE - before)
+    return start + before
+
+
 def _map(address: int | None, size: int, flags: int, fd: int) -> int:
-    """A new mapping, or with an address one that replaces it and has all its pages."""
-    # Populating charges shared pages to this process's container, and copies private ones at once.
-    flags |= 0 if address is None else _MAP_FIXED | mmap.MAP_POPULATE
+    """A new mapping, which replaces whatever is at `address`."""
+    flags |= 0 if address is None else _MAP_FIXED
     result: int = _libc().mmap(address, size, mmap.PROT_READ | mmap.PROT_WRITE, flags, fd, 0)
     if result == -1:
         raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))

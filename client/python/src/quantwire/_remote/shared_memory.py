@@ -8,18 +8,16 @@ from typing import NamedTuple
 
 import grpc
 
-from ._arguments import Array
-from ._deadline import Deadline
-from ._errors import Error, from_rpc
-from ._region import Region
-from ._replica import Replica
-from .v1 import quantizer_pb2
+from .._arguments import Array
+from .._deadline import Deadline
+from .._errors import Error, from_rpc
+from ..v1 import quantizer_pb2
+from .region import Region
+from .replica import PATIENCE_SECONDS, Replica
 
 _MIN_RING_SIZE, _RING_SIZE = 4 << 10, 32 << 20
 # Each call that runs at the same time has a ring. So many are kept between calls.
 _IDLE_RINGS = 4
-# The life of a ticket.
-_REDEEM_SECONDS = 10.0
 
 
 class NoSharedMemoryError(Error):
@@ -60,7 +58,7 @@ class SharedMemory:
         path = self._require(deadline)
         side = socket.socket(socket.AF_UNIX)
         try:
-            side.settimeout(min(deadline.left() or _REDEEM_SECONDS, _REDEEM_SECONDS))
+            side.settimeout(min(deadline.left() or PATIENCE_SECONDS, PATIENCE_SECONDS))
             side.connect(path)
             request = quantizer_pb2.CreateRegionRequest(size=size).SerializeToString()
             reply = self._replica.call("CreateRegion", request, deadline)
@@ -70,6 +68,9 @@ class SharedMemory:
             if isinstance(error, OSError):
                 deadline.left()
                 message = f"shared memory is unavailable: {path}: {error}"
+                if isinstance(error, TimeoutError):
+                    # The stream would only wait as long again for the same frozen server.
+                    raise Error(message, grpc.StatusCode.UNAVAILABLE) from error
                 raise NoSharedMemoryError(message, grpc.StatusCode.UNAVAILABLE) from error
             if isinstance(error, grpc.RpcError) and error.code() in (
                 grpc.StatusCode.FAILED_PRECONDITION,

@@ -1,14 +1,12 @@
 """TLS and the bearer token."""
 
 import dataclasses
-import os
 from pathlib import Path
 
 import grpc
 
-from ._errors import ArgumentError
-
-FilePath = str | os.PathLike[str]
+from .._errors import ArgumentError
+from .._paths import FilePath, as_path
 
 
 @dataclasses.dataclass
@@ -28,7 +26,7 @@ class Security:
         # The files are read again later, perhaps from another working directory.
         for field in ("tls_ca", "tls_cert", "tls_key", "token_file"):
             if (path := getattr(self, field)) is not None:
-                setattr(self, field, Path(path).absolute())
+                setattr(self, field, as_path(path, field).absolute())
         self.credentials()
         if self.token_file:
             self.metadata()

@@ -1,0 +1,86 @@
+"""Checks the arguments of a conversion, and remembers those that were sound."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ._arguments import Array, as_array, as_bool
+from ._backend import Conversion
+from ._dtypes import WHOLE, data_type
+from ._encoding import MAX_HEADER_VALUES, arranged, as_encoding, parameter_shape, parameters_of
+from ._errors import ArgumentError
+from ._source import Source
+
+_MAX_KNOWN = 64
+_SCALARS = frozenset((str, int, float, bool, type(None), np.float32, np.float64))
+# Equal keys must mean equal results, but 0.0 equals -0.0.
+_SIGNED_ZEROS = frozenset(("offset", "min", "max"))
+
+
+class Conversions:
+    """Checking takes longer than converting a small tensor, so it is done once for like calls."""
+
+    def __init__(self) -> None:
+        # With each, the objects whose id is in its key: while held, no other can take that id.
+        self._known: dict[object, tuple[Conversion, object]] = {}
+
+    def get(
+        self,
+        x: Any,
+        dtype: Any,
+        fields: Any,
+        begin: Sequence[int] | None,
+        size: Sequence[int] | None,
+        unscaled: bool,
+        measure_error: bool,
+    ) -> Conversion:
+        """What a call with these arguments asks for. `x` is an array or a `QuantizedTensor`."""
+        key: tuple[Any, ...] = (
+            x.shape,
+            x.dtype if type(x) is np.ndarray else (x.data.dtype, x.data.size, id(x.encoding)),
+            dtype if type(dtype) is str else id(dtype),
+            unscaled,
+            measure_error is False or id(measure_error),
+        )
+        if fields:
+            key = (key, *fields.items(), *map(type, fields.values()))
+        if whole := begin is None and size is None:
+            try:
+                return self._known[key][0]
+            except (KeyError, TypeError):  # The latter for a list or an array among the fields.
+                pass
+
+        source, target = Source(x, begin, size), as_encoding(dtype, **fields)
+        arranged(parameters_of(target), parameter_shape(target, source.result_shape()))
+        conversion = Conversion(
+            target, source.begin, source.size, unscaled, as_bool(measure_error, "measure_error")
+        )
+        arrays = (*parameters_of(source.encoding).values(), *parameters_of(target).values())
+        if (
+            whole
+            and _SCALARS.issuperset(map(type, fields.values()))
+            and _SIGNED_ZEROS.isdisjoint(fields)
+            and all(array.size <= MAX_HEADER_VALUES for array in arrays)
+        ):
+            if len(self._known) >= _MAX_KNOWN:
+                self._known.clear()
+            self._known[key] = conversion, (source.encoding, dtype)
+        return conversion
+
+
+def as_out(value: Any, conversion: Conversion, x: Any) -> Array:
+    """The caller's array for the result, checked as far as is possible before the call."""
+    out, dtype = as_array(value, "out"), conversion.target.dtype
+    copied = out is not value and not np.may_share_memory(out, as_array(value, "out")) and out.size
+    if copied or not (out.flags.writeable and out.flags.c_contiguous):
+        raise ArgumentError("out must be a writable, C-contiguous array")
+    if np.may_share_memory(out, x if type(x) is np.ndarray else x.data):
+        raise ArgumentError("out overlaps the input, but must be apart from it")
+    if out.dtype != (needed := data_type(dtype)):
+        raise ArgumentError(f"out has dtype {out.dtype}, but {dtype!r} needs {needed}")
+    sliced = conversion.begin or conversion.size
+    shape = Source(x, conversion.begin, conversion.size).result_shape() if sliced else x.shape
+    if dtype in WHOLE and out.shape != shape:
+        raise ArgumentError(f"out has shape {list(out.shape)}, but the result has {list(shape)}")
+    return out

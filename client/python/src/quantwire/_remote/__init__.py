@@ -1,0 +1,1 @@
+"""The backend that calls servers: replicas and retries, the two lanes, and the messages."""
