@@ -37,10 +37,11 @@ add_executable(
   service.cc
   suggest.cc
   summary.cc
-  terminal.cc)
+  terminal.cc
+  warnings.cc)
 target_compile_definitions(quantwire PRIVATE QUANTWIRE_VERSION="${PROJECT_VERSION}")
-target_link_libraries(quantwire PRIVATE quantwire_files quantwire_models quantwire_server absl::str_format
-                                        CLI11::CLI11)
+target_link_libraries(quantwire PRIVATE quantwire_files quantwire_kernels quantwire_models
+                                        quantwire_server absl::str_format absl::time CLI11::CLI11)
 
 # Reading the headers takes longer than compiling any of these files. The commands themselves touch
 # no tensor's bytes, and optimizing them fully would take longer than compiling all the rest.

@@ -1,6 +1,8 @@
 // `quantwire calibrate`: one encoding for all the values of its inputs.
 
+#include <algorithm>
 #include <filesystem>
+#include <iterator>
 #include <optional>
 #include <tuple>
 
@@ -15,6 +17,7 @@
 #include "client/cli/progress.h"
 #include "client/cli/suggest.h"
 #include "client/cli/terminal.h"
+#include "client/cli/warnings.h"
 #include "common/status_macros.h"
 
 namespace quantwire::cli {
@@ -56,9 +59,11 @@ class Observations {
                      ", but the flags or the other inputs have ", ShowGroups(options_)));
   }
 
-  absl::Status AddTensors(const fs::path& path, Progress& progress) {
+  absl::Status AddTensors(const fs::path& path, Progress& progress,
+                          std::vector<std::string>& warnings) {
     ASSIGN_OR_RETURN(const TensorFile file, OpenInput(path, flags_));
     RETURN_IF_ERROR(CheckNotFromCheckpoint(path, flags_, file));
+    std::ranges::move(WarnOfRawCodes(path, flags_, file), std::back_inserter(warnings));
     bool found = false;
     for (const StoredTensor& tensor : file.tensors) {
       ASSIGN_OR_RETURN(TensorSource source, Interpret(tensor));
@@ -91,7 +96,8 @@ class Observations {
   std::optional<Statistics> merged_;
 };
 
-absl::StatusOr<Statistics> ObserveInputs(const Flags& flags, const Service& service) {
+absl::StatusOr<Statistics> ObserveInputs(const Flags& flags, const Service& service,
+                                         std::vector<std::string>& warnings) {
   Observations observations(flags, service);
   int64_t total = 0;
   for (const std::string& path : flags.inputs) {
@@ -104,7 +110,7 @@ absl::StatusOr<Statistics> ObserveInputs(const Flags& flags, const Service& serv
   }
   Progress progress(total);
   for (const std::string& path : flags.inputs) {
-    if (!IsJsonName(path)) RETURN_IF_ERROR(observations.AddTensors(path, progress));
+    if (!IsJsonName(path)) RETURN_IF_ERROR(observations.AddTensors(path, progress, warnings));
   }
   return observations.merged();
 }
@@ -119,7 +125,9 @@ absl::Status Rehearse(const Service& service, const Encoding& target,
       target.dtype + " computes a scale for each small block, so it needs no calibration");
 }
 
-void PrintCalibration(const Flags& flags, const Statistics& seen, const Encoding& encoding) {
+void PrintCalibration(const Flags& flags, const Statistics& seen, const Encoding& encoding,
+                      const std::vector<std::string>& warnings) {
+  PrintWarnings(warnings);
   if (flags.json) {
     return PrintLine(stdout, Dump({{"output", flags.output},
                                    {"dtype", encoding.dtype},
@@ -127,7 +135,8 @@ void PrintCalibration(const Flags& flags, const Statistics& seen, const Encoding
                                    {"parameter_shape", seen.parameter_shape},
                                    {"count", seen.count},
                                    {"nan_count", seen.nan_count},
-                                   {"infinite_count", seen.infinite_count}}));
+                                   {"infinite_count", seen.infinite_count},
+                                   {"warnings", warnings}}));
   }
   PrintLine(stdout, absl::StrCat(flags.output, ": ", encoding.dtype, " by ", flags.method, ", ",
                                  seen.min.size(), seen.min.size() == 1 ? " group" : " groups",
@@ -161,14 +170,18 @@ absl::Status RunCalibrate(const Flags& flags) {
   const auto options =
       service.Bounded(CalibrateOptions{.method = flags.method, .percentile = flags.percentile});
   RETURN_IF_ERROR(Rehearse(service, target, options));
-  ASSIGN_OR_RETURN(const Statistics seen, ObserveInputs(flags, service));
+  std::vector<std::string> warnings;
+  ASSIGN_OR_RETURN(const Statistics seen, ObserveInputs(flags, service, warnings));
+  if (seen.count == std::ssize(seen.min)) {
+    warnings.emplace_back("each group has seen one value, which is no range; give more samples");
+  }
   ASSIGN_OR_RETURN(const Encoding encoding, service.client.Calibrate(seen, target, options));
 
   RETURN_IF_ERROR(encoding_file->Append(EncodingFile{encoding}.ToJson()));
   if (statistics_file != nullptr) RETURN_IF_ERROR(statistics_file->Append(seen.ToJson()));
   RETURN_IF_ERROR(CheckRunning(flags.stop));
   RETURN_IF_ERROR(outputs.Commit());
-  PrintCalibration(flags, seen, encoding);
+  PrintCalibration(flags, seen, encoding, warnings);
   return absl::OkStatus();
 }
 

@@ -213,7 +213,8 @@ absl::Status RunCheckpoint(const Flags& flags) {
   ASSIGN_OR_RETURN(const Scheme scheme, Scheme::Find(flags.scheme, flags.encoding.block_size));
   ASSIGN_OR_RETURN(const Model model, OpenModel(flags.inputs[0]));
   ASSIGN_OR_RETURN(const CheckpointPlan plan, PlanLayers(flags, scheme, model));
-  Summary summary{.output = flags.output, .warnings = plan.warnings};
+  Summary summary{
+      .output = flags.output, .remote = !flags.service.server.empty(), .warnings = plan.warnings};
   for (const auto& [name, reason] : plan.left_alone) summary.left_alone.push_back({name, reason});
   if (model.others.warning) summary.warnings.push_back(*model.others.warning);
   for (const fs::path& path : model.others.weights) {

@@ -1,20 +1,43 @@
 #include "client/cli/command_line.h"
 
 #include <CLI/CLI.hpp>
+#include <algorithm>
+#include <cstring>
+#include <filesystem>
 #include <functional>
 #include <iostream>
 #include <map>
 #include <type_traits>
 
+#include "absl/strings/ascii.h"
 #include "client/cli/commands.h"
 #include "client/cli/suggest.h"
 #include "common/decimal_flag.h"
 #include "common/status_macros.h"
+#include "common/unit_flags.h"
+#include "kernels/plan/names.h"
 
 namespace quantwire::cli {
 namespace {
 
 constexpr char kEncodingGroup[] = "Encoding of the codes";
+
+// The check of every argument that is a path. Python's pathlib makes "s3:/a" of "s3://a".
+std::string NotUrl(const std::string& text) {
+  const size_t slash = text.find('/');
+  if (slash == std::string::npos || slash < 2 || text[slash - 1] != ':') return "";
+  const std::string scheme = text.substr(0, slash);
+  const auto in_scheme = [](char c) { return absl::ascii_isalnum(c) || std::strchr("+-.:_", c); };
+  if (!absl::ascii_isalpha(scheme[0]) || !std::ranges::all_of(scheme, in_scheme)) return "";
+  if (std::error_code ignored; text[slash + 1] != '/' && std::filesystem::exists(scheme, ignored)) {
+    return "";
+  }
+  return text + " is a URL, but only local paths are read and written";
+}
+
+CLI::Option* AddFile(CLI::App& command, const char* name, std::string& into, const char* help) {
+  return command.add_option(name, into, help)->type_name("FILE")->check(NotUrl);
+}
 
 // A flag with one argument, of values with commas between.
 template <class Parsed, class T>
@@ -35,12 +58,17 @@ void AddSwitch(CLI::App& command, const std::string& name, std::optional<bool>& 
 
 void AddInput(CLI::App& command, Flags& flags, const char* help) {
   const auto store = [&flags](const std::string& path) { flags.inputs = {path}; };
-  command.add_option_function<std::string>("IN", store, help)->required()->type_name("");
+  command.add_option_function<std::string>("IN", store, help)
+      ->required()
+      ->type_name("")
+      ->check(NotUrl);
 }
 
 CLI::Option* AddType(CLI::App& command, Flags& flags, const char* help) {
   const auto store = [&flags](const std::string& dtype) { flags.to = {dtype}; };
-  return command.add_option_function<std::string>("--to", store, help)->type_name("TYPE");
+  return command.add_option_function<std::string>("--to", store, help)
+      ->type_name("TYPE")
+      ->transform(kernels::CanonicalType);
 }
 
 void AddJsonFlag(CLI::App& command, Flags& flags) {
@@ -49,7 +77,8 @@ void AddJsonFlag(CLI::App& command, Flags& flags) {
 
 void AddSelectionFlags(CLI::App& command, Flags& flags) {
   command.add_option("--from", flags.from, "A .npy file's type, where numpy has no name for it")
-      ->type_name("TYPE");
+      ->type_name("TYPE")
+      ->transform(kernels::CanonicalType);
   command
       .add_option("--include", flags.include, "Only tensors named so, as '*.weight'; may repeat")
       ->type_name("PATTERN")
@@ -62,13 +91,15 @@ void AddSelectionFlags(CLI::App& command, Flags& flags) {
 
 void AddGroupFlags(CLI::App& command, Encoding& e) {
   command.option_defaults()->group(kEncodingGroup);
-  command.add_option("--profile", e.profile, "The runtime whose arithmetic to follow [onnx]");
+  command.add_option("--profile", e.profile, "The runtime whose arithmetic to follow [onnx]")
+      ->transform(kernels::CanonicalProfile);
   command.add_option("--axis", e.axis, "One group for each index of this axis")
       ->transform(Decimal());
   command.add_option("--block-size", e.block_size, "One group for each such run along --axis")
       ->transform(Decimal());
   AddList<int64_t>(command, "--block-shape", e.block_shape, "One group for each tile, as 128,128");
-  command.add_option("--scale-dtype", e.scale_dtype, "float32, float16 or bfloat16 [float32]");
+  command.add_option("--scale-dtype", e.scale_dtype, "float32, float16 or bfloat16 [float32]")
+      ->transform(kernels::CanonicalType);
 }
 
 void AddParameterFlags(CLI::App& command, Flags& flags) {
@@ -81,8 +112,7 @@ void AddParameterFlags(CLI::App& command, Flags& flags) {
   AddList<double>(command, "--min", e.min,
                   "In place of --scale, for faiss and sentence-transformers");
   AddList<double>(command, "--max", e.max, "The other end of that range");
-  command.add_option("--encoding", flags.encoding_file, "A JSON file; other flags override it")
-      ->type_name("FILE");
+  AddFile(command, "--encoding", flags.encoding_file, "A JSON file; other flags override it");
 }
 
 void AddRangeFlags(CLI::App& command, Encoding& encoding) {
@@ -104,15 +134,16 @@ CLI::Option* AddConnectionFlags(CLI::App& command, ServiceFlags& flags, const ch
   command.option_defaults()->group("Service");
   CLI::Option* server = command.add_option("--server", flags.server, server_help);
   server->type_name("ADDRESS");
-  command.add_option("--timeout", flags.timeout, "Give up after this long")
-      ->type_name("SECONDS")
-      ->check(CLI::PositiveNumber);
+  command.add_option("--timeout", flags.timeout, "Give up after this long, as 30, 30s or 5m")
+      ->type_name("TIME")
+      ->check(CLI::PositiveNumber)
+      ->transform(TimeInSeconds());
   command.add_flag("--tls", client.tls, "Use TLS, with the system's roots");
-  command.add_option("--tls-ca", client.tls_ca, "Use TLS, with these roots")->type_name("FILE");
-  command.add_option("--tls-cert", client.tls_cert, "This client's certificate")->type_name("FILE");
-  command.add_option("--tls-key", client.tls_key, "Its private key")->type_name("FILE");
+  AddFile(command, "--tls-ca", client.tls_ca, "Use TLS, with these roots");
+  AddFile(command, "--tls-cert", client.tls_cert, "This client's certificate");
+  AddFile(command, "--tls-key", client.tls_key, "Its private key");
   command.add_option("--tls-server-name", client.tls_server_name, "The name in the server's");
-  command.add_option("--token-file", client.token_file, "A bearer token")->type_name("FILE");
+  AddFile(command, "--token-file", client.token_file, "A bearer token");
   return server;
 }
 
@@ -148,7 +179,8 @@ void AddConvertFlags(CLI::App& command, Operation operation, Flags& flags) {
                     : "A .npy or .safetensors file");
   command.add_option("OUT", flags.output, "Where to write; its ending says the format")
       ->required()
-      ->type_name("");
+      ->type_name("")
+      ->check(NotUrl);
   AddType(command, flags, dequantize ? "The type to write [float32]" : "The type to write")
       ->required(cast);
   if (quantize) {
@@ -192,12 +224,12 @@ void AddCalibrateFlags(CLI::App& command, Flags& flags) {
       .add_option_function<std::vector<std::string>>(
           "FILES", store, "Files of samples or .json files of statistics, then the .json to write")
       ->required()
-      ->type_name("");
+      ->type_name("")
+      ->check(NotUrl);
   AddType(command, flags, "The type to find parameters for")->required();
   command.add_option("--method", flags.method, "minmax, percentile or mse [minmax]");
   command.add_option("--percentile", flags.percentile, "The share of values to keep [99.99]");
-  command.add_option("--save-statistics", flags.statistics_file, "Write what was seen, too")
-      ->type_name("FILE");
+  AddFile(command, "--save-statistics", flags.statistics_file, "Write what was seen, too");
   command.add_flag("--force", flags.force, "Replace the outputs if they exist");
   AddSelectionFlags(command, flags);
   AddGroupFlags(command, flags.encoding);
@@ -304,7 +336,8 @@ class CommandLine {
             RunCompare);
     AddInput(compare, flags_, kAnyInput);
     AddList<std::string>(compare, "--to", flags_.to, "The types to try [a usual set of encodings]")
-        ->type_name("TYPE");
+        ->type_name("TYPE")
+        ->transform(kernels::CanonicalType);
     AddSelectionFlags(compare, flags_);
     AddGroupFlags(compare, flags_.encoding);
     AddRangeFlags(compare, flags_.encoding);

@@ -13,6 +13,7 @@
 #include "client/cli/inputs.h"
 #include "client/cli/progress.h"
 #include "client/cli/terminal.h"
+#include "client/cli/warnings.h"
 #include "common/status_macros.h"
 
 namespace quantwire::cli {
@@ -54,6 +55,7 @@ struct Trial {
   // The tensors that the encoding cannot take, which count as they are, and the first one's cause.
   size_t unfit = 0;
   absl::Status refusal{};
+  TensorWarnings warnings{};
   // No other is as small and more exact.
   bool best = false;
 };
@@ -116,6 +118,10 @@ absl::Status TryAll(const Service& service, const StoredTensor& tensor, Progress
     }
     RETURN_IF_ERROR(measure.status());
     const Report& report = measure->report;
+    for (const std::string& sentence : report.warnings) {
+      trial.warnings.Add(tensor.array.name,
+                         absl::StrCat("as ", trial.encoding.dtype, ", ", sentence));
+    }
     trial.bytes += measure->bytes;
     trial.clipped += report.clipped_low + report.clipped_high;
     trial.noise += measure->Noise();
@@ -162,7 +168,7 @@ void PrintTrials(const std::vector<Trial>& trials, size_t tensors) {
   PrintTable(worst);
 }
 
-void PrintTrialsAsJson(const std::vector<Trial>& trials) {
+void PrintTrialsAsJson(const std::vector<Trial>& trials, const std::vector<std::string>& warnings) {
   Json encodings = Json::array();
   for (const Trial& trial : trials) {
     Json worst = Json::array();
@@ -176,7 +182,7 @@ void PrintTrialsAsJson(const std::vector<Trial>& trials) {
                          {"unfit", trial.unfit},
                          {"worst", worst}});
   }
-  PrintLine(stdout, Dump({{"encodings", encodings}}));
+  PrintLine(stdout, Dump({{"encodings", encodings}, {"warnings", warnings}}));
 }
 
 }  // namespace
@@ -187,6 +193,7 @@ absl::Status RunCompare(const Flags& flags) {
   }
   ASSIGN_OR_RETURN(TensorFile file, OpenInput(flags.inputs[0], flags));
   RETURN_IF_ERROR(CheckNotFromCheckpoint(flags.inputs[0], flags, file));
+  std::vector<std::string> warnings = WarnOfRawCodes(flags.inputs[0], flags, file);
   for (const StoredTensor& tensor : file.tensors) RETURN_IF_ERROR(Interpret(tensor).status());
   std::erase_if(file.tensors, [&](const StoredTensor& tensor) {
     return Excluded(flags, tensor.array.name) || ContentOf(tensor) != Content::kValues ||
@@ -221,7 +228,12 @@ absl::Status RunCompare(const Flags& flags) {
   }
   std::erase_if(trials, fits_none);
   Rank(trials);
-  flags.json ? PrintTrialsAsJson(trials) : PrintTrials(trials, file.tensors.size());
+  // The usual set is not the user's choice, and its sizes show where it does not suit.
+  if (!flags.to.empty()) {
+    for (const Trial& trial : trials) trial.warnings.AppendTo(warnings);
+  }
+  flags.json ? PrintTrialsAsJson(trials, warnings) : PrintTrials(trials, file.tensors.size());
+  PrintWarnings(warnings);
   return absl::OkStatus();
 }
 

@@ -134,12 +134,13 @@ absl::StatusOr<std::unique_ptr<TensorWriter>> StartWriter(const Flags& flags,
                                                           const TensorFile& input,
                                                           const Target& target,
                                                           std::vector<Step>& steps, File& output,
-                                                          Outputs& outputs) {
+                                                          Outputs& outputs, Summary& summary) {
   if (Ending(flags.output) == ".npy") {
     std::erase_if(steps, [&](const Step& step) {
       return Excluded(flags, step.tensor->array.name).has_value();
     });
-    if (steps.size() == 1) return WriteNpy(output, target.encoding.dtype, outputs);
+    if (steps.size() == 1)
+      return WriteNpy(output, target.encoding.dtype, outputs, summary.warnings);
     return absl::InvalidArgumentError(absl::StrCat("a .npy file holds one tensor, not ",
                                                    steps.size(), "; choose it with --include"));
   }
@@ -200,10 +201,13 @@ absl::Status RunConvert(Operation operation, const Flags& flags) {
   ASSIGN_OR_RETURN(TensorFile input, OpenInput(path, flags));
   RETURN_IF_ERROR(CheckNotFromCheckpoint(path, flags, input));
   ASSIGN_OR_RETURN(std::vector<Step> steps, PlanSteps(operation, flags, target, input));
-  ASSIGN_OR_RETURN(const auto writer, StartWriter(flags, input, target, steps, *output, outputs));
 
   Summary summary{.output = flags.output,
-                  .input_bytes = static_cast<int64_t>(fs::file_size(path, ignored))};
+                  .remote = !flags.service.server.empty(),
+                  .input_bytes = static_cast<int64_t>(fs::file_size(path, ignored)),
+                  .warnings = WarnOfRawCodes(path, flags, input)};
+  ASSIGN_OR_RETURN(const auto writer,
+                   StartWriter(flags, input, target, steps, *output, outputs, summary));
   RETURN_IF_ERROR(RunSteps(flags, target, steps, *writer, summary));
   summary.output_bytes = output->size();
   RETURN_IF_ERROR(CheckRunning(flags.stop));

@@ -3,14 +3,17 @@
 #include <fnmatch.h>
 
 #include <algorithm>
+#include <set>
 #include <system_error>
 #include <type_traits>
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "client/cli/files/json.h"
 #include "client/cli/files/json_forms.h"
 #include "client/cli/files/model_folder.h"
+#include "client/cli/warnings.h"
 #include "common/status_macros.h"
 
 namespace quantwire::cli {
@@ -64,10 +67,55 @@ absl::Status CheckNotFromCheckpoint(const fs::path& path, const Flags& flags,
       if (!absl::EndsWith(tensor.array.name, ending)) continue;
       return absl::InvalidArgumentError(absl::StrCat(
           path.string(), " is from a model that is already quantized, as \"", tensor.array.name,
-          "\" shows; load it in transformers, or choose tensors with --include"));
+          "\" shows; load it in transformers, or choose tensors that are not quantized with "
+          "--include"));
     }
   }
   return absl::OkStatus();
+}
+
+std::vector<std::string> WarnOfRawCodes(const fs::path& path, const Flags& flags,
+                                        const TensorFile& file) {
+  if (file.format != Format::kSafetensors) return {};
+  // A layer's scales may be in another shard.
+  std::error_code ignored;
+  const auto config =
+      LoadObject((fs::is_directory(path, ignored) ? path : path.parent_path()) / kConfigName);
+  const bool declared = config.ok() && !Member(*config, "quantization_config").is_null();
+  // A layer's name, with its dot, and the part of it that this tensor is.
+  const auto split = [](const std::string& name) {
+    const size_t part = name.rfind('.') + 1;
+    return std::pair(name.substr(0, part), name.substr(part));
+  };
+  // As compressed-tensors, DeepSeek, GPTQ and AWQ, ComfyUI, MLX and bitsandbytes name them.
+  const std::set<std::string> scales = {
+      "weight_scale", "weight_scale_inv", "scale_weight", "scales", "SCB", "absmax"};
+  std::set<std::string> scaled;
+  for (const StoredTensor& tensor : file.tensors) {
+    const auto [layer, part] = split(tensor.array.name);
+    if (scales.contains(part)) scaled.insert(layer);
+  }
+  std::set<std::string> quantized;
+  for (const StoredTensor& tensor : file.tensors) {
+    const auto [layer, part] = split(tensor.array.name);
+    if (ContentOf(tensor) == Content::kUnknown && absl::StrContains(part, "weight") &&
+        (declared || scaled.contains(layer) || scaled.contains(tensor.array.name + "."))) {
+      quantized.insert(layer);
+    }
+  }
+  TensorWarnings found;
+  for (const StoredTensor& tensor : file.tensors) {
+    const auto [layer, part] = split(tensor.array.name);
+    const bool raw = quantized.contains(layer) && part != "bias" && !tensor.description;
+    if (!raw || Excluded(flags, tensor.array.name)) continue;
+    found.Add(
+        tensor.array.name,
+        "the codes and scales of a quantized checkpoint are taken as the raw numbers that they "
+        "are, not as the weights that they stand for; for those, load the model in transformers");
+  }
+  std::vector<std::string> warnings;
+  found.AppendTo(warnings);
+  return warnings;
 }
 
 absl::Status CheckPatterns(const Flags& flags, const std::vector<std::string>& names) {

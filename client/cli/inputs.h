@@ -22,6 +22,11 @@ absl::StatusOr<TensorFile> OpenInput(const std::filesystem::path& path, const Fl
 absl::Status CheckNotFromCheckpoint(const std::filesystem::path& path, const Flags& flags,
                                     const TensorFile& file);
 
+// A warning, if any chosen tensor is a quantized checkpoint's codes or scales, and has no encoding
+// that says so.
+std::vector<std::string> WarnOfRawCodes(const std::filesystem::path& path, const Flags& flags,
+                                        const TensorFile& file);
+
 // That each pattern matches some name, as one with a slip in it would not.
 absl::Status CheckPatterns(const Flags& flags, const std::vector<std::string>& names);
 

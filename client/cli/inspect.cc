@@ -13,6 +13,7 @@
 #include "client/cli/inputs.h"
 #include "client/cli/progress.h"
 #include "client/cli/terminal.h"
+#include "client/cli/warnings.h"
 #include "common/status_macros.h"
 
 namespace quantwire::cli {
@@ -88,7 +89,8 @@ void PrintFindings(const std::vector<Finding>& findings) {
   PrintTable(table);
 }
 
-void PrintFindingsAsJson(const std::vector<Finding>& findings) {
+void PrintFindingsAsJson(const std::vector<Finding>& findings,
+                         const std::vector<std::string>& warnings) {
   Json tensors = Json::array();
   for (const auto& [tensor, shape, statistics, histogram] : findings) {
     const bool ranged = !histogram.empty();
@@ -101,13 +103,14 @@ void PrintFindingsAsJson(const std::vector<Finding>& findings) {
                        {"max", ranged ? Json(statistics->max[0]) : Json()},
                        {"histogram", ranged ? Json(histogram) : Json()}});
   }
-  PrintLine(stdout, Dump({{"tensors", tensors}}));
+  PrintLine(stdout, Dump({{"tensors", tensors}, {"warnings", warnings}}));
 }
 
 }  // namespace
 
 absl::Status RunInspect(const Flags& flags) {
   ASSIGN_OR_RETURN(TensorFile file, OpenInput(flags.inputs[0], flags));
+  const std::vector<std::string> warnings = WarnOfRawCodes(flags.inputs[0], flags, file);
   std::erase_if(file.tensors,
                 [&](const StoredTensor& t) { return Excluded(flags, t.array.name).has_value(); });
   ASSIGN_OR_RETURN(const Service service, Service::Start(flags.service, flags.stop));
@@ -132,7 +135,8 @@ absl::Status RunInspect(const Flags& flags) {
                                     .max = statistics->max};
   }
   progress.Erase();
-  (flags.json ? PrintFindingsAsJson : PrintFindings)(findings);
+  flags.json ? PrintFindingsAsJson(findings, warnings) : PrintFindings(findings);
+  PrintWarnings(warnings);
   return absl::OkStatus();
 }
 

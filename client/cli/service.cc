@@ -25,6 +25,8 @@ absl::Status Service::CheckNames(const Encoding& encoding) const {
     return name.empty() ? absl::OkStatus() : CheckName(kind, name, known);
   };
   RETURN_IF_ERROR(check("type", encoding.dtype, capabilities.types));
+  // It names two profiles, which the service's own refusal tells apart.
+  if (encoding.profile == "tflite") return absl::OkStatus();
   return check("profile", encoding.profile, capabilities.profiles);
 }
 

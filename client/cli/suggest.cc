@@ -31,8 +31,7 @@ size_t EditDistance(const std::string& a, const std::string& b) {
 std::string Nearest(const std::string& name, const std::vector<std::string>& known) {
   const std::string typed = absl::AsciiStrToLower(name);
   // What other tools call the same things.
-  const std::string spelled = absl::StrReplaceAll(
-      typed, {{"fp", "float"}, {"bf16", "bfloat16"}, {"half", "float16"}, {"tflite", "litert"}});
+  const std::string spelled = absl::StrReplaceAll(typed, {{"fp", "float"}});
   std::string nearest;
   size_t least = SIZE_MAX;
   for (const std::string& candidate : known) {

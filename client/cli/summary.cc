@@ -10,6 +10,7 @@
 #include "client/cli/files/json.h"
 #include "client/cli/files/stored_tensor.h"
 #include "client/cli/terminal.h"
+#include "client/cli/warnings.h"
 
 namespace quantwire::cli {
 namespace {
@@ -25,7 +26,7 @@ std::string Family(const std::string& name) {
   return absl::StrJoin(parts, ".");
 }
 
-void PrintSummaryAsJson(const Summary& summary) {
+void PrintSummaryAsJson(const Summary& summary, const std::vector<std::string>& warnings) {
   Json converted = Json::array();
   for (const auto& [name, dtype, shape, report] : summary.converted) {
     converted.push_back({{"name", name},
@@ -35,6 +36,7 @@ void PrintSummaryAsJson(const Summary& summary) {
                          {"clipped_low", report.clipped_low},
                          {"clipped_high", report.clipped_high},
                          {"nan_count", report.nan_count},
+                         {"overflow_count", report.overflow_count},
                          {"lane", LaneName(report.lane)}});
   }
   Json left_alone = Json::array();
@@ -47,7 +49,7 @@ void PrintSummaryAsJson(const Summary& summary) {
                           {"tensors", converted},
                           {"left_alone", left_alone},
                           {"not_copied", summary.not_copied},
-                          {"warnings", summary.warnings}}));
+                          {"warnings", warnings}}));
 }
 
 void PrintLeftAlone(const std::vector<Summary::LeftAlone>& tensors) {
@@ -66,23 +68,31 @@ void PrintLeftAlone(const std::vector<Summary::LeftAlone>& tensors) {
 }  // namespace
 
 void Summary::Print(bool json) const {
-  PrintWarnings(warnings);
-  if (json) return PrintSummaryAsJson(*this);
   Report total;
+  TensorWarnings reported;
   for (const Converted& tensor : converted) {
+    for (const std::string& sentence : tensor.report.warnings) reported.Add(tensor.name, sentence);
+    total.overflow_count += tensor.report.overflow_count;
     total.clipped_low += tensor.report.clipped_low;
     total.clipped_high += tensor.report.clipped_high;
     total.nan_count += tensor.report.nan_count;
     if (tensor.report.lane == Lane::kShared) total.lane = Lane::kShared;
   }
+  std::vector<std::string> all = warnings;
+  reported.AppendTo(all);
+  PrintWarnings(all);
+  if (json) return PrintSummaryAsJson(*this, all);
+  std::string rest;
+  if (total.overflow_count > 0) absl::StrAppend(&rest, ", ", total.overflow_count, " overflowed");
+  if (remote) absl::StrAppend(&rest, ", ", LaneName(total.lane), " lane");
   const Converted& first = converted.front();
   const std::string what = converted.size() == 1
                                ? absl::StrCat(first.dtype, " ", Show(first.shape))
                                : absl::StrCat(converted.size(), " tensors of ", first.dtype);
-  PrintLine(stdout, absl::StrCat(output, ": ", what, ", ", ShowBytes(output_bytes), " from ",
-                                 ShowBytes(input_bytes), ", ", total.clipped_low, " clipped low, ",
-                                 total.clipped_high, " clipped high, ", total.nan_count, " NaN, ",
-                                 LaneName(total.lane), " lane"));
+  PrintLine(stdout,
+            absl::StrCat(output, ": ", what, ", ", ShowBytes(output_bytes), " from ",
+                         ShowBytes(input_bytes), ", ", total.clipped_low, " clipped low, ",
+                         total.clipped_high, " clipped high, ", total.nan_count, " NaN", rest));
   if (!left_alone.empty()) PrintLeftAlone(left_alone);
   if (!not_copied.empty()) {
     PrintLine(stdout, "Not copied, being other weights: " + absl::StrJoin(not_copied, ", "));

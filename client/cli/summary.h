@@ -31,6 +31,8 @@ struct Summary {
   void Print(bool json) const;
 
   std::string output{};
+  // Whether a server was named.
+  bool remote = false;
   int64_t input_bytes = 0;
   int64_t output_bytes = 0;
   std::vector<Converted> converted{};

@@ -72,10 +72,6 @@ void PrintTable(const Table& rows) {
   }
 }
 
-void PrintWarnings(const std::vector<std::string>& warnings) {
-  for (const std::string& warning : warnings) PrintLine(stderr, "quantwire: warning: " + warning);
-}
-
 std::string ShowBytes(double bytes) {
   const char* unit = "B";
   for (const char* larger : {"kB", "MB", "GB", "TB"}) {

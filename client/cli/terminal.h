@@ -16,9 +16,6 @@ void PrintLine(std::FILE* stream, const std::string& text);
 using Table = std::vector<std::vector<std::string>>;
 void PrintTable(const Table& rows);
 
-// Prints each to standard error. A command that has any also lists them in its JSON.
-void PrintWarnings(const std::vector<std::string>& warnings);
-
 // "1.25 GB".
 std::string ShowBytes(double bytes);
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import time
 
@@ -62,6 +63,17 @@ class Command:
         warnings = json.loads(out)["warnings"]
         assert error == "".join(f"quantwire: warning: {warning}\n" for warning in warnings)
         return warnings
+
+    def traced(self, options, arguments):
+        """Runs it under strace with those options. Returns its exit code, and the calls seen."""
+        done = subprocess.run(
+            ["strace", "-qq", *options.split(), self.program, *arguments.split()],
+            capture_output=True,
+            text=True,
+            # LeakSanitizer needs to trace the process itself.
+            env=self.env | {"LSAN_OPTIONS": "detect_leaks=0"},
+        )
+        return done.returncode, re.findall(r"^(?:\[pid +\d+\] )?(\w+)\(", done.stderr, re.MULTILINE)
 
     def files(self):
         return {p.name: (p.lstat().st_ino, p.lstat().st_mtime_ns) for p in self.folder.iterdir()}

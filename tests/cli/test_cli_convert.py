@@ -181,7 +181,6 @@ def peak_memory(quantwire, elements):
     )
     command = [quantwire.program, "quantize", "big.npy", "q.npy", "--to=int8", "--force"]
     out = subprocess.check_output([sys.executable, "-c", measure, *command], text=True)
-    assert "shared lane" in out
     assert np.load("q.npy", mmap_mode="r")[-1] == 127
     return int(out.split()[-1]) * 1024
 

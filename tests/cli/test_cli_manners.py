@@ -1,5 +1,6 @@
 """Help, suggestions, the progress bar, and the examples."""
 
+import json
 import os
 import pty
 import re
@@ -30,13 +31,9 @@ COMMANDS = [
     [
         ("quantise x.npy q.npy", 'no command "quantise"; did you mean quantize?'),
         ("quantize x.npy q.npy --to itn8", 'no type "itn8"; did you mean int8?'),
-        ("quantize x.npy q.npy --to Q4_0", "did you mean q4_0?"),
-        ("quantize x.npy q.npy --to fp8", "did you mean float8_e4m3fn?"),
         ("quantize x.npy q.npy --to mxfp44", "did you mean mxfp4?"),
-        ("cast x.npy q.npy --to bf16", "did you mean bfloat16?"),
-        ("cast x.npy q.npy --to fp16", "did you mean float16?"),
+        ("cast x.npy q.npy --to FP17", "did you mean float16?"),
         ("quantize x.npy q.npy --to int8 --profile pytroch", "did you mean pytorch?"),
-        ("quantize x.npy q.npy --to int8 --profile tflite", "did you mean litert?"),
         ("calibrate x.npy e.json --to int8 --profile fais", "did you mean faiss?"),
         ("compare x.npy --to int8,nff4", "did you mean nf4?"),
         ("quantize x.npy q.npy --to something", '"something". The types are float32, '),
@@ -45,6 +42,82 @@ COMMANDS = [
 def test_a_mistyped_name_gets_a_suggestion(quantwire, arguments, words):
     np.save("x.npy", X)
     assert words in quantwire(arguments, code=2)
+
+
+@pytest.mark.parametrize(
+    "command", ["quantize x.npy q.npy", "calibrate x.npy e.json", "compare x.npy"]
+)
+def test_tflite_is_explained(quantwire, command):
+    np.save("x.npy", X)
+    error = quantwire(f"{command} --to int8 --profile TFLite", code=2)
+    assert all(word in error for word in ("litert", "xnnpack"))
+    assert "The profiles are" not in error
+
+
+@pytest.mark.parametrize(
+    ("typed", "canonical"),
+    [
+        ("quantize x.npy o.npy --to Q4_0", "quantize x.npy o.npy --to q4_0"),
+        ("cast x.npy o.npy --to half", "cast x.npy o.npy --to float16"),
+        ("cast x.npy o.safetensors --to BF16", "cast x.npy o.safetensors --to bfloat16"),
+        (
+            "quantize x.npy o.safetensors --to fp8 --profile ORT --axis 0 --scale-dtype FP16",
+            "quantize x.npy o.safetensors --to float8_e4m3fn --profile onnx --axis 0"
+            " --scale-dtype float16",
+        ),
+        (
+            "cast bits.npy o.npy --from bf16 --to fp32",
+            "cast bits.npy o.npy --from bfloat16 --to float32",
+        ),
+        (
+            "calibrate x.npy o.json --to INT8 --profile torch",
+            "calibrate x.npy o.json --to int8 --profile pytorch",
+        ),
+        ("compare x.npy --to E5M2,Int8", "compare x.npy --to float8_e5m2,int8"),
+    ],
+)
+def test_a_usual_name_gives_what_the_canonical_one_does(quantwire, typed, canonical):
+    np.save("x.npy", X)
+    np.save("bits.npy", np.uint16([0x3F80]))
+    names = {"dtype": "INT8", "profile": "Torch", "scale_dtype": "bf16"}
+    Path("e.json").write_text(json.dumps({"format": "quantwire-encoding", "version": 1} | names))
+
+    def outcome(arguments):
+        printed = quantwire(arguments)
+        written = {path: path.read_bytes() for path in Path().glob("o.*")}
+        for path in written:
+            path.unlink()
+        return printed, written
+
+    assert outcome(typed) == outcome(canonical)
+
+
+@pytest.mark.parametrize("url", ["s3://bkt/a", "s3:/bkt/a", "file:///a", "simplecache::gs://b/a"])
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        "quantize {}.npy q.npy --to int8",
+        "quantize x.npy {}.npy --to int8",
+        "quantize model {} --scheme w8a8",
+        "quantize x.npy q.npy --encoding {}.json",
+        "calibrate x.npy {}.npy e.json --to int8",
+        "calibrate x.npy {}.json --to int8",
+        "calibrate x.npy e.json --to int8 --save-statistics {}.json",
+        "inspect {}",
+        "inspect x.npy --server 127.0.0.1:1 --token-file {}",
+    ],
+)
+def test_a_url_is_not_taken_as_a_path(quantwire, arguments, url):
+    np.save("x.npy", X)
+    save_model("model", llama(layers=1))
+    assert "is a URL" in quantwire(arguments.format(url), code=2)
+
+
+def test_a_folder_whose_name_has_a_colon_is_a_path_unless_it_is_spelled_as_a_url(quantwire):
+    os.makedirs("s3:/bkt")
+    np.save("s3:/bkt/x.npy", X)
+    quantwire("quantize s3:/bkt/x.npy ./s3://bkt/q.npy --to int8")
+    assert "is a URL" in quantwire("inspect s3://bkt/q.npy", code=2)
 
 
 def test_a_terminal_gets_a_progress_bar_that_is_erased(quantwire):

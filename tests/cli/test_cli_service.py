@@ -20,8 +20,7 @@ def _input(quantwire):
 
 def test_the_lane_is_shared_where_it_can_be_and_may_be_forced(quantwire, server):
     for flags, lane in [
-        ([], "shared"),
-        (["--lane", "stream"], "stream"),
+        (["--server", server.unix_address, "--lane", "stream"], "stream"),
         (["--server", server.unix_address], "shared"),
         (["--server", server.address], "stream"),
     ]:
@@ -29,6 +28,21 @@ def test_the_lane_is_shared_where_it_can_be_and_may_be_forced(quantwire, server)
         assert_array_equal(np.load("q.npy"), X)
     error = quantwire(*QUANTIZE, "--server", server.address, "--lane", "shared", code=1)
     assert "unix:PATH" in error
+
+
+def test_a_run_in_process_takes_the_flags_of_lanes_and_does_not_speak_of_them(quantwire):
+    for lane in "auto", "stream", "shared":
+        assert quantwire(*QUANTIZE, "--lane", lane, "--retries", 1).endswith(" 0 NaN\n")
+
+
+def test_any_number_of_threads_gives_the_same_codes(quantwire):
+    # Far more than the 524,288 elements from which work is split.
+    x = np.random.default_rng(0).standard_normal((3001, 1000), dtype=np.float32)
+    np.save("x.npy", x)
+    codes = np.rint(x / (np.abs(x).max(axis=1, keepdims=True) / np.float32(127)))
+    for threads in 1, 2, 5:
+        quantwire(f"quantize x.npy q.npy --to int8 --axis 0 --force --threads {threads}")
+        assert_array_equal(np.load("q.npy"), codes)
 
 
 def test_the_service_in_process_takes_only_threads_and_isa_from_the_environment(quantwire):
@@ -52,10 +66,12 @@ def test_health_follows_the_server(quantwire, start_server):
 def test_a_frozen_server_meets_the_timeout(quantwire, start_server):
     server = start_server()
     server.process.send_signal(signal.SIGSTOP)
-    flags = "--server", server.address, "--timeout", "0.2"
-    quantwire("health", *flags, code=1)
-    quantwire(*QUANTIZE, *flags, code=4)
+    quantwire("health", "--server", server.address, "--timeout", "0.2", code=1)
+    quantwire(*QUANTIZE, "--server", server.address, "--timeout", "200ms", code=4)
     server.process.send_signal(signal.SIGCONT)
+    quantwire(*QUANTIZE, "--server", server.address, "--timeout", "1m30s")
+    assert "not a time" in quantwire(*QUANTIZE, "--timeout", "soon", code=2)
+    assert "--timeout" in quantwire(*QUANTIZE, "--timeout", "0s", code=2)
 
 
 @pytest.fixture(scope="module")

@@ -91,7 +91,7 @@ void TryTensors(const fs::path& path) {
   if (file->format != Format::kSafetensors) return;
 
   fs::path copy;
-  const auto output = File::CreateHidden(path, copy).value();
+  const auto output = File::CreateHidden(path, copy, 0600).value();
   std::vector<PlannedTensor> plan;
   plan.reserve(file->tensors.size());
   for (const StoredTensor& tensor : file->tensors) plan.push_back({&tensor});

@@ -9,6 +9,7 @@ test_python() {
   need_test_venv
   need_grpcurl
   need_go
+  have strace || need_packages strace
   pytest -q "$@"
 }
 

@@ -2,9 +2,12 @@
 
 #pragma once
 
+#include <sys/stat.h>
+
 #include <cstdint>
 #include <filesystem>
 #include <memory>
+#include <optional>
 #include <string>
 
 #include "absl/status/statusor.h"
@@ -15,11 +18,12 @@ namespace quantwire::cli {
 // Every error names the file.
 class File {
  public:
-  // A regular file, to read.
+  // A regular file, to read. A read fails if the file has been written to since.
   static absl::StatusOr<std::shared_ptr<File>> Open(const std::filesystem::path& path);
   // A new file beside `beside`, whose hidden name is put in `hidden`.
   static absl::StatusOr<std::shared_ptr<File>> CreateHidden(const std::filesystem::path& beside,
-                                                            std::filesystem::path& hidden);
+                                                            std::filesystem::path& hidden,
+                                                            mode_t mode);
   // A nameless file on the same disk as `beside`, since /tmp may be memory.
   static absl::StatusOr<std::shared_ptr<File>> Scratch(const std::filesystem::path& beside);
 
@@ -38,6 +42,8 @@ class File {
   // Writes after all that has been written.
   absl::Status Append(Bytes bytes) { return Write(size_, bytes); }
   absl::Status Append(const std::string& text) { return Append(std::as_bytes(std::span(text))); }
+  // Takes the permissions of a file that it is to replace, and its owners where that is allowed.
+  void Succeed(const struct stat& old);
   // Some file systems report a full disk only here. Closing again does nothing.
   absl::Status Close();
 
@@ -45,10 +51,17 @@ class File {
   absl::Status Invalid(const std::string& cause) const;
 
  private:
+  bool Changed() const;
+
   int descriptor_;
   std::string name_;
   int64_t size_ = 0;
+  // Of an input.
+  std::optional<struct stat> as_opened_;
 };
+
+// An unused name beside `beside`, which listings and loaders pass over.
+std::filesystem::path HiddenPath(const std::filesystem::path& beside);
 
 // The name's extension, in lower case.
 std::string Ending(const std::filesystem::path& path);

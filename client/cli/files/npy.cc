@@ -1,5 +1,7 @@
 #include "client/cli/files/npy.h"
 
+#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
 #include "client/cli/files/json_forms.h"
 #include "client/cli/files/npy_header.h"
 #include "client/cli/files/sources.h"
@@ -12,6 +14,14 @@ namespace {
 namespace fs = std::filesystem;
 
 bool NeedsEncoding(const std::string& dtype) { return !IsNpyType(dtype) || !IsWideFloat(dtype); }
+
+// As against a user's own notes under that name. Every client writes the format first.
+bool IsEncodingFile(const fs::path& path) {
+  const auto file = File::Open(path);
+  if (!file.ok()) return false;
+  const auto start = (*file)->ReadText(0, std::min<int64_t>((*file)->size(), 1 << 16));
+  return start.ok() && absl::StrContains(*start, R"("quantwire-encoding")");
+}
 
 Source SwapBytes(const Source& data, int item_size) {
   switch (item_size) {
@@ -80,10 +90,15 @@ absl::StatusOr<StoredTensor> ReadNpy(const std::shared_ptr<File>& file, const fs
 }
 
 absl::StatusOr<std::unique_ptr<TensorWriter>> WriteNpy(File& file, const std::string& dtype,
-                                                       Outputs& outputs) {
+                                                       Outputs& outputs,
+                                                       std::vector<std::string>& warnings) {
   File* encoding = nullptr;
+  const fs::path beside = EncodingPath(file.name());
   if (NeedsEncoding(dtype)) {
-    ASSIGN_OR_RETURN(encoding, outputs.Add(EncodingPath(file.name())));
+    ASSIGN_OR_RETURN(encoding, outputs.Add(beside));
+  } else if (IsEncodingFile(beside) && !outputs.Retire(beside).ok()) {
+    warnings.push_back(absl::StrCat(beside.string(), " does not describe ", file.name(),
+                                    ", which now holds plain floats"));
   }
   return std::make_unique<NpyWriter>(file, encoding);
 }

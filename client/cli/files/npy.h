@@ -21,8 +21,10 @@ absl::StatusOr<StoredTensor> ReadNpy(const std::shared_ptr<File>& file,
                                      const std::filesystem::path& scratch,
                                      const std::stop_token& stop);
 
-// Writes one tensor of `dtype` to `file`, and adds the file for its encoding to `outputs`.
+// Writes one tensor of `dtype` to `file`, and adds the file for its encoding to `outputs`. Plain
+// floats have none, so one that is there is retired, or else warned of.
 absl::StatusOr<std::unique_ptr<TensorWriter>> WriteNpy(File& file, const std::string& dtype,
-                                                       Outputs& outputs);
+                                                       Outputs& outputs,
+                                                       std::vector<std::string>& warnings);
 
 }  // namespace quantwire::cli

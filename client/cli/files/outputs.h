@@ -4,6 +4,7 @@
 
 #include <filesystem>
 #include <memory>
+#include <utility>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -12,7 +13,7 @@
 namespace quantwire::cli {
 
 // Files keep hidden names until Commit. Without it they are removed, with the folders made for
-// them.
+// them. What they replace is removed only once they are all in place and on the disk.
 class Outputs {
  public:
   // None of `inputs` is ever replaced, and no other file unless `force`.
@@ -40,12 +41,17 @@ class Outputs {
   };
 
   absl::Status CheckReplaceable(const std::filesystem::path& path) const;
+  absl::Status MoveAside(const std::filesystem::path& path);
 
   std::vector<std::filesystem::path> inputs_;
   bool force_;
   std::vector<Entry> entries_;
   std::vector<std::filesystem::path> folders_;
   std::vector<std::filesystem::path> retired_;
+  // Where old files were and where they wait, in the order of their moves.
+  std::vector<std::pair<std::filesystem::path, std::filesystem::path>> aside_;
+  // A file with no forerunner of its name is no more open than those that the others replace.
+  mode_t mode_ = 0666;
 };
 
 }  // namespace quantwire::cli
