@@ -2,6 +2,7 @@ find_package(CLI11 REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_package(OpenSSL REQUIRED)
 find_package(prometheus-cpp REQUIRED)
+find_package(spdlog REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(libevent REQUIRED IMPORTED_TARGET libevent_core libevent_extra libevent_pthreads)
 
@@ -58,7 +59,7 @@ target_link_libraries(
   quantwire_server
   PUBLIC absl::statusor
   PRIVATE quantwire_sessions quantwire_reference absl::time nlohmann_json::nlohmann_json
-          OpenSSL::SSL PkgConfig::libevent)
+          OpenSSL::SSL PkgConfig::libevent spdlog::spdlog)
 
 add_executable(quantwire-server main/flags.cc main/library_logs.cc main/main.cc)
 target_link_libraries(quantwire-server PRIVATE quantwire_server quantwire_sessions CLI11::CLI11

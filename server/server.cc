@@ -17,6 +17,8 @@
 #include "common/grpc_lifetime.h"
 #include "common/status_macros.h"
 #include "kernels/reference/self_check.h"
+#include "server/core/log.h"
+#include "server/core/out_of_memory.h"
 #include "server/core/state.h"
 #include "server/net/address.h"
 #include "server/net/dispatcher.h"
@@ -94,6 +96,8 @@ struct Server::Impl {
 absl::Status Server::Impl::Start() {
   const Config& config = state.config;
   KeepGrpcInitialized();
+  state.metrics.AddCounter("quantwire_dropped_log_lines_total", "Log lines that were left out.",
+                           [] { return static_cast<double>(DroppedLogLines()); });
   ASSIGN_OR_RETURN(security, Security::Create(config));
   ASSIGN_OR_RETURN(loop, EventLoop::Create());
   if (config.listen.empty()) return absl::InvalidArgumentError("--listen needs an address");
@@ -109,7 +113,7 @@ absl::Status Server::Impl::Start() {
   loop->Start([this] {
     dispatcher->Tick();
     state.regions.ExpireTickets();
-    security->Refresh();
+    IfMemoryAllows([this] { security->Refresh(); });
   });
   return absl::OkStatus();
 }

@@ -1,5 +1,6 @@
 #include "server/core/metrics.h"
 
+#include <dirent.h>
 #include <prometheus/counter.h>
 #include <prometheus/gauge.h>
 #include <prometheus/histogram.h>
@@ -8,13 +9,13 @@
 #include <unistd.h>
 
 #include <ctime>
-#include <filesystem>
 #include <fstream>
-#include <iterator>
 #include <mutex>
-#include <tuple>
 #include <utility>
 #include <vector>
+
+#include "kernels/plan/names.h"
+#include "server/core/owned.h"
 
 namespace quantwire::server {
 namespace {
@@ -30,18 +31,23 @@ constexpr const char* kCodeNames[] = {
 
 // Each starts at 0, so that a rate sees its first refusal.
 constexpr const char* kRefusalReasons[] = {
-    "max_message_size",  "max_reply_size", "max_parameters",  "max_group_span",
-    "max_streams",       "max_memory",     "idle_timeout",    "max_region_size",
-    "max_shared_memory", "max_regions",    "unauthenticated", "shutting_down"};
+    "max_message_size", "max_reply_size", "max_parameters",  "max_group_span",    "max_streams",
+    "max_memory",       "idle_timeout",   "max_region_size", "max_shared_memory", "max_regions",
+    "unauthenticated",  "shutting_down",  "out_of_memory"};
 
 Metrics::Labels With(Metrics::Labels labels, const Metrics::Labels& more) {
   labels.insert(more.begin(), more.end());
   return labels;
 }
 
-int64_t CountEntries(const char* folder) {
-  std::error_code error;
-  return std::distance(std::filesystem::directory_iterator(folder, error), {});
+// Not with std::filesystem, whose iterator ends the process when it cannot allocate.
+int64_t CountEntries(const char* path) {
+  const Owned<DIR, closedir> folder(opendir(path));
+  int64_t count = 0;
+  while (const dirent* entry = folder ? readdir(folder.get()) : nullptr) {
+    if (entry->d_name[0] != '.') ++count;
+  }
+  return count;
 }
 
 int64_t ResidentBytes() {
@@ -75,14 +81,15 @@ struct Metrics::Impl {
   Counters& tensors = Count("quantwire_tensors_total", "Tensors that ended with a report.");
   Counters& elements = Count("quantwire_elements_total", "Elements in those tensors.");
   Counters& nans = Count("quantwire_nan_total", "Elements that were NaN.");
+  Counters& overflows = Count("quantwire_overflow_total", "Finite elements that became infinite.");
   Counters& clipped = Count("quantwire_clipped_total", "Elements outside the target's range.");
   Counters& bytes = Count("quantwire_bytes_total", "Tensor bytes read and written.");
   Counters& refusals = Count("quantwire_refusals_total", "Calls refused, by reason.");
-  prometheus::Counter& cpu_seconds = Count("process_cpu_seconds_total", "CPU time used.").Add({});
 
   std::mutex mutex;
-  std::map<std::tuple<std::string, std::string, std::string>, TensorMetrics> by_tensor;
+  std::map<std::array<std::string, 3>, TensorMetrics> by_tensor;
   std::vector<std::pair<prometheus::Gauge*, std::function<int64_t()>>> gauges;
+  std::vector<std::pair<prometheus::Counter*, std::function<double()>>> counters;
 };
 
 void MethodMetrics::Started() const { started_->Increment(); }
@@ -102,17 +109,19 @@ void TensorMetrics::BytesOut(Lane lane, int64_t bytes) const {
   Add(bytes_out_[static_cast<size_t>(lane)], bytes);
 }
 
-void TensorMetrics::Finished(int64_t elements, int64_t nans, int64_t clipped_low,
-                             int64_t clipped_high) const {
+void TensorMetrics::Finished(const kernels::Report& report) const {
   Add(tensors_, 1);
-  Add(elements_, elements);
-  Add(nans_, nans);
-  Add(clipped_low_, clipped_low);
-  Add(clipped_high_, clipped_high);
+  Add(elements_, report.count);
+  Add(nans_, report.nan_count);
+  Add(overflows_, report.overflow_count);
+  Add(clipped_low_, report.clipped_low);
+  Add(clipped_high_, report.clipped_high);
 }
 
 Metrics::Metrics() : impl_(std::make_unique<Impl>()) {
   for (const char* reason : kRefusalReasons) impl_->refusals.Add({{"reason", reason}});
+  AddCounter("process_cpu_seconds_total", "CPU time used.",
+             [] { return static_cast<double>(std::clock()) / CLOCKS_PER_SEC; });
   AddGauge("process_resident_memory_bytes", "Resident memory, shared regions included.",
            ResidentBytes);
   AddGauge("process_open_fds", "Open file descriptors.",
@@ -142,12 +151,15 @@ MethodMetrics Metrics::ForMethod(const std::string& type, const std::string& ser
 
 const TensorMetrics& Metrics::ForTensor(const std::string& operation, const std::string& dtype,
                                         const std::string& profile) {
+  const std::array key = {operation, kernels::CanonicalType(dtype),
+                          kernels::CanonicalProfile(profile)};
   const std::lock_guard lock(impl_->mutex);
-  const auto [entry, added] = impl_->by_tensor.try_emplace({operation, dtype, profile});
-  TensorMetrics& metrics = entry->second;
-  if (!added) return metrics;
+  if (const auto known = impl_->by_tensor.find(key); known != impl_->by_tensor.end()) {
+    return known->second;
+  }
 
-  const Labels labels = {{"operation", operation}, {"dtype", dtype}, {"profile", profile}};
+  TensorMetrics metrics;
+  const Labels labels = {{"operation", key[0]}, {"dtype", key[1]}, {"profile", key[2]}};
   const auto by_lane = [&](const char* direction) {
     return std::array{
         &impl_->bytes.Add(With(labels, {{"direction", direction}, {"lane", "stream"}})),
@@ -158,9 +170,10 @@ const TensorMetrics& Metrics::ForTensor(const std::string& operation, const std:
   metrics.tensors_ = &impl_->tensors.Add(labels);
   metrics.elements_ = &impl_->elements.Add(labels);
   metrics.nans_ = &impl_->nans.Add(labels);
+  metrics.overflows_ = &impl_->overflows.Add(labels);
   metrics.clipped_low_ = &impl_->clipped.Add(With(labels, {{"side", "low"}}));
   metrics.clipped_high_ = &impl_->clipped.Add(With(labels, {{"side", "high"}}));
-  return metrics;
+  return impl_->by_tensor[key] = metrics;
 }
 
 void Metrics::Refused(const std::string& reason) {
@@ -173,10 +186,13 @@ void Metrics::AddGauge(const std::string& name, const std::string& help,
   impl_->gauges.emplace_back(&family.Add(labels), std::move(read));
 }
 
+void Metrics::AddCounter(const char* name, const char* help, std::function<double()> read) {
+  impl_->counters.emplace_back(&impl_->Count(name, help).Add({}), std::move(read));
+}
+
 std::string Metrics::Render() const {
   for (const auto& [gauge, read] : impl_->gauges) gauge->Set(static_cast<double>(read()));
-  impl_->cpu_seconds.Increment(static_cast<double>(std::clock()) / CLOCKS_PER_SEC -
-                               impl_->cpu_seconds.Value());
+  for (const auto& [counter, read] : impl_->counters) counter->Increment(read() - counter->Value());
   return prometheus::TextSerializer().Serialize(impl_->registry.Collect());
 }
 

@@ -11,6 +11,7 @@
 #include <string>
 
 #include "absl/status/status.h"
+#include "quantwire/kernels/converter.h"
 
 namespace prometheus {
 class Counter;
@@ -43,7 +44,7 @@ class TensorMetrics {
  public:
   void BytesIn(Lane lane, int64_t bytes) const;
   void BytesOut(Lane lane, int64_t bytes) const;
-  void Finished(int64_t elements, int64_t nans, int64_t clipped_low, int64_t clipped_high) const;
+  void Finished(const kernels::Report& report) const;
 
  private:
   friend class Metrics;
@@ -52,6 +53,7 @@ class TensorMetrics {
   prometheus::Counter* tensors_ = nullptr;
   prometheus::Counter* elements_ = nullptr;
   prometheus::Counter* nans_ = nullptr;
+  prometheus::Counter* overflows_ = nullptr;
   prometheus::Counter* clipped_low_ = nullptr;
   prometheus::Counter* clipped_high_ = nullptr;
 };
@@ -66,16 +68,18 @@ class Metrics {
   MethodMetrics ForMethod(const std::string& type, const std::string& service,
                           const std::string& method);
 
-  // Only for names that the kernels have accepted.
+  // Only for names that the kernels have accepted, in any of their spellings.
   const TensorMetrics& ForTensor(const std::string& operation, const std::string& dtype,
                                  const std::string& profile);
 
-  // `reason` is the name of a limit, "unauthenticated" or "shutting_down".
+  // `reason` is the name of a limit, "out_of_memory", "unauthenticated" or "shutting_down".
   void Refused(const std::string& reason);
 
   // Adds a gauge whose value is read at each scrape. Call it before the server starts.
   void AddGauge(const std::string& name, const std::string& help, std::function<int64_t()> read,
                 const Labels& labels = {});
+  // The same for a value that only grows.
+  void AddCounter(const char* name, const char* help, std::function<double()> read);
 
   // All metrics, in Prometheus's text format.
   std::string Render() const;

@@ -23,7 +23,7 @@ State::State(Config settings, kernels::Engine kernels)
   add(regions.count(), "quantwire_regions", "Regions of shared memory.");
   add(regions.bytes(), "quantwire_region_bytes", "The total size of those regions.");
   metrics.AddGauge("quantwire_ready", "1 while the server is ready.",
-                   [this] { return phase == Phase::kReady ? 1 : 0; });
+                   [this] { return ready() ? 1 : 0; });
   metrics.AddGauge("quantwire_threads", "The threads that the kernels run on.",
                    [this] { return engine.threads(); });
   metrics.AddGauge("quantwire_build_info", "The version and instruction set.", [] { return 1; },

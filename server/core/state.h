@@ -21,6 +21,8 @@ enum class Phase {
 struct State {
   State(Config settings, kernels::Engine kernels);
 
+  bool ready() const { return phase == Phase::kReady && !stalled; }
+
   const Config config;
   const kernels::Engine engine;
   Quota streams;
@@ -30,6 +32,8 @@ struct State {
   Regions regions;
   Metrics metrics;
   std::atomic<Phase> phase = Phase::kReady;
+  // Whether the threads that serve calls have stopped doing so.
+  std::atomic<bool> stalled = false;
 };
 
 }  // namespace quantwire::server

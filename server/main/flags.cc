@@ -12,13 +12,15 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "common/decimal_flag.h"
+#include "common/unit_flags.h"
 
 namespace quantwire::server {
 namespace {
 
 constexpr char kFooter[] =
     "Every flag can also come from a variable: QUANTWIRE_MAX_STREAMS for --max-streams.\n"
-    "A SIZE is a whole number of bytes, or of a unit such as KiB, MiB, GiB or MB.";
+    "A SIZE is in bytes, or has a unit: 64MB, 1.5GiB.\n"
+    "A TIME is in seconds, or has a unit: 30s, 500ms, 5m.";
 
 constexpr char kSecurity[] = "Security";
 
@@ -55,11 +57,10 @@ void Define(CLI::App& app, Flags& flags) {
     number(name, value, low, high, help)
         ->type_name("SIZE")
         ->default_str(ShowSize(value))
-        ->transform(CLI::AsSizeValue(/*kb_is_1000=*/true).description(""))
-        ->transform(Decimal());  // The last one added runs first.
+        ->transform(SizeInBytes());  // The last one added runs first.
   };
   const auto seconds = [&](const char* name, double& value, const char* help) {
-    number(name, value, 0, 1'000'000, help)->type_name("SECONDS");
+    number(name, value, 0, 1'000'000, help)->type_name("TIME")->transform(TimeInSeconds());
   };
   constexpr int64_t kMaxSize = int64_t{1} << 46;
 

@@ -38,6 +38,8 @@ void TuneProcess() {
     setrlimit(RLIMIT_NOFILE, &files);
   }
   std::signal(SIGPIPE, SIG_IGN);
+  // A library that aborts has just logged why.
+  std::signal(SIGABRT, [](int) { FlushLog(); });  // NOLINT(bugprone-signal-handler): it is safe.
 }
 
 // Otherwise the heap keeps the most that it has ever held.
@@ -93,6 +95,7 @@ void ExitSoonRegardless() {
 int Fail(const absl::Status& status, int exit_code) {
   StartLogging(Level::kError);
   Log(Level::kError, "cannot_start", {{"message", std::string(status.message())}});
+  FlushLog();
   return exit_code;
 }
 
@@ -124,6 +127,7 @@ int Main(int argc, char** argv) {
     Log(Level::kInfo, "stopped", {{"unfinished_calls", unfinished}});
   }
   ExitSoonRegardless();
+  FlushLog();
   return 0;
 }
 

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include <cerrno>
+#include <filesystem>
 #include <system_error>
 
 #include "absl/strings/match.h"
@@ -89,7 +90,10 @@ absl::Status ClearSocketPath(const Address& address) {
   ASSIGN_OR_RETURN(const sockaddr_un name, UnixName(address));
   struct stat file{};
   if (lstat(address.path.c_str(), &file) != 0) {
-    return errno == ENOENT ? absl::OkStatus() : LastError(address);
+    if (errno != ENOENT) return LastError(address);
+    const std::string folder = std::filesystem::path(address.path).parent_path();
+    if (folder.empty() || access(folder.c_str(), F_OK) == 0) return absl::OkStatus();
+    return CannotListen(address, absl::StrCat("the folder ", folder, " does not exist"));
   }
   if (!S_ISSOCK(file.st_mode)) return CannotListen(address, "a file that is not a socket is there");
   const OwnedFd probe = NewSocket(AF_UNIX);

@@ -2,7 +2,9 @@
 
 #include <grpc/grpc.h>
 
+#include <algorithm>
 #include <string>
+#include <tuple>
 #include <utility>
 
 #include "absl/strings/match.h"
@@ -10,6 +12,7 @@
 #include "common/status_macros.h"
 #include "quantwire/kernels/limits.h"
 #include "server/core/log.h"
+#include "server/core/out_of_memory.h"
 
 namespace quantwire::server {
 namespace {
@@ -39,14 +42,15 @@ std::string PassedLimit(const absl::Status& status) {
 std::string RefusalReason(const absl::Status& status) {
   if (absl::IsUnauthenticated(status)) return "unauthenticated";
   if (absl::IsUnavailable(status)) return "shutting_down";
-  return PassedLimit(status);
+  return status == kOutOfMemory ? "out_of_memory" : PassedLimit(status);
 }
 
 grpc::ByteBuffer ToBuffer(Reply reply) {
   grpc::Slice slices[2] = {grpc::Slice(reply.head), grpc::Slice()};
   if (!reply.data) return {slices, 1};
-  slices[1] = grpc::Slice(reply.data.release(), reply.data_size,
+  slices[1] = grpc::Slice(reply.data.get(), reply.data_size,
                           [](void* data) { delete[] static_cast<std::byte*>(data); });
+  std::ignore = reply.data.release();
   return {slices, 2};
 }
 
@@ -54,15 +58,15 @@ grpc::ByteBuffer ToBuffer(Reply reply) {
 
 Call::Call(Dispatcher& dispatcher) : dispatcher_(dispatcher), state_(dispatcher.state_) {}
 
-void* Call::Begin(Operation& operation) {
+void Call::Start(Operation& operation, absl::FunctionRef<void(void* tag)> start) {
+  start(&operation);
   operation.pending = true;
-  return &operation;
 }
 
 void Call::Request(grpc::AsyncGenericService& service, grpc::ServerCompletionQueue& queue) {
   const Lock lock(mutex_);
-  context_.AsyncNotifyWhenDone(Begin(close_));
-  service.RequestCall(&context_, &stream_, &queue, &queue, Begin(accept_));
+  Start(close_, [&](void* tag) { context_.AsyncNotifyWhenDone(tag); });
+  Start(accept_, [&](void* tag) { service.RequestCall(&context_, &stream_, &queue, &queue, tag); });
 }
 
 void Call::Complete(void* tag, bool ok) {
@@ -73,14 +77,16 @@ void Call::Complete(void* tag, bool ok) {
   operation.pending = false;
   call->last_active_ = Clock::now();
   (call->*operation.then)(ok);
-  if (call->Proceed(std::move(lock))) call->dispatcher_.RunBulk(call);
+  if (call->Proceed(std::move(lock))) call->dispatcher_.RunBulk(call->place_);
 }
 
 bool Call::TakeBulkTurn() {
   Lock lock(mutex_);
   const Clock::time_point start = Clock::now();
   Work(lock);
-  turns_are_short_ = last_active_ - start < kShortTurn;
+  const Clock::duration length = std::max(last_active_, start) - start;
+  turns_are_short_ = length < kShortTurn;
+  place_.served += length;
   return Proceed(std::move(lock));
 }
 
@@ -112,7 +118,9 @@ void Call::OnAccepted(bool ok) {
   started_ = last_active_;
   route_ = &dispatcher_.Find(context_.method());
   route_->metrics.Started();
-  if (absl::Status refusal = Admit(); !refusal.ok()) End(std::move(refusal));
+  if (absl::Status refusal = UnlessOutOfMemory([this] { return Admit(); }); !refusal.ok()) {
+    End(std::move(refusal));
+  }
 }
 
 absl::Status Call::Admit() {
@@ -155,9 +163,24 @@ void Call::OnClosed(bool /*ok*/) {
 // The first outcome stands.
 void Call::End(absl::Status outcome) {
   if (!outcome_) outcome_ = std::move(outcome);
+  place_.ended = true;
 }
 
 void Call::StartOperations() {
+  if (IfMemoryAllows([this] { StartOperationsOrThrow(); })) return;
+  // A reply or the outcome could not be put together. This status needs no memory of ours.
+  outcome_ = kOutOfMemory;
+  Cancel(kOutOfMemoryMessage);
+}
+
+// Sends the outcome's code at once, whatever is under way.
+void Call::Cancel(const char* message) {
+  cancelled_ = true;
+  grpc_call_cancel_with_status(context_.c_call(), static_cast<grpc_status_code>(outcome_->code()),
+                               message, nullptr);
+}
+
+void Call::StartOperationsOrThrow() {
   if (route_ == nullptr) return;
   // Even a cancelled write ends only once the socket takes it, which a frozen client puts off for
   // ever. So nothing else waits for it.
@@ -167,7 +190,7 @@ void Call::StartOperations() {
   }
   if (finish_sent_) return;
   if (!outcome_ && may_read_ && !read_.pending && !request_waiting_) {
-    stream_.Read(&arriving_, Begin(read_));
+    Start(read_, [&](void* tag) { stream_.Read(&arriving_, tag); });
   }
   if (write_.pending) return;
   if (reply_waiting_ && !cancelled_) return SendReply();
@@ -179,11 +202,13 @@ void Call::StartOperations() {
 void Call::SendReply() {
   route_->metrics.Sent();
   const grpc::ByteBuffer buffer = ToBuffer(*std::exchange(reply_waiting_, {}));
-  if (route_->method->type != Method::kUnary) return stream_.Write(buffer, Begin(write_));
+  if (route_->method->type != Method::kUnary) {
+    return Start(write_, [&](void* tag) { stream_.Write(buffer, tag); });
+  }
   End(absl::OkStatus());
   slot_.reset();
   finish_sent_ = true;
-  stream_.WriteAndFinish(buffer, {}, grpc::Status::OK, Begin(finish_));
+  Start(finish_, [&](void* tag) { stream_.WriteAndFinish(buffer, {}, grpc::Status::OK, tag); });
 }
 
 void Call::SendOutcome() {
@@ -197,9 +222,9 @@ void Call::SendOutcome() {
   }
   // Given back first, so that a client that sees this call end can start another.
   Release();
+  const grpc::Status status(static_cast<grpc::StatusCode>(outcome_->code()), Shorten(*outcome_));
   finish_sent_ = true;
-  stream_.Finish({static_cast<grpc::StatusCode>(outcome_->code()), Shorten(*outcome_)},
-                 Begin(finish_));
+  Start(finish_, [&](void* tag) { stream_.Finish(status, tag); });
 }
 
 void Call::Release() {
@@ -224,9 +249,11 @@ void Call::Work(Lock& lock) {
   if (!session_->busy()) {
     if (!request_waiting_) {
       working_ = false;
-      return End(route_->method->type == Method::kBidiStream
-                     ? session_->Close()
-                     : absl::InvalidArgumentError("the call ended without a request"));
+      return End(UnlessOutOfMemory([this] {
+        return route_->method->type == Method::kBidiStream
+                   ? session_->Close()
+                   : absl::InvalidArgumentError("the call ended without a request");
+      }));
     }
     message.Swap(&arriving_);
     request_waiting_ = false;
@@ -234,7 +261,7 @@ void Call::Work(Lock& lock) {
   }
 
   lock.unlock();
-  absl::StatusOr<std::optional<Reply>> reply = Step(message);
+  absl::StatusOr<std::optional<Reply>> reply = UnlessOutOfMemory([&] { return Step(message); });
   lock.lock();
 
   working_ = false;
@@ -281,10 +308,10 @@ void Call::Tick() {
     working_ = true;
     Work(lock);
   } else if ((read_.pending || writing) && idle_timeout > 0 && quiet.count() > idle_timeout) {
-    TimeOut();
+    IfMemoryAllows([this] { TimeOut(); });
   } else if (state_.phase == Phase::kDraining && !outcome_ && !session_->mid_tensor() && !writing &&
              quiet > kDrainPatience) {
-    End(absl::UnavailableError("the server is shutting down"));
+    End(UnlessOutOfMemory([] { return absl::UnavailableError("the server is shutting down"); }));
   }
   StartOperations();
 }
@@ -296,13 +323,15 @@ void Call::TimeOut() {
   outcome_ = absl::DeadlineExceededError(message);
   if (!write_.pending && !finish_sent_) return;
   // A status cannot overtake a reply that the client does not read, but a cancellation can.
-  cancelled_ = true;
-  grpc_call_cancel_with_status(context_.c_call(), GRPC_STATUS_DEADLINE_EXCEEDED, message.c_str(),
-                               nullptr);
+  Cancel(message.c_str());
 }
 
 void Call::Record() {
   if (route_ == nullptr || std::exchange(recorded_, true)) return;
+  IfMemoryAllows([this] { CountAndLog(); });
+}
+
+void Call::CountAndLog() {
   absl::Status status = *outcome_;
   const std::string refusal = RefusalReason(status);
   // A cancellation looks to the session like a stream that ended early.

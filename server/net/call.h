@@ -18,10 +18,12 @@
 #include <optional>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "server/core/quota.h"
 #include "server/net/dispatcher.h"
+#include "server/net/fair_queue.h"
 #include "server/rpc/session.h"
 
 namespace quantwire::server {
@@ -42,6 +44,8 @@ class Call {
   // Whether its last turn was too short to be worth waking another thread for.
   bool turns_are_short() const { return turns_are_short_; }
 
+  FairQueue::Place& place() { return place_; }
+
   void Tick();
 
  private:
@@ -53,7 +57,8 @@ class Call {
     void (Call::*then)(bool ok);
     bool pending = false;
   };
-  static void* Begin(Operation& operation);
+  // Its end cannot be handled before the lock is let go, so it is marked once it has really begun.
+  static void Start(Operation& operation, absl::FunctionRef<void(void* tag)> start);
 
   // Does all that can be done without waiting, then unlocks. Returns true, with `working_` set, if
   // bulk work is next. Otherwise the call may be gone.
@@ -68,6 +73,8 @@ class Call {
   absl::Status Admit();
   void End(absl::Status outcome);
   void StartOperations();
+  void StartOperationsOrThrow();
+  void Cancel(const char* message);
   void SendReply();
   void SendOutcome();
   void Release();
@@ -75,6 +82,7 @@ class Call {
   void Work(Lock& lock);
   void TimeOut();
   void Record();
+  void CountAndLog();
 
   // These run without the lock, on the one thread that set `working_`.
   absl::StatusOr<std::optional<Reply>> Step(grpc::ByteBuffer& message);
@@ -106,6 +114,7 @@ class Call {
   // While `working_` is set, the session and the request that it reads belong to one thread.
   bool working_ = false;
   bool turns_are_short_ = false;
+  FairQueue::Place place_{this};
   std::unique_ptr<Session> session_;
   std::vector<grpc::Slice> request_;
 

@@ -11,9 +11,9 @@
 #include <grpcpp/generic/async_generic_service.h>
 #include <grpcpp/server_builder.h>
 
+#include <atomic>
 #include <chrono>
 #include <condition_variable>
-#include <deque>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -24,6 +24,7 @@
 
 #include "server/core/state.h"
 #include "server/net/crew.h"
+#include "server/net/fair_queue.h"
 #include "server/net/security.h"
 #include "server/rpc/methods.h"
 
@@ -45,7 +46,8 @@ class Dispatcher {
   // Call it once the server has started.
   void Start();
 
-  // Ends calls that have been idle too long, and tells watchers of changes.
+  // Ends calls that have been idle too long, tells watchers of changes, and notices a stall. Call
+  // it every EventLoop::kTickPeriod.
   void Tick();
 
   // Waits until the server's shutdown has begun and no call is left, or until the deadline.
@@ -57,11 +59,14 @@ class Dispatcher {
  private:
   friend class Call;
 
-  // Asks gRPC for one more call.
+  // What each thread does.
+  void Serve();
+  void WatchForStall();
+  // Asks gRPC for one more call, now or at a tick when there is the memory.
   void Invite();
   const Route& Find(const std::string& path) const;
   // Has the call take turns at bulk work, on this thread if the limit allows.
-  void RunBulk(Call* call);
+  void RunBulk(FairQueue::Place& place);
   void Destroy(Call* call);
 
   State& state_;
@@ -76,10 +81,15 @@ class Dispatcher {
   std::mutex calls_mutex_;
   std::condition_variable no_calls_;
   std::unordered_set<Call*> calls_;
+  std::atomic<int> invitations_owed_ = 0;
 
   std::mutex bulk_mutex_;
   int bulk_threads_ = 0;
-  std::deque<Call*> bulk_queue_;
+  FairQueue bulk_queue_;
+
+  // Ticks and not times, so that a process that was suspended as a whole has not stalled.
+  std::atomic<int> ticks_without_poll_ = 0;
+  int ticks_without_turn_ = 0;  // Under `bulk_mutex_`.
 };
 
 }  // namespace quantwire::server

@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "common/status_macros.h"
+#include "server/core/out_of_memory.h"
 
 namespace quantwire::server {
 namespace {
@@ -22,11 +23,12 @@ void SendPage(evhttp_request* request, int code, const std::string& body,
   evhttp_send_reply(request, code, /*reason=*/nullptr, /*databuf=*/nullptr);
 }
 
-void AnswerHttp(evhttp_request* request, void* argument) {
-  const State& state = *static_cast<State*>(argument);
+void SendAnswer(evhttp_request* request, const State& state) {
   const char* given = evhttp_uri_get_path(evhttp_request_get_evhttp_uri(request));
   const std::string_view path = given == nullptr ? "" : given;
-  if (path == "/livez" || (path == "/readyz" && state.phase == Phase::kReady)) {
+  if ((path == "/livez" || path == "/readyz") && state.stalled) {
+    SendPage(request, HTTP_SERVUNAVAIL, "the threads that serve calls have stalled\n");
+  } else if (path == "/livez" || (path == "/readyz" && state.ready())) {
     SendPage(request, HTTP_OK, "ok\n");
   } else if (path == "/readyz") {
     SendPage(request, HTTP_SERVUNAVAIL, "shutting down\n");
@@ -34,6 +36,12 @@ void AnswerHttp(evhttp_request* request, void* argument) {
     SendPage(request, HTTP_OK, state.metrics.Render(), "text/plain; version=0.0.4; charset=utf-8");
   } else {
     SendPage(request, HTTP_NOTFOUND, "the paths are /livez, /readyz and /metrics\n");
+  }
+}
+
+void AnswerHttp(evhttp_request* request, void* state) {
+  if (!IfMemoryAllows([&] { SendAnswer(request, *static_cast<State*>(state)); })) {
+    evhttp_send_error(request, HTTP_SERVUNAVAIL, /*reason=*/nullptr);
   }
 }
 

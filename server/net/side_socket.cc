@@ -1,5 +1,6 @@
 #include "server/net/side_socket.h"
 
+#include <event2/event_struct.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -9,6 +10,7 @@
 #include <utility>
 
 #include "common/status_macros.h"
+#include "server/core/out_of_memory.h"
 
 namespace quantwire::server {
 namespace {
@@ -38,9 +40,15 @@ bool SendWithFile(int socket, std::string bytes, const OwnedFd& file) {
 class SideSocket::Connection {
  public:
   Connection(SideSocket& owner, OwnedFd socket)
-      : owner_(owner), regions_(owner.state_.regions), socket_(std::move(socket)) {}
+      : owner_(owner), regions_(owner.state_.regions), socket_(std::move(socket)) {
+    ticket_.reserve(Regions::kSecretSize);
+    event_assign(&event_, owner_.loop_.base(), -1, 0, nullptr, nullptr);
+  }
 
-  ~Connection() { regions_.Retire(token_); }
+  ~Connection() {
+    event_del(&event_);
+    regions_.Retire(token_);
+  }
 
   void Start(std::list<Connection>::iterator self) {
     self_ = self;
@@ -49,8 +57,9 @@ class SideSocket::Connection {
 
  private:
   void Wait(short events, const timeval* timeout, event_callback_fn then) {
-    event_.reset(event_new(owner_.loop_.base(), socket_.get(), events, then, this));
-    event_add(event_.get(), timeout);
+    event_del(&event_);
+    event_assign(&event_, owner_.loop_.base(), socket_.get(), events, then, this);
+    event_add(&event_, timeout);
   }
 
   void WaitForBytes() {
@@ -88,8 +97,11 @@ class SideSocket::Connection {
       owner_.connections_.erase(self_);
       return;
     }
-    token_ = regions_.Publish(*region_);
-    closing_ = !SendWithFile(socket_.get(), token_, region_->TakeFile());
+    closing_ = true;
+    IfMemoryAllows([this] {
+      token_ = regions_.Publish(*region_);
+      closing_ = !SendWithFile(socket_.get(), token_, region_->TakeFile());
+    });
     return closing_ ? RetireAndAnswer() : WaitForBytes();
   }
 
@@ -97,7 +109,7 @@ class SideSocket::Connection {
   Regions& regions_;
   std::list<Connection>::iterator self_;
   OwnedFd socket_;
-  Owned<event, event_free> event_;
+  event event_{};
   std::string ticket_;
   std::unique_ptr<Region> region_;
   std::string token_;
@@ -131,7 +143,7 @@ void SideSocket::StopListening() {
 void SideSocket::Accept(OwnedFd socket) {
   // One connection for each region, and some that have yet to show a ticket.
   if (std::ssize(connections_) >= state_.config.max_regions + 256) return;
-  connections_.emplace_front(*this, std::move(socket));
+  if (!IfMemoryAllows([&] { connections_.emplace_front(*this, std::move(socket)); })) return;
   connections_.front().Start(connections_.begin());
 }
 

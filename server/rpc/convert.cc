@@ -120,12 +120,22 @@ class ConvertSession : public TensorSession {
 
     const std::string& quantized_dtype =
         result.operation == "dequantize" ? header.source().dtype() : result.encoding.dtype;
+    const v1::Encoding& target = header.target();
+    const bool has_scales = target.scale_size() + target.multiplier_size() + target.min_size() > 0;
     // The kernels hold nothing back from a tensor that they get in one piece.
     const int64_t size = converter_->input_left();
     return BeginTensor(
-        size, result.byte_count,
-        converter_->MemoryBound(InOnePiece(size) ? size : std::min(size - 1, kUsualPiece)),
+        {.input_size = size,
+         .output_size = result.byte_count,
+         .reply_memory = ReplyMemory(result.byte_count, has_scales ? 0 : GroupCount(result)),
+         .kernel_memory = converter_->MemoryBound(InOnePiece(size) ? size : size - 1)},
         state().metrics.ForTensor(result.operation, quantized_dtype, result.encoding.profile));
+  }
+
+  int64_t ReplyMemory(int64_t data_size, double groups) const {
+    if (unary_) return std::min(data_size, kMaxReplySize) + GroupMemory(groups, kMaxReplySize / 8);
+    // One reply is filled while the last is sent.
+    return 2 * std::min(data_size, kDataPerTurn) + GroupMemory(groups);
   }
 
   absl::Status CheckOverlap() const {
@@ -232,7 +242,7 @@ class ConvertSession : public TensorSession {
   absl::Status Report() {
     ASSIGN_OR_RETURN(const kernels::Report report, converter_->Finish());
     Write(report, *reply_.mutable_report());
-    metrics().Finished(report.count, report.nan_count, report.clipped_low, report.clipped_high);
+    metrics().Finished(report);
     if (!unary_) converter_.reset();
     EndTensor();
     return absl::OkStatus();

@@ -18,8 +18,7 @@ using grpc::health::v1::HealthCheckResponse;
 
 HealthCheckResponse::ServingStatus StatusOf(const State& state, const std::string& service) {
   if (!service.empty() && service != kQuantizerService) return HealthCheckResponse::SERVICE_UNKNOWN;
-  return state.phase == Phase::kReady ? HealthCheckResponse::SERVING
-                                      : HealthCheckResponse::NOT_SERVING;
+  return state.ready() ? HealthCheckResponse::SERVING : HealthCheckResponse::NOT_SERVING;
 }
 
 class WatchSession : public Session {

@@ -17,6 +17,14 @@ namespace {
 // Bounds how long a cancelled call goes on, and how long others wait for a thread.
 constexpr int64_t kInputPerTurn = 64 * kMiB;
 
+double MostGroupsAndBins(const v1::ObserveHeader& header) {
+  double elements = 1;
+  for (int64_t length : header.shape()) elements *= static_cast<double>(length);
+  const bool one_group =
+      !header.has_axis() && header.block_shape().empty() && !header.has_block_size();
+  return one_group && header.range_only() ? 1 : elements;
+}
+
 class ObserveSession : public TensorSession {
  public:
   explicit ObserveSession(State& state) : TensorSession(state) {}
@@ -68,7 +76,9 @@ class ObserveSession : public TensorSession {
     const int64_t size = observer_->input_left();
     const v1::Encoding& source = header.source();
     return BeginTensor(
-        size, size, observer_->MemoryBound(kUsualPiece),
+        {.input_size = size,
+         .reply_memory = GroupMemory(MostGroupsAndBins(header)),
+         .kernel_memory = observer_->MemoryBound(size)},
         state().metrics.ForTensor("observe", source.dtype(),
                                   source.profile().empty() ? "onnx" : source.profile()));
   }
@@ -88,7 +98,7 @@ class ObserveSession : public TensorSession {
   absl::Status Report(v1::ObserveReport& to) {
     ASSIGN_OR_RETURN(const kernels::ObserveReport report, observer_->Finish());
     Write(report, to);
-    metrics().Finished(report.count, report.nan_count, 0, 0);
+    metrics().Finished({.count = report.count, .nan_count = report.nan_count});
     observer_.reset();
     EndTensor();
     return absl::OkStatus();

@@ -9,9 +9,6 @@ namespace {
 
 // One request is converted while the next is read.
 constexpr int64_t kRequestsHeld = 2;
-// One reply is filled while the last is sent. Each has data, and perhaps parameters.
-constexpr int64_t kRepliesHeld = 2;
-constexpr int64_t kUsualReply = 2 * kMiB;
 
 }  // namespace
 
@@ -49,12 +46,11 @@ absl::Status TensorSession::CheckNotDraining() const {
   return absl::UnavailableError("the server is shutting down: send this tensor again");
 }
 
-absl::Status TensorSession::BeginTensor(int64_t input_size, int64_t output_size,
-                                        int64_t kernel_memory, const TensorMetrics& metrics) {
+absl::Status TensorSession::BeginTensor(const Needs& needs, const TensorMetrics& metrics) {
   metrics_ = &metrics;
-  bulk_ = std::max(input_size, output_size) > kBulkSize;
-  tensor_memory_ = kernel_memory + kRepliesHeld * std::min(output_size, kUsualReply);
-  usual_request_memory_ = kRequestsHeld * std::min(input_size, kUsualPiece) + 64 * kKiB;
+  bulk_ = std::max(needs.input_size, needs.output_size) > kBulkSize;
+  tensor_memory_ = needs.kernel_memory + needs.reply_memory;
+  usual_request_memory_ = kRequestsHeld * std::min(needs.input_size, kUsualPiece) + 64 * kKiB;
   return memory_.GrowTo(tensor_memory_ + usual_request_memory_);
 }
 

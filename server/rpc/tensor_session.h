@@ -3,6 +3,7 @@
 
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
@@ -33,6 +34,12 @@ class TensorSession : public Session {
   // The most groups in one reply.
   static constexpr int64_t kGroupsPerReply = 128 * kKiB;
 
+  // What a reply's groups or bins take. Each is two numbers, which are held as the kernels hand
+  // them over, in the message, serialized, and in the reply that is being sent.
+  static int64_t GroupMemory(double groups, int64_t most_in_a_reply = kGroupsPerReply) {
+    return static_cast<int64_t>(std::min(groups, static_cast<double>(most_in_a_reply))) * 4 * 8;
+  }
+
   explicit TensorSession(State& state) : state_(state), memory_(state.memory) {}
 
   // Parses a ConvertRequest or ObserveRequest, and makes its bytes the input.
@@ -45,9 +52,14 @@ class TensorSession : public Session {
     return CheckNotDraining();
   }
 
-  // Starts a tensor, whose kernels hold `kernel_memory` and whose replies hold `output_size` bytes.
-  absl::Status BeginTensor(int64_t input_size, int64_t output_size, int64_t kernel_memory,
-                           const TensorMetrics& metrics);
+  struct Needs {
+    int64_t input_size = 0;
+    int64_t output_size = 0;
+    int64_t reply_memory = 0;
+    int64_t kernel_memory = 0;
+  };
+
+  absl::Status BeginTensor(const Needs& needs, const TensorMetrics& metrics);
 
   // Ends Accept. `input_left` is what the tensor still expects.
   absl::Status BeginRequest(int64_t input_left);

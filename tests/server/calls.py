@@ -3,10 +3,12 @@
 import contextlib
 import mmap
 import queue
+import re
 import socket
 import time
 import urllib.error
 import urllib.request
+from pathlib import Path
 
 import grpc
 import numpy as np
@@ -178,6 +180,26 @@ def metric(server, name, **labels):
         for series, value in samples
         if series.partition("{")[0] == name and all(label in series for label in wanted)
     )
+
+
+def threads(server):
+    """The name of each of the server's threads, by its id."""
+    names = {}
+    for folder in Path(f"/proc/{server.process.pid}/task").iterdir():
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+            names[int(folder.name)] = (folder / "comm").read_text().strip()
+    return names
+
+
+def memory_status(server, field):
+    """A size from /proc/PID/status, in bytes."""
+    status = Path(f"/proc/{server.process.pid}/status").read_text()
+    return int(re.search(rf"{field}:\s*(\d+) kB", status)[1]) << 10
+
+
+def skip_if_sanitized(server):
+    if re.search("lib[at]san", Path(f"/proc/{server.process.pid}/maps").read_text()):
+        pytest.skip("a sanitizer has an allocator of its own, which holds more and never fails")
 
 
 def wait_for(read, expected, seconds=20):

@@ -1,10 +1,12 @@
 """After a client's fault the next request succeeds, and the server holds what it held before."""
 
 import contextlib
+import os
 import signal
 import socket
 import subprocess
 import sys
+from collections import Counter
 
 import grpc
 import pytest
@@ -25,12 +27,21 @@ from calls import (
     int8_bytes,
     metric,
     stub_for,
+    threads,
     wait_for,
 )
 
 from quantwire.v1 import quantizer_pb2 as pb
 
 HELD = ["quantwire_streams", "quantwire_buffered_bytes", "quantwire_regions", "process_open_fds"]
+
+
+def most_threads(name, before):
+    """The server's own threads are fixed. Each of gRPC's pools adds one when all of its threads are
+    busy, and keeps it: the executor up to twice the CPUs, and the timers' hardly ever."""
+    if name.startswith("quantwire"):
+        return before
+    return 2 * os.cpu_count() if name.startswith("default-exec") else before + 3
 
 
 @pytest.fixture
@@ -43,18 +54,18 @@ def start_watched(start_server):
         stub = stub_for(server.unix_address)
         convert(stub, in_chunks(floats(MIB)))
         wait_for(lambda: metric(server, "quantwire_buffered_bytes"), 0)
-        watched.append((server, stub, held(server), metric(server, "process_threads")))
+        watched.append((server, stub, held(server), Counter(threads(server).values())))
         return server, stub
 
     def held(server):
         return {name: metric(server, name) for name in HELD}
 
     yield start
-    ((server, stub, before, threads),) = watched
+    ((server, stub, before, pools),) = watched
     assert_serving(stub)
     wait_for(lambda: held(server), before)
-    # gRPC's own timer threads come and go by a few.
-    assert metric(server, "process_threads") <= threads + 3
+    for name, count in Counter(threads(server).values()).items():
+        assert count <= most_threads(name, pools[name]), name
 
 
 @contextlib.contextmanager

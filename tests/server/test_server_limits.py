@@ -1,5 +1,7 @@
 """Past a limit, a call is refused by the limit's name, and running streams are unharmed."""
 
+import contextlib
+import resource
 import time
 
 import numpy as np
@@ -8,7 +10,9 @@ from calls import (
     MIB,
     SCALE,
     Code,
+    Region,
     Stream,
+    assert_serving,
     connect,
     convert,
     data_of,
@@ -17,7 +21,9 @@ from calls import (
     header,
     in_chunks,
     int8_bytes,
+    memory_status,
     metric,
+    skip_if_sanitized,
     stub_for,
     wait_for,
     whole,
@@ -136,6 +142,27 @@ def test_a_header_that_would_swell_past_the_memory_limit_is_never_parsed(start_s
     target = {"dtype": "int8", "axis": 0, "scale": [SCALE] * x.size}
     stub = stub_for(start_server("--max-memory=40MiB").address)
     assert stub.Convert(whole(x, target=target)).data == int8_bytes(x)
+
+
+def test_a_failed_allocation_ends_its_call_and_no_other(start_server):
+    server = start_server("--threads=1", "--max-memory=4GiB", "--max-group-span=1GiB")
+    skip_if_sanitized(server)
+    stub = stub_for(server.unix_address)
+    x = floats(1000)
+    running = open_streams(stub, x, 1)
+    with contextlib.closing(Region(server, 256 * MIB)) as region:
+        cap = memory_status(server, "VmSize") + 200 * MIB
+        resource.prlimit(server.process.pid, resource.RLIMIT_AS, (cap, cap))
+        # With one scale to compute, all of the tensor is held back.
+        start = pb.ConvertRequest(header=header(128 * MIB, target={"dtype": "int8"}))
+        half = pb.ConvertRequest(shared_data=region.span(0, 256 * MIB))
+        for _ in range(3):
+            with fails(EXHAUSTED, "no memory", tensor=0):
+                convert(stub, [start, half, half])
+    assert_unharmed(running, x)
+    assert_serving(stub)
+    wait_for(lambda: metric(server, "quantwire_refusals_total", reason="out_of_memory"), 3)
+    wait_for(lambda: metric(server, "quantwire_buffered_bytes"), 0)
 
 
 def test_a_stream_between_tensors_holds_no_memory(start_server):

@@ -1,8 +1,13 @@
 """Health, metrics and logs."""
 
 import contextlib
+import ctypes
+import fcntl
 import json
+import os
 import socket
+import subprocess
+import types
 
 import numpy as np
 import pytest
@@ -22,6 +27,7 @@ from calls import (
     in_chunks,
     metric,
     stub_for,
+    threads,
     wait_for,
     whole,
 )
@@ -36,6 +42,34 @@ def test_probes_answer_over_http(server):
     assert http_get(server, "/livez") == (200, "ok\n")
     assert http_get(server, "/readyz?verbose") == (200, "ok\n")
     assert http_get(server, "/other")[0] == 404
+
+
+@contextlib.contextmanager
+def frozen(thread_ids):
+    """Stops these threads of a child, as a debugger does."""
+    ptrace = ctypes.CDLL(None, use_errno=True).ptrace
+    seize, interrupt, detach, any_thread = 0x4206, 0x4207, 17, 0x40000000
+    with contextlib.ExitStack() as stack:
+        for thread in thread_ids:
+            assert ptrace(seize, thread, None, None) == 0, os.strerror(ctypes.get_errno())
+            ptrace(interrupt, thread, None, None)
+            os.waitpid(thread, any_thread)
+            stack.callback(ptrace, detach, thread, None, None)
+        yield
+
+
+def test_probes_fail_for_as_long_as_no_thread_serves_calls(start_server):
+    idle, server = start_server(), start_server()
+    wait_for(lambda: http_get(server, "/livez")[0], 200)
+    with frozen(key for key, name in threads(server).items() if name == "quantwire-calls"):
+        wait_for(lambda: http_get(server, "/livez")[0], 503)
+        assert http_get(server, "/readyz")[0] == 503
+        assert metric(server, "quantwire_ready") == 0
+    assert http_get(idle, "/livez")[0] == 200
+    wait_for(lambda: http_get(server, "/livez")[0], 200)
+    assert_serving(stub_for(server.address))
+    server.stop()
+    assert [json.loads(line)["event"] for line in server.log][1:3] == ["stalled", "resumed"]
 
 
 def test_grpc_health_knows_the_server_and_its_service_only(server):
@@ -184,3 +218,38 @@ def test_a_flood_of_refusals_is_counted_in_full_but_logged_in_part(start_server)
     logged = [line["time"][:19] for line in lines if line["event"] == "call_refused"]
     assert max(map(logged.count, logged)) <= 50
     assert len(logged) + sum(line.get("dropped_lines", 0) for line in lines) >= 500
+
+
+@pytest.fixture
+def unread(bin_dir):
+    """A server whose standard error is a full pipe, with lines waiting behind it."""
+    flags = ["--listen=127.0.0.1:0", "--http-listen=127.0.0.1:0", "--log-level=debug"]
+    command = [bin_dir / "quantwire-server", "--exit-with-stdin", *flags]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        try:
+            while (line := json.loads(process.stderr.readline()))["event"] != "listening":
+                pass
+            fcntl.fcntl(process.stderr, fcntl.F_SETPIPE_SZ, 4096)
+            stub = stub_for(line["addresses"][0])
+            for _ in range(300):
+                with fails(Code.INVALID_ARGUMENT):
+                    stub.Convert(whole(floats(1), target={"dtype": "x" * 50}), timeout=10)
+            yield types.SimpleNamespace(process=process, http=line["http"], stub=stub)
+        finally:
+            process.kill()
+
+
+def test_a_log_that_nobody_reads_holds_up_no_call_and_no_exit(unread):
+    assert_serving(unread.stub)
+    assert http_get(unread, "/livez")[0] == 200
+    unread.process.terminate()
+    assert unread.process.wait(10) == 0
+
+
+def test_a_log_that_is_read_again_accounts_for_every_line(unread):
+    dropped = metric(unread, "quantwire_dropped_log_lines_total")
+    unread.process.terminate()
+    lines = [json.loads(line) for line in unread.process.stderr]
+    assert 0 < dropped <= sum(line.get("dropped_lines", 0) for line in lines)
+    written = sum(line["event"] == "call_failed" for line in lines)
+    assert written + sum(line.get("dropped_lines", 0) for line in lines) >= 300

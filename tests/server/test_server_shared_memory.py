@@ -3,6 +3,7 @@
 import contextlib
 import socket
 import threading
+from pathlib import Path
 
 import grpc
 import numpy as np
@@ -245,3 +246,14 @@ def test_there_are_no_regions_over_tcp_or_with_the_lane_off(server, start_server
     assert stub.GetCapabilities(pb.GetCapabilitiesRequest()).limits.max_region_size == 0
     with fails(Code.FAILED_PRECONDITION, "max_region_size"):
         stub.CreateRegion(request)
+
+
+@pytest.mark.parametrize("size", [1, 2 * MIB, 5 * MIB + 1])
+def test_the_server_maps_regions_where_it_can_use_their_huge_pages(start_server, size):
+    server = start_server()
+    with contextlib.ExitStack() as stack:
+        for _ in range(3):
+            stack.enter_context(contextlib.closing(Region(server, size)))
+        maps = Path(f"/proc/{server.process.pid}/maps").read_text().splitlines()
+    starts = [int(line.partition("-")[0], 16) for line in maps if "memfd:quantwire" in line]
+    assert [start % (2 * MIB) for start in starts] == [0] * 3

@@ -9,7 +9,18 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from calls import MIB, TIMEOUT, Stream, assert_serving, floats, http_get, in_chunks, stub_for
+from calls import (
+    MIB,
+    TIMEOUT,
+    Code,
+    Stream,
+    assert_serving,
+    fails,
+    floats,
+    http_get,
+    in_chunks,
+    stub_for,
+)
 
 from quantwire.v1 import quantizer_pb2 as pb
 
@@ -51,13 +62,19 @@ def refusal(bin_dir):
         ("--max-memory=12parsecs", ["--max-memory", "parsecs"]),
         ("--max-message-size=2GiB", ["--max-message-size"]),
         ("--idle-timeout=nan", ["--idle-timeout", "nan"]),
+        ("--idle-timeout=3days", ["--idle-timeout", "3days", "30s"]),
+        ("--idle-timeout=-1s", ["--idle-timeout", "from 0"]),
+        ("--max-memory=1.5", ["--max-memory", "1.5GiB"]),
         ("--socket-mode=rw", ["--socket-mode", "660"]),
         ("--log-level=loud", ["--log-level", "debug"]),
         ("--isa=mmx", ["mmx", "scalar"]),
         ("--listen=", ["HOST:PORT"]),
         ("--listen=50051", ["50051", "HOST:PORT"]),
         ("--listen=127.0.0.1:70000", ["70000", "HOST:PORT"]),
-        ("--listen=unix:/no/such/folder/s", ["/no/such/folder", "No such file"]),
+        (
+            "--listen=unix:/no/such/folder/s",
+            ["folder/s: the folder /no/such/folder does not exist"],
+        ),
         ("--listen=unix:/tmp/" + "x" * 120, ["107"]),
         ("--token-file=/no/such/file", ["--token-file", "No such file"]),
         ("--token-file=/dev/null", ["--token-file", "one line"]),
@@ -91,6 +108,25 @@ def test_a_leading_zero_does_not_make_a_number_octal(start_server):
     server = start_server("--max-message-size=010MiB", env={"QUANTWIRE_THREADS": "010"})
     found = stub_for(server.address).GetCapabilities(pb.GetCapabilitiesRequest())
     assert (found.limits.max_message_size, found.threads) == (10 * MIB, 10)
+
+
+@pytest.mark.parametrize(
+    ("text", "size"),
+    [("1.5GiB", 1536 * MIB), ("1.1 mb", 1_100_000), ("2Gi", 2048 * MIB), ("8192", 8192)],
+)
+def test_sizes_take_units_and_fractions(start_server, text, size):
+    server = start_server(f"--max-region-size={text}", env={"QUANTWIRE_MAX_GROUP_SPAN": text})
+    limits = stub_for(server.address).GetCapabilities(pb.GetCapabilitiesRequest()).limits
+    assert (limits.max_region_size, limits.max_group_span) == (size, size)
+
+
+@pytest.mark.parametrize("text", ["0.12", "0.12s", "120ms", "0.002 min"])
+def test_times_take_units(start_server, text):
+    server = start_server("--shutdown-grace=1m30s", env={"QUANTWIRE_IDLE_TIMEOUT": text})
+    stream = Stream(stub_for(server.address))
+    with fails(Code.DEADLINE_EXCEEDED, "idle_timeout, 0.12 s"):
+        stream.read()
+    stream.cancel()
 
 
 def test_an_address_in_use_stops_the_start_and_leaves_its_owner_serving(server, refusal):

@@ -3,8 +3,8 @@
 
 export CMAKE_GENERATOR=Ninja CMAKE_BUILD_PARALLEL_LEVEL=${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}
 
-LIBRARY_PACKAGES=(libabsl-dev libcli11-dev libevent-dev libgrpc++-dev libprotobuf-dev libssl-dev
-  libtbb-dev nlohmann-json3-dev prometheus-cpp-dev)
+LIBRARY_PACKAGES=(libabsl-dev libcli11-dev libevent-dev libgrpc++-dev libprotobuf-dev
+  libspdlog-dev libssl-dev libtbb-dev nlohmann-json3-dev prometheus-cpp-dev)
 
 need_build_packages() {
   need_packages g++ cmake ninja-build pkg-config protobuf-compiler protobuf-compiler-grpc \
