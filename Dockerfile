@@ -19,6 +19,8 @@ RUN cmake -S . -B build -G Ninja -DCMAKE_PREFIX_PATH=/opt/dependencies \
 
 FROM ${RUNTIME_IMAGE}
 COPY --from=build /opt/quantwire /opt/quantwire
+# The roots that `quantwire --tls` trusts. Slim images have none.
+COPY --from=build /opt/dependencies/ssl/cacert.pem /etc/ssl/certs/ca-certificates.crt
 # A published port or a probe cannot reach the container's loopback address.
 ENV PATH=/opt/quantwire/bin:$PATH \
     QUANTWIRE_LISTEN=0.0.0.0:50051 \

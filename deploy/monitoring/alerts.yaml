@@ -18,6 +18,15 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} does not answer scrapes."
 
+      - alert: QuantwireAbsent
+        # With no pod, or none that is scraped, every other alert is silent.
+        expr: absent(quantwire_build_info)
+        for: 10m
+        labels:
+          severity: critical
+        annotations:
+          summary: No server's metrics are being scraped.
+
       - alert: QuantwireErrors
         expr: |
           sum by (job) (rate(grpc_server_handled_total{grpc_service="quantwire.v1.Quantizer",
@@ -60,3 +69,11 @@ groups:
           severity: info
         annotations:
           summary: "Input to {{ $labels.operation }} keeps holding NaN."
+
+      - alert: QuantwireOverflows
+        expr: sum by (job, operation, dtype) (rate(quantwire_overflow_total[5m])) > 0
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: "Finite values keep becoming infinite in {{ $labels.operation }} ({{ $labels.dtype }})."

@@ -76,11 +76,12 @@ spec:
           resources:
             requests:
               cpu: "1"
-              memory: 1536Mi
+              memory: 2304Mi
             limits:
               # The server runs as many threads as this allows.
               cpu: "2"
-              memory: 1536Mi
+              # Twice QUANTWIRE_MAX_MEMORY, since gRPC has a quota of its own, and 256Mi more.
+              memory: 2304Mi
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true

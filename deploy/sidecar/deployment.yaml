@@ -62,11 +62,12 @@ spec:
           resources:
             requests:
               cpu: 250m
-              memory: 512Mi
+              memory: 768Mi
             limits:
               # The server runs as many threads as this allows.
               cpu: "2"
-              memory: 512Mi
+              # Twice QUANTWIRE_MAX_MEMORY, since gRPC has a quota of its own, and 256Mi more.
+              memory: 768Mi
           securityContext:
             runAsUser: 65532
             runAsGroup: 65532

@@ -112,3 +112,33 @@ tests:
         exp_alerts:
           - exp_labels: {severity: info, job: q, operation: quantize, dtype: int8}
             exp_annotations: {summary: Input to quantize keeps holding NaN.}
+
+  - name: overflows fire while they keep coming
+    interval: 1m
+    input_series:
+      - series: quantwire_overflow_total{job="q", operation="cast", dtype="float16"}
+        values: 0+1x30
+      - series: quantwire_overflow_total{job="q", operation="cast", dtype="bfloat16"}
+        values: 0 7x29
+    alert_rule_test:
+      - eval_time: 30m
+        alertname: QuantwireOverflows
+        exp_alerts:
+          - exp_labels: {severity: warning, job: q, operation: cast, dtype: float16}
+            exp_annotations: {summary: Finite values keep becoming infinite in cast (float16).}
+
+  - name: having no metrics fires, but not while one server is left
+    interval: 1m
+    input_series:
+      - series: quantwire_build_info{job="q", instance="first"}
+        values: 1 stale
+      - series: quantwire_build_info{job="q", instance="last"}
+        values: 1x15 stale
+    alert_rule_test:
+      - eval_time: 20m
+        alertname: QuantwireAbsent
+      - eval_time: 30m
+        alertname: QuantwireAbsent
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations: {summary: No server's metrics are being scraped.}

@@ -10,7 +10,8 @@ size_limit_mb=150
 scratch=$(mktemp -d)
 
 # Each engine gives: ENGINE_build, ENGINE_size (bytes), ENGINE_start (sets grpc and http to the
-# server's addresses), ENGINE_health (runs the image's HEALTHCHECK) and ENGINE_stop.
+# server's addresses), ENGINE_health (runs the image's HEALTHCHECK), ENGINE_read (prints a
+# file) and ENGINE_stop.
 if docker info &>/dev/null; then engine=docker; else engine=buildah; fi
 # shellcheck source=/dev/null
 source "tools/lib/image_$engine.sh"
@@ -31,6 +32,8 @@ fetch() { curl --fail --silent --show-error --noproxy '*' "${@:2}" "http://$http
 fetch /readyz --retry 20 --retry-delay 1 --retry-all-errors
 fetch /livez
 "${engine}_health" "$image"
+roots=$("${engine}_read" /etc/ssl/certs/ca-certificates.crt | grep -c 'BEGIN CERTIFICATE')
+say "It trusts $roots roots"
 python tests/packages/main_job.py "$grpc"
 fetch /metrics | grep -E '^quantwire_(build_info|elements_total)'
 step "Stop on SIGTERM" "${engine}_stop"

@@ -81,6 +81,8 @@ buildah_health() (
   exec_inside "$1" '.Healthcheck.Test[1:][]' QUANTWIRE_SERVER="$grpc"
 )
 
+buildah_read() { cat "$(buildah mount "$container")$1"; }
+
 buildah_stop() {
   local status=0
   [[ -z ${server:-} ]] || { kill "$server" && wait "$server"; } || status=$?

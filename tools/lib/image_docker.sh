@@ -20,6 +20,8 @@ docker_health() {
   docker exec "$container" "${command[@]}"
 }
 
+docker_read() { docker exec "$container" cat "$1"; }
+
 docker_stop() {
   local status
   docker stop "$container" >/dev/null
