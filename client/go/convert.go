@@ -134,7 +134,7 @@ func (v *conversion) take(carrier carrier, m *pb.ConvertResponse, data ...[]byte
 		}
 	}
 	if v.result == nil {
-		return errorf(codes.Internal, "the server's reply has no header")
+		return errorf(codes.DataLoss, "the server's reply has no header")
 	}
 	v.result.Encoding.appendParameters(m.Parameters)
 	if m.SharedData != nil {
@@ -165,4 +165,4 @@ func (v *conversion) take(carrier carrier, m *pb.ConvertResponse, data ...[]byte
 	return v.out.flush()
 }
 
-var errWrongLength = errorf(codes.Internal, "the server's result does not have the length that its header gave")
+var errWrongLength = errorf(codes.DataLoss, "the server's result does not have the length that its header gave")

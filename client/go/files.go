@@ -13,9 +13,8 @@ const (
 
 // Save writes e as the JSON file that every client and the command line can load.
 func (e Encoding) Save(w io.Writer) error {
-	e = e.canonical()
 	var clamp []int32
-	if e.Clamp != nil {
+	if e = e.canonical(); e.Clamp != nil {
 		clamp = []int32{e.Clamp.Low, e.Clamp.High}
 	}
 	return saveJSON(w, encodingFormat, e.fields(&clamp))
@@ -26,7 +25,7 @@ func LoadEncoding(r io.Reader) (Encoding, error) {
 	var e Encoding
 	var clamp []int32
 	// The command line adds the shape of the codes beside the file.
-	if err := loadJSON(r, encodingFormat, append(e.fields(&clamp), list("shape", new([]int)))); err != nil {
+	if err := loadJSON(r, encodingFormat, append(e.fields(&clamp), field{key: "shape", value: list(new([]int))})); err != nil {
 		return Encoding{}, err
 	}
 	if clamp != nil {
@@ -40,21 +39,21 @@ func LoadEncoding(r io.Reader) (Encoding, error) {
 
 func (e *Encoding) fields(clamp *[]int32) []field {
 	return []field{
-		scalar("dtype", &e.DType).always(),
-		scalar("profile", &e.Profile),
-		scalar("axis", &e.Axis),
-		scalar("block_size", &e.BlockSize),
-		list("block_shape", &e.BlockShape),
-		floats("scale", &e.Scale, nil),
-		floats("multiplier", &e.Multiplier, nil),
-		list("zero_point", &e.ZeroPoint),
-		floats("offset", &e.Offset, nil),
-		floats("min", &e.Min, nil),
-		floats("max", &e.Max, nil),
-		list("clamp", clamp),
-		scalar("symmetric", &e.Symmetric),
-		scalar("saturate", &e.Saturate),
-		scalar("scale_dtype", &e.ScaleDType),
+		{key: "dtype", value: &e.DType, required: true},
+		{key: "profile", value: &e.Profile},
+		{key: "axis", value: &e.Axis},
+		{key: "block_size", value: &e.BlockSize},
+		{key: "block_shape", value: list(&e.BlockShape)},
+		{key: "scale", value: list(&e.Scale)},
+		{key: "multiplier", value: list(&e.Multiplier)},
+		{key: "zero_point", value: list(&e.ZeroPoint)},
+		{key: "offset", value: list(&e.Offset)},
+		{key: "min", value: list(&e.Min)},
+		{key: "max", value: list(&e.Max)},
+		{key: "clamp", value: list(clamp)},
+		{key: "symmetric", value: &e.Symmetric},
+		{key: "saturate", value: &e.Saturate},
+		{key: "scale_dtype", value: &e.ScaleDType},
 	}
 }
 
@@ -72,6 +71,11 @@ func LoadStatistics(r io.Reader) (*Statistics, error) {
 	if err := cmp.Or(loadJSON(r, statisticsFormat, s.fields()), s.check()); err != nil {
 		return nil, err
 	}
+	for i, low := range s.Min {
+		if high := s.Max[i]; low > high && (finite(low) || finite(high)) {
+			return nil, invalidf("group %d has min %v and max %v, but they must be in order, or both null", i, low, high)
+		}
+	}
 	// As Observe gives it.
 	s.ParameterShape = convertAll[int](s.ParameterShape)
 	return &s, nil
@@ -79,16 +83,16 @@ func LoadStatistics(r io.Reader) (*Statistics, error) {
 
 func (s *Statistics) fields() []field {
 	return []field{
-		scalar("axis", &s.Axis),
-		scalar("block_size", &s.BlockSize),
-		list("block_shape", &s.BlockShape),
-		list("parameter_shape", &s.ParameterShape).always(),
-		scalar("count", &s.Count).always(),
-		scalar("nan_count", &s.NaNCount).always(),
-		scalar("infinite_count", &s.InfiniteCount).always(),
-		floats("min", &s.Min, new(float32(math.Inf(1)))).always(),
-		floats("max", &s.Max, new(float32(math.Inf(-1)))).always(),
-		list("bins", &s.Bins),
-		list("bin_counts", &s.BinCounts),
+		{key: "axis", value: &s.Axis},
+		{key: "block_size", value: &s.BlockSize},
+		{key: "block_shape", value: list(&s.BlockShape)},
+		{key: "parameter_shape", value: list(&s.ParameterShape), required: true},
+		{key: "count", value: &s.Count, required: true},
+		{key: "nan_count", value: &s.NaNCount, required: true},
+		{key: "infinite_count", value: &s.InfiniteCount, required: true},
+		{key: "min", value: &numbers[float32]{&s.Min, new(float32(math.Inf(1)))}, required: true},
+		{key: "max", value: &numbers[float32]{&s.Max, new(float32(math.Inf(-1)))}, required: true},
+		{key: "bins", value: list(&s.Bins)},
+		{key: "bin_counts", value: list(&s.BinCounts)},
 	}
 }

@@ -14,121 +14,93 @@ import (
 )
 
 // The JSON files are one object, which names its format and this version.
-const fileVersion = "1"
+const fileVersion = 1
 
-// A field is one key of a file, tied to the variable that holds its value.
+// A field is one key of a file, and a pointer to its value for encoding/json.
 type field struct {
-	key           string
-	set, required bool
-	write         func() ([]byte, error)
-	read          func(value []byte) error
+	key      string
+	value    any
+	required bool
 }
 
-// always makes f a key that every file has.
-func (f field) always() field {
-	f.required = true
-	return f
+// numbers is a flat array as every client spells it, in which null may stand for one value.
+type numbers[T float32 | int | int32 | int64] struct {
+	values *[]T
+	null   *T
 }
 
-func scalar[T comparable](key string, v *T) field {
-	return field{
-		key:   key,
-		set:   *v != *new(T),
-		write: func() ([]byte, error) { return json.Marshal(*v) },
-		read:  func(value []byte) error { return json.Unmarshal(value, v) },
+func list[T float32 | int | int32 | int64](values *[]T) any { return &numbers[T]{values: values} }
+
+func (n *numbers[T]) MarshalJSON() ([]byte, error) {
+	floats, _ := any(*n.values).([]float32)
+	if len(floats) == 0 {
+		return json.Marshal(*n.values)
 	}
-}
-
-// list is a field of integers.
-func list[T int | int32 | int64](key string, v *[]T) field {
-	format := func(text []byte, n T) ([]byte, error) { return strconv.AppendInt(text, int64(n), 10), nil }
-	return array(key, v, format, func(n *float64) (T, error) {
-		if n == nil || math.Abs(*n) >= 1<<53 || float64(T(*n)) != *n {
-			return 0, fmt.Errorf("it must be a whole number that fits an %T", T(0))
-		}
-		return T(*n), nil
-	})
-}
-
-// floats is a field of finite numbers, and of the value that null stands for, if there is one.
-func floats(key string, v *[]float32, null *float32) field {
-	format := func(text []byte, x float32) ([]byte, error) {
-		if null != nil && x == *null {
-			return append(text, "null"...), nil
+	texts := make([]string, len(floats))
+	for i, x := range floats {
+		if texts[i] = "null"; n.null != nil && T(x) == *n.null {
+			continue
 		}
 		if !finite(x) {
 			return nil, fmt.Errorf("JSON cannot hold %v", x)
 		}
 		// JSON readers round to float64 first, which moves a rare shortest form to the next float32.
-		short := strconv.FormatFloat(float64(x), 'g', -1, 32)
-		if back, _ := strconv.ParseFloat(short, 64); float32(back) != x {
-			short = strconv.FormatFloat(float64(x), 'g', -1, 64)
+		texts[i] = strconv.FormatFloat(float64(x), 'g', -1, 32)
+		if back, _ := strconv.ParseFloat(texts[i], 64); float32(back) != x {
+			texts[i] = strconv.FormatFloat(float64(x), 'g', -1, 64)
 		}
 		// Read as an integer, -0 would lose its sign.
-		if !strings.ContainsAny(short, ".e") {
-			short += ".0"
+		if !strings.ContainsAny(texts[i], ".e") {
+			texts[i] += ".0"
 		}
-		return append(text, short...), nil
 	}
-	return array(key, v, format, func(n *float64) (float32, error) {
-		if n == nil && null != nil {
-			return *null, nil
+	return []byte("[" + strings.Join(texts, ",") + "]"), nil
+}
+
+// UnmarshalJSON also takes 3.0 for an integer, and a lone number for an array of one.
+func (n *numbers[T]) UnmarshalJSON(text []byte) error {
+	if text[0] != '[' {
+		text = slices.Concat([]byte("["), text, []byte("]"))
+	}
+	var read []*float64
+	if err := json.Unmarshal(text, &read); err != nil {
+		return fmt.Errorf("it must be a flat array of numbers: %w", err)
+	}
+	_, isFloat := any(T(0)).(float32)
+	*n.values = make([]T, len(read))
+	for i, x := range read {
+		switch {
+		case x == nil && n.null != nil:
+			(*n.values)[i] = *n.null
+		case x != nil && (isFloat && finite(float32(*x)) || math.Abs(*x) < 1<<53 && float64(T(*x)) == *x):
+			(*n.values)[i] = T(*x)
+		default:
+			shown, _ := json.Marshal(x)
+			return fmt.Errorf("value %d is %s, which is no %T", i, shown, T(0))
 		}
-		if n == nil || !finite(float32(*n)) {
-			return 0, errors.New("it must be a number in the range of float32")
-		}
-		return float32(*n), nil
-	})
+	}
+	return nil
 }
 
 func finite(x float32) bool { return math.Abs(float64(x)) <= math.MaxFloat32 }
-
-// array is a field of numbers. parse gets nil for a null.
-func array[T any](key string, v *[]T, format func([]byte, T) ([]byte, error), parse func(*float64) (T, error)) field {
-	write := func() (text []byte, err error) {
-		text = []byte{'['}
-		for _, x := range *v {
-			if text, err = format(text, x); err != nil {
-				return nil, err
-			}
-			text = append(text, ", "...)
-		}
-		return append(bytes.TrimSuffix(text, []byte(", ")), ']'), nil
-	}
-	read := func(value []byte) (err error) {
-		// A lone number stands for an array of one.
-		if value[0] != '[' {
-			value = slices.Concat([]byte("["), value, []byte("]"))
-		}
-		var numbers []*float64
-		if json.Unmarshal(value, &numbers) != nil {
-			return errors.New("it must be a flat array of numbers")
-		}
-		*v = make([]T, len(numbers))
-		for i, n := range numbers {
-			if (*v)[i], err = parse(n); err != nil {
-				shown, _ := json.Marshal(n)
-				return fmt.Errorf("value %d is %s, but %w", i, shown, err)
-			}
-		}
-		return nil
-	}
-	return field{key: key, set: *v != nil, write: write, read: read}
-}
 
 // saveJSON writes a key a line, and nothing if a field cannot be written.
 func saveJSON(w io.Writer, format string, fields []field) error {
 	if w == nil {
 		return nilError("the writer")
 	}
-	text := fmt.Appendf(nil, "{\n  \"format\": %q,\n  \"version\": %s", format, fileVersion)
+	text := fmt.Appendf(nil, "{\n  \"format\": %q,\n  \"version\": %d", format, fileVersion)
 	for _, f := range fields {
-		if !f.set && !f.required {
+		value, err := json.Marshal(f.value)
+		switch {
+		case err != nil:
+			return invalidf("%s: %v", f.key, errors.Unwrap(err))
+		case !f.required && (string(value) == "null" || string(value) == `""`):
 			continue
-		}
-		value, err := f.write()
-		if err != nil {
-			return invalidf("%s: %v", f.key, err)
+		case string(value) == "null":
+			value = []byte("[]")
+		case value[0] == '[':
+			value = bytes.ReplaceAll(value, []byte(","), []byte(", "))
 		}
 		text = fmt.Appendf(text, ",\n  %q: %s", f.key, value)
 	}
@@ -138,6 +110,7 @@ func saveJSON(w io.Writer, format string, fields []field) error {
 	return nil
 }
 
+// loadJSON goes through a map because a struct would take keys in any letter case.
 func loadJSON(r io.Reader, format string, fields []field) error {
 	if r == nil {
 		return nilError("the reader")
@@ -150,12 +123,11 @@ func loadJSON(r io.Reader, format string, fields []field) error {
 	if err := json.Unmarshal(bytes.TrimPrefix(text, []byte("\ufeff")), &object); err != nil {
 		return invalidf("the file is not a JSON object in UTF-8: %v", err)
 	}
-	var found string
-	if json.Unmarshal(object["format"], &found) != nil || found != format {
+	if found := ""; json.Unmarshal(object["format"], &found) != nil || found != format {
 		return invalidf("format is %.60q, but must be %q", found, format)
 	}
-	if version := object["version"]; strings.TrimSuffix(string(version), ".0") != fileVersion {
-		return invalidf("version is %.60q, but this release reads version %s", []byte(version), fileVersion)
+	if found := 0.0; json.Unmarshal(object["version"], &found) != nil || found != fileVersion {
+		return invalidf("version is %.60q, but this release reads version %d", []byte(object["version"]), fileVersion)
 	}
 	known := []string{"format", "version"}
 	for _, f := range fields {
@@ -168,7 +140,7 @@ func loadJSON(r io.Reader, format string, fields []field) error {
 	}
 	for _, f := range fields {
 		if value := object[f.key]; value != nil && string(value) != "null" {
-			if err := f.read(value); err != nil {
+			if err := json.Unmarshal(value, f.value); err != nil {
 				return invalidf("%s: %v", f.key, err)
 			}
 		} else if f.required {

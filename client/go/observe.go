@@ -50,7 +50,7 @@ func (c *Client) observe(ctx context.Context, in *input, groups Granularity, o *
 			}
 			part := histogram{m.Statistics.GetBins(), m.Statistics.GetBinCounts()}
 			if len(part.bins) != len(part.counts) {
-				return false, errorf(codes.Internal, "the server sent %d bins, but %d counts", len(part.bins), len(part.counts))
+				return false, errorf(codes.DataLoss, "the server sent %d bins, but %d counts", len(part.bins), len(part.counts))
 			}
 			bins.add(part)
 			s.Min = append(s.Min, m.Statistics.GetMin()...)

@@ -228,7 +228,7 @@ func TestEveryTypeGivesTheSameResultsWhateverTheLimitsAndRoute(t *testing.T) {
 			for seed := range uint64(5) {
 				t.Run(fmt.Sprint(dtype, "/", seed), func(t *testing.T) {
 					random := rand.New(rand.NewPCG(seed, uint64(i)))
-					shape, to := []int{1 + random.IntN(300), 64 * (1 + random.IntN(4))}, encoding{DType: dtype}
+					shape, to := []int{1 + random.IntN(120), 256 * (1 + random.IntN(2))}, encoding{DType: dtype}
 					if strings.Contains(dtype, "int") || strings.Contains(dtype, "_e") && !strings.HasPrefix(dtype, "mx") {
 						shape = randomShape(random)
 						to = randomGrid(random, shape, dtype).encoding

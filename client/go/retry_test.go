@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"io/fs"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -16,16 +17,7 @@ import (
 	quantwire "github.com/quantwire/quantwire/client/go"
 )
 
-func TestCallsGoToEachReplicaInTurn(t *testing.T) {
-	a, b := startServer(t), startServer(t)
-	c := connect(t, a.tcp+", "+b.unix, quantwire.Options{})
-	eventually(t, "both replicas convert", func() bool {
-		must(c.Quantize(t.Context(), quantwire.FromSlice(noise(1, 8)), tenth))(t)
-		return a.metric(t, "quantwire_tensors_total") >= 5 && b.metric(t, "quantwire_tensors_total") >= 5
-	})
-}
-
-func TestNoCallFailsWhileReplicasRestartInTurn(t *testing.T) {
+func TestNoCallOfManyGoroutinesFailsWhileReplicasRestartInTurn(t *testing.T) {
 	replicas := []*server{startServer(t), startServer(t)}
 	c := connect(t, replicas[0].tcp+","+replicas[1].tcp, quantwire.Options{})
 	var stop atomic.Bool
@@ -87,30 +79,6 @@ func stall(ctx context.Context, t *testing.T, c *quantwire.Client) <-chan error 
 	return outcome
 }
 
-func TestAFullServerIsTriedAsOftenAsAsked(t *testing.T) {
-	s, x := startServer(t, "--max-streams=1"), quantwire.FromSlice(noise(1, 1<<18))
-	ctx, release := context.WithCancel(t.Context())
-	stall(ctx, t, connect(t, s.tcp, quantwire.Options{}))
-	eventually(t, "the server is full", func() bool { return s.metric(t, "quantwire_streams") == 1 })
-	refusals := func() float64 { return s.metric(t, "quantwire_refusals_total", "max_streams") }
-
-	_, err := connect(t, s.tcp, quantwire.Options{Retries: new(2)}).Quantize(t.Context(), x, tenth)
-	refused(t, err, codes.ResourceExhausted)
-	equal(t, "limit", err.(*quantwire.Error).Limit, "max_streams")
-	// The server counts a refusal after it has sent it.
-	eventually(t, "the refusals are counted", func() bool { return refusals() >= 3 })
-	equal(t, "attempts", refusals(), 3)
-
-	outcome, c := make(chan error), connect(t, s.tcp, quantwire.Options{Retries: new(20)})
-	go func() {
-		_, err := c.Quantize(t.Context(), x, tenth)
-		outcome <- err
-	}()
-	eventually(t, "another call is refused", func() bool { return refusals() > 3 })
-	release()
-	equal(t, "outcome", <-outcome, nil)
-}
-
 func TestADeadlineEndsTheRetriesAndKeepsTheirCause(t *testing.T) {
 	c := connect(t, "unix:"+t.TempDir()+"/none", quantwire.Options{Retries: new(1000)})
 	ctx, cancel := context.WithTimeout(t.Context(), 500*time.Millisecond)
@@ -139,13 +107,22 @@ func TestAClosedClientFailsWithoutRetrying(t *testing.T) {
 	refused(t, err, codes.Canceled, "closing")
 }
 
-func TestBadAddressesAndOptionsAreRefused(t *testing.T) {
-	for _, address := range []string{"", "localhost", "unix:", "127.0.0.1:1,", "http://localhost:1"} {
-		_, err := quantwire.NewClient(address, nil)
-		refused(t, err, codes.InvalidArgument, "HOST:PORT")
-	}
-	_, err := quantwire.NewClient(standard.tcp, &quantwire.Options{Retries: new(-1)})
-	refused(t, err, codes.InvalidArgument, "Retries")
+func TestAFullServerNamesItsLimit(t *testing.T) {
+	s := startServer(t, "--max-streams=1")
+	stall(t.Context(), t, connect(t, s.tcp, quantwire.Options{}))
+	eventually(t, "the tensor's stream is open", func() bool {
+		return s.metric(t, "grpc_server_started_total", `"ConvertStream"`) == 1 && s.metric(t, "quantwire_streams") == 1
+	})
+	_, err := connect(t, s.tcp, quantwire.Options{Retries: new(0)}).Quantize(t.Context(), quantwire.FromSlice(noise(1, 1<<18)), tenth)
+	refused(t, err, codes.ResourceExhausted)
+	equal(t, "limit", err.(*quantwire.Error).Limit, "max_streams")
+}
+
+func TestBadOptionsAreRefusedBeforeAnyCall(t *testing.T) {
+	_, err := quantwire.NewClient("localhost", nil)
+	refused(t, err, codes.InvalidArgument, "HOST:PORT")
 	_, err = quantwire.NewClient(standard.tcp, &quantwire.Options{Lane: "fast"})
 	refused(t, err, codes.InvalidArgument, "lane")
+	_, err = quantwire.NewClient(standard.tcp, &quantwire.Options{TokenFile: t.TempDir() + "/none"})
+	equal(t, "missing file", errors.Is(err, fs.ErrNotExist), true)
 }

@@ -72,7 +72,9 @@ func newServer(flags ...string) (*server, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &server{tcp: "127.0.0.1:0", unix: "unix:" + folder + "/a 100% odd?name", folder: folder, flags: flags}
+	// An address of its own, where no other process takes the port while the server restarts.
+	tcp := fmt.Sprintf("127.%d.%d.%d:0", 1+rand.N(254), 1+rand.N(254), 1+rand.N(254))
+	s := &server{tcp: tcp, unix: "unix:" + folder + "/a 100% odd?name", folder: folder, flags: flags}
 	return s, s.start()
 }
 

@@ -17,38 +17,16 @@ import (
 	quantwire "github.com/quantwire/quantwire/client/go"
 )
 
-func TestTheSharedLaneIsChosenWhereItHelpsAndWorks(t *testing.T) {
-	off, full, hidden := startServer(t, "--max-region-size=0"), startServer(t, "--max-shared-memory=1MiB"), startServer(t)
+func TestTheStreamStandsInWhereNoRegionCanBeHadUnlessTheLaneIsForced(t *testing.T) {
+	full, hidden, values := startServer(t, "--max-shared-memory=1MiB"), startServer(t), noise(1, 1<<20)
 	newBuffer[byte](t, connect(t, full.unix, quantwire.Options{Lane: quantwire.LaneShared}), 1<<20)
 	equal(t, "removing the side socket", os.Remove(strings.TrimPrefix(hidden.unix, "unix:")+".shm"), nil)
-	for name, test := range map[string]struct {
-		address string
-		n       int
-		auto    quantwire.Lane
-		forced  codes.Code
-	}{
-		"large":          {standard.unix, 1 << 20, quantwire.LaneShared, codes.OK},
-		"small":          {standard.unix, 768, quantwire.LaneStream, codes.OK},
-		"small regions":  {tight.unix, 1 << 20, quantwire.LaneShared, codes.OK},
-		"TCP":            {standard.tcp, 1 << 20, quantwire.LaneStream, codes.FailedPrecondition},
-		"turned off":     {off.unix, 1 << 20, quantwire.LaneStream, codes.FailedPrecondition},
-		"over the cap":   {full.unix, 1 << 20, quantwire.LaneStream, codes.ResourceExhausted},
-		"no side socket": {hidden.unix, 1 << 20, quantwire.LaneStream, codes.Unavailable},
-	} {
-		t.Run(name, func(t *testing.T) {
-			c, values := connect(t, test.address, quantwire.Options{Retries: new(0)}), noise(1, test.n)
-			q := must(c.Quantize(t.Context(), quantwire.FromSlice(values), tenth))(t)
-			equal(t, "lane", q.Report.Lane, test.auto)
-			equal(t, "codes", q.Data, tenths(values))
-
-			c = connect(t, test.address, quantwire.Options{Retries: new(0), Lane: quantwire.LaneShared})
-			q, err := c.Quantize(t.Context(), quantwire.FromSlice(values), tenth)
-			if test.forced == codes.OK {
-				equal(t, "forced lane", must(q, err)(t).Report.Lane, quantwire.LaneShared)
-			} else {
-				refused(t, err, test.forced)
-			}
-		})
+	for s, code := range map[*server]codes.Code{full: codes.ResourceExhausted, hidden: codes.Unavailable} {
+		q := must(connect(t, s.unix, quantwire.Options{Retries: new(0)}).Quantize(t.Context(), quantwire.FromSlice(values), tenth))(t)
+		equal(t, "lane", q.Report.Lane, quantwire.LaneStream)
+		equal(t, "codes", q.Data, tenths(values))
+		_, err := connect(t, s.unix, quantwire.Options{Retries: new(0), Lane: quantwire.LaneShared}).Quantize(t.Context(), quantwire.FromSlice(values), tenth)
+		refused(t, err, code)
 	}
 }
 

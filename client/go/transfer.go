@@ -171,4 +171,4 @@ func receiveAll(stream grpc.ClientStream, receive func(next func(any) error) (bo
 	}
 }
 
-var errNoReport = errorf(codes.Internal, "the server ended the call without a report")
+var errNoReport = errorf(codes.DataLoss, "the server ended the call without a report")

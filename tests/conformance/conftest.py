@@ -1,0 +1,182 @@
+"""Runs each case on each client. README.md says how."""
+
+import functools
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import grpc
+import pytest
+import trustme
+from driven import Driven
+from surroundings import World, convert_directly
+
+from quantwire.v1.quantizer_pb2_grpc import QuantizerStub
+
+HERE = Path(__file__).parent
+# Each driver, and the lanes that it has. A driver with a stream is a remote client.
+CLIENTS = {
+    "python": ["stream", "shared"],
+    "go": ["stream", "shared"],
+}
+REMOTE = [name for name, lanes in CLIENTS.items() if "stream" in lanes]
+ROUTES = [(name, lane) for name, lanes in CLIENTS.items() for lane in lanes]
+
+
+@pytest.fixture(scope="module")
+def command(bin_dir, tmp_path_factory):
+    @functools.cache
+    def of(name):
+        if name == "go":
+            program = tmp_path_factory.mktemp("go") / "driver"
+            build = ["go", "build", "-buildvcs=false", "-o", program, "./internal/driver"]
+            subprocess.run(build, cwd=HERE.parents[1] / "client" / "go", check=True)
+            return [program]
+        return {
+            "python": [sys.executable, HERE / "python_driver.py"],
+            "cpp": [bin_dir / "conformance_driver"],
+        }[name]
+
+    return of
+
+
+@pytest.fixture(scope="module")
+def driver(command):
+    """The one process of each client that serves most cases."""
+    running = {}
+
+    def of(name):
+        if name in running and running[name].busy:
+            running.pop(name).stop()
+        if name not in running:
+            running[name] = Driven(command(name))
+        return running[name]
+
+    yield of
+    for each in running.values():
+        each.stop()
+
+
+@pytest.fixture(scope="module")
+def stub(server):
+    with grpc.insecure_channel(server.unix_address) as channel:
+        yield QuantizerStub(channel)
+
+
+@pytest.fixture
+def directly(stub):
+    return functools.partial(convert_directly, stub)
+
+
+@pytest.fixture(scope="module")
+def tight_server(start_module_server):
+    limits = {"parameters": 512, "group-span": 4096, "region-size": 65536, "message-size": 65536}
+    return start_module_server(*(f"--max-{name}={value}" for name, value in limits.items()))
+
+
+def connected(driver, server, name, lane):
+    options = {} if lane == "embedded" else {"address": server.unix_address, "lane": lane}
+    return driver(name).connect(**options)
+
+
+@pytest.fixture(params=ROUTES, ids="-".join)
+def c(request, driver, server):
+    return connected(driver, server, *request.param)
+
+
+@pytest.fixture(params=ROUTES, ids="-".join)
+def tight(request, driver, tight_server):
+    return connected(driver, tight_server, *request.param)
+
+
+@pytest.fixture(params=CLIENTS)
+def offline(request, driver):
+    return driver(request.param)
+
+
+@pytest.fixture(scope="module")
+def waiting(request, command, start_module_server, stub):
+    """Starts every selected case that is marked `waits`, and gives their futures."""
+    items = [item for item in request.session.items if item.get_closest_marker("waits")]
+
+    def run(item):
+        arguments = dict(item.callspec.params)
+        name = arguments.pop("world")
+        with World(name, command(name), start_module_server, stub) as world:
+            item.function(world=world, **arguments)
+
+    for item in items:
+        command(item.callspec.params["world"])
+    with ThreadPoolExecutor(len(items)) as pool:
+        yield {item: pool.submit(run, item) for item in items}
+
+
+@pytest.fixture(params=REMOTE)
+def world(request, command, driver, start_module_server, stub):
+    name = request.param
+    if request.node.get_closest_marker("waits"):
+        yield request.getfixturevalue("waiting")[request.node]
+    else:
+        with World(name, command(name), start_module_server, stub, driver(name)) as world:
+            yield world
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "waits: a conformance case that runs beside the others")
+
+
+# Differences that a client has yet to mend, by the start of the test's name.
+UNMENDED = (
+    "test_histograms_calibrate_the_same_wherever_they_are_cut[python",
+    "test_an_absent_server_is_named_and_found_once_it_is_back[python",
+    "test_the_right_certificates_and_token_get_through[python",
+    "test_an_unusable_secret_is_named[python-{tls_key:stranger",
+    "test_a_silent_side_socket_leaves_the_stream[python",
+    "test_overflow_is_counted",
+    "test_computed_groups_of_one_value",
+)
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.path.parent == HERE and item.name.startswith(UNMENDED):
+            item.add_marker(pytest.mark.xfail(reason="not mended yet"))
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_pyfunc_call(pyfuncitem):
+    if not pyfuncitem.get_closest_marker("waits"):
+        return None
+    pyfuncitem.funcargs["world"].result()
+    return True
+
+
+@pytest.fixture(scope="module")
+def secrets(tmp_path_factory):
+    """A folder of authorities, certificates, keys and tokens."""
+    folder = tmp_path_factory.mktemp("secrets")
+    ca, other = trustme.CA(), trustme.CA()
+    ca.cert_pem.write_to_path(folder / "ca.pem")
+    other.cert_pem.write_to_path(folder / "other-ca.pem")
+    for name, issuer in (("server", ca), ("client", ca), ("stranger", other)):
+        certificate = issuer.issue_cert("quantwire.test", "localhost", "127.0.0.1")
+        certificate.cert_chain_pems[0].write_to_path(folder / f"{name}.pem")
+        certificate.private_key_pem.write_to_path(folder / f"{name}.key")
+    tokens = {"token": "open-sesame\n", "guess": "barley\n", "lines": "two\nlines", "blank": "\n"}
+    for name, text in tokens.items():
+        (folder / name).write_text(text)
+    for path in list(folder.iterdir()):
+        text = path.read_text().replace("\n", "\r\n")
+        (folder / f"windows-{path.name}").write_bytes(text.encode("utf-8-sig"))
+    return folder
+
+
+@pytest.fixture(scope="module")
+def guarded(start_module_server, secrets):
+    return start_module_server(
+        f"--tls-cert={secrets}/server.pem",
+        f"--tls-key={secrets}/server.key",
+        f"--tls-client-ca={secrets}/ca.pem",
+        f"--token-file={secrets}/token",
+    )

@@ -1,0 +1,128 @@
+"""The Python client's driver. README.md has the protocol."""
+
+import dataclasses
+import json
+import sys
+import warnings
+from pathlib import Path
+
+import numpy as np
+
+import quantwire as qw
+
+
+def encoding_in(fields):
+    def read(name, value):
+        is_hex = isinstance(value, str) and name not in ("dtype", "profile", "scale_dtype")
+        return np.frombuffer(bytes.fromhex(value), "<f4") if is_hex else value
+
+    return {name: read(name, value) for name, value in fields.items()}
+
+
+def encoding_out(encoding):
+    def write(value):
+        if not isinstance(value, np.ndarray):
+            return value
+        return value.tobytes().hex() if value.dtype.kind == "f" else value.ravel().tolist()
+
+    return {f.name: write(getattr(encoding, f.name)) for f in dataclasses.fields(encoding)}
+
+
+def tensor_in(x):
+    data = Path(x["data"]).read_bytes()
+    return qw.QuantizedTensor(data, shape=x["shape"], **encoding_in(x["encoding"]))
+
+
+def values_in(x):
+    """An array where that says it all, as users pass."""
+    q = tensor_in(x)
+    return q.data if len(x["encoding"]) == 1 and q.data.dtype.name == q.dtype else q
+
+
+def tensor_out(q, out):
+    Path(out).write_bytes(q.data.tobytes())
+    return {"shape": q.shape, "encoding": encoding_out(q.encoding)}
+
+
+class Driver:
+    client = None
+
+    def connect(self, address=None, **options):
+        if self.client:
+            self.client.close()
+        self.client = qw.Client.embedded() if address is None else qw.Client(address, **options)
+
+    def _convert(self, method, x, to, out, **options):
+        result = method(x, **encoding_in(to), **options)
+        if isinstance(result, np.ndarray):
+            report, name = self.client.last_report, result.dtype.name
+            if name == "float4_e2m1fn":
+                # These come one to a byte, where the other clients have them packed.
+                codes = np.append(result.view(np.uint8).ravel(), np.zeros(result.size % 2, "u1"))
+                result = qw.QuantizedTensor(codes[::2] | codes[1::2] << 4, name, result.shape)
+            else:
+                result = qw.QuantizedTensor(result, name)
+        else:
+            report = result.report
+        error = report.error and dataclasses.astuple(report.error)
+        return tensor_out(result, out) | {"report": vars(report) | {"error": error}}
+
+    def quantize(self, x, **rest):
+        return self._convert(self.client.quantize, values_in(x), **rest)
+
+    def cast(self, x, **rest):
+        return self._convert(self.client.cast, values_in(x), **rest)
+
+    def requantize(self, x, **rest):
+        return self._convert(self.client.requantize, tensor_in(x), **rest)
+
+    def dequantize(self, x, **rest):
+        return self._convert(self.client.dequantize, tensor_in(x), **rest)
+
+    def observe(self, x, to, out, **options):
+        self.client.observe(values_in(x), **to, **options).save(out)
+
+    def calibrate(self, statistics, to, **options):
+        seen, target = qw.Statistics.load(statistics), qw.Encoding(**encoding_in(to))
+        return {"encoding": encoding_out(self.client.calibrate(seen, target, **options))}
+
+    def capabilities(self, **options):
+        return vars(self.client.capabilities(**options))
+
+    def merge(self, statistics, other, out):
+        qw.Statistics.load(statistics).merge(qw.Statistics.load(other)).save(out)
+
+    def load_statistics(self, statistics, out):
+        qw.Statistics.load(statistics).save(out)
+
+    def save_encoding(self, to, out):
+        qw.Encoding(**encoding_in(to)).save(out)
+
+    def load_encoding(self, file):
+        return {"encoding": encoding_out(qw.Encoding.load(file))}
+
+    def save_tensor(self, x, out):
+        Path(out).write_bytes(tensor_in(x).to_bytes())
+
+    def load_tensor(self, file, out):
+        return tensor_out(qw.QuantizedTensor.from_bytes(Path(file).read_bytes()), out)
+
+    def unpack(self, x, out):
+        Path(out).write_bytes(tensor_in(x).unpack().tobytes())
+
+
+def main():
+    # The report has them.
+    warnings.simplefilter("ignore")
+    driver = Driver()
+    for line in sys.stdin:
+        request = json.loads(line)
+        try:
+            answer = getattr(driver, request.pop("op"))(**request) or {}
+        except qw.Error as error:
+            answer = {"error": {"code": error.code.value[0], "message": str(error)}}
+        print(json.dumps(answer), flush=True)
+
+
+if __name__ == "__main__":
+    main()

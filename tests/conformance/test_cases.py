@@ -1,0 +1,1013 @@
+"""What every client does. README.md says which of them a case runs on."""
+
+import contextlib
+import json
+import math
+import os
+import signal
+import socket
+import threading
+import time
+from dataclasses import replace
+from pathlib import Path
+
+import ml_dtypes
+import numpy as np
+import pytest
+from driven import Refusal, Tensor, tensor
+from grpc import StatusCode as Code
+
+from quantwire.v1 import tensor_pb2
+
+TESTS = Path(__file__).parents[1]
+NAN, INF = math.nan, math.inf
+INT8, TENTH = {"dtype": "int8"}, {"dtype": "int8", "scale": [0.1]}
+# One fits in a message. The other takes several, more than a socket holds, and a server's threads.
+SMALL, LARGE = 24, 1 << 20
+
+each, waits = pytest.mark.parametrize, pytest.mark.waits
+each_size = each("size", [SMALL, LARGE], ids=["small", "large"])
+
+
+def noise(*shape, seed=0):
+    """Values that TENTH clips now and then."""
+    return np.random.default_rng(seed).random(shape, np.float32) * 26 - 13
+
+
+def tenths(values):
+    return np.rint(values / np.float32(0.1)).clip(-128, 127).astype(np.int8)
+
+
+def works(c, size=SMALL, **options):
+    values = noise(size)
+    q = c.quantize(tensor(values), TENTH, **options)
+    assert np.array_equal(np.frombuffer(q.data, np.int8), tenths(values))
+    return q
+
+
+@contextlib.contextmanager
+def refused(*words, code=Code.INVALID_ARGUMENT):
+    """Words match whatever their case and underscores, which each language has its own way with."""
+    with pytest.raises(Refusal) as caught:
+        yield
+    assert caught.value.code in (code if isinstance(code, tuple) else [code]), caught.value
+    for word in words:
+        assert word.lower().replace("_", "") in caught.value.message.lower().replace("_", "")
+
+
+@contextlib.contextmanager
+def within(seconds):
+    start = time.monotonic()
+    yield
+    assert time.monotonic() - start < seconds
+
+
+def eventually(holds):
+    deadline = time.monotonic() + 60
+    while not holds():
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+
+
+def call_until_all_serve(c, *replicas, size=SMALL):
+    before = {r: r.conversions() for r in replicas}
+    eventually(lambda: works(c, size) and all(r.conversions() > n for r, n in before.items()))
+
+
+def label(value):
+    """A short name for a parameter of a case."""
+    return json.dumps(value, separators=(",", ":"), default=repr).replace('"', "")[:60]
+
+
+# Results
+
+
+@each("path", sorted((TESTS / "vectors").glob("*.jsonl")), ids=lambda path: path.stem)
+def test_each_vector_gives_its_bytes(tight, path):
+    def encoding(fields):
+        return fields | {k: [v] for k, v in fields.items() if k == "zero_point" and np.isscalar(v)}
+
+    for vector in map(json.loads, path.read_text().splitlines()):
+        source, to = encoding(vector["from"]), encoding(vector["to"])
+        if profile := vector.get("profile"):
+            (source if vector["op"] == "dequantize" else to)["profile"] = profile
+        x = Tensor(vector["shape"], source, bytes.fromhex(vector["input"]))
+        cut = {name: vector[name] for name in ("begin", "size") if name in vector}
+        result = tight.convert(vector["op"], x, to, **cut)
+        assert result.data.hex() == vector["expected"], vector["name"]
+        for name in ("scale", "zero_point"):
+            if expected := vector.get(f"expected_{name}"):
+                computed = np.broadcast_to(result.encoding[name], len(expected))
+                assert computed.tolist() == np.float32(expected).tolist(), vector["name"]
+
+
+@each(
+    ("fields", "codes"),
+    [
+        ({"profile": "ra8", "scale": [1]}, [-3, 1, 3, 127]),
+        ({"profile": "ncnn", "multiplier": [2]}, [-5, 2, 5, 127]),
+        ({"scale": [1], "zero_point": [-7]}, [-9, -6, -5, 127]),
+        ({"scale": [1], "offset": [0.5]}, [-3, 0, 2, 127]),
+        ({"scale": [1], "clamp": [0, 6]}, [0, 1, 2, 6]),
+        ({"scale": [0.5, 10], "axis": 1}, [-5, 0, 5, 100]),
+        ({"scale": [0.5, 10], "axis": 1, "block_size": 2}, [-5, 2, 0, 100]),
+        ({"scale": [0.5, 10], "block_shape": [1, 0]}, [-5, 2, 0, 100]),
+        ({"dtype": "float8_e4m3fn", "scale": [1], "saturate": False}, [-62, 56, 66, 127]),
+        ({"profile": "sentence-transformers", "min": [-3], "max": [252]}, [-128, -124, -123, 127]),
+        # As a bfloat16 the scale is 1, which puts 2.5 on a tie.
+        ({"scale": [1 - 2**-12], "scale_dtype": "bfloat16"}, [-2, 1, 2, 127]),
+    ],
+    ids=label,
+)
+def test_each_field_of_an_encoding_takes_effect_and_comes_back(c, fields, codes):
+    q = c.quantize(tensor([[-2.5, 1], [2.5, 1000]]), INT8 | fields)
+    assert q.values("int8") == codes
+    assert q.encoding == {"dtype": "int8", "profile": "onnx"} | fields
+
+
+def test_computed_parameters_come_back(c):
+    q = c.quantize(tensor([0, 255]), INT8 | {"symmetric": False})
+    assert (q.values(), q.encoding["scale"], q.encoding["zero_point"]) == ([-128, 127], [1], [-128])
+
+
+def test_the_report_counts_and_measures_on_request(c):
+    counts = {"count": 5, "clipped_low": 1, "clipped_high": 2, "nan_count": 1, "overflow_count": 0}
+    assert c.quantize(tensor([-99, 99, 98, NAN, 0]), TENTH).report == counts | {"lane": c.lane}
+    q = c.quantize(tensor([2.5, 0]), INT8 | {"scale": [1]}, measure_error=True)
+    assert q.report["error"] == pytest.approx([0.5, 0.125, 10 * math.log10(25)])
+
+
+@each_size
+def test_overflow_is_counted_and_warned_of_once(c, size):
+    report = c.cast(tensor(np.resize([7e4, INF, 1, -7e4], size)), {"dtype": "float16"}).report
+    assert (report["overflow_count"], report["clipped_high"]) == (size // 2, 0)
+    assert ["infinit" in warning for warning in report["warnings"]] == [True]
+
+
+def test_computed_groups_of_one_value_are_warned_of(c):
+    to = INT8 | {"profile": "sentence-transformers", "axis": 1}
+    (warning,) = c.quantize(tensor(noise(1, 8)), to).report["warnings"]
+    assert "calibrate" in warning
+    assert "warnings" not in c.quantize(tensor(noise(2, 8)), to).report
+
+
+def test_empty_tensors_and_scalars_are_valid(c):
+    empty, scalar = (c.quantize(tensor(values), TENTH) for values in (noise(3, 0), 0.7))
+    assert (empty.shape, empty.data, scalar.shape, scalar.data) == ([3, 0], b"", [], b"\7")
+
+
+def test_dequantizing_to_float8_computes_no_scale(c):
+    assert c.dequantize(tensor([2, -4], "int8", scale=[0.5]), "float8_e4m3fn").data == b"\x38\xc0"
+
+
+def test_a_tensor_larger_than_any_message_or_ring_arrives_whole_both_ways(c):
+    q = works(c, (5 << 20) + 3)
+    expected = np.frombuffer(q.data, np.int8) * np.float32(0.1)
+    assert np.array_equal(np.frombuffer(c.dequantize(q).data, np.float32), expected)
+
+
+def test_every_alias_and_letter_case_gives_the_canonical_name(c):
+    aliases = json.loads((TESTS.parent / "kernels" / "aliases.json").read_text())
+    x = tensor(noise(2, 32))
+    for alias, name in aliases["types"].items():
+        if name != "float64":
+            assert c.cast(x, {"dtype": alias.upper()}) == c.cast(x, {"dtype": name})
+    for alias, name in aliases["profiles"].items():
+        assert c.quantize(x, INT8 | {"profile": alias.title()}).encoding["profile"] == name
+    q = c.quantize(replace(x, encoding={"dtype": "FP32"}), {"dtype": "INT4", "scale_dtype": "bf16"})
+    assert q == c.quantize(x, {"dtype": "int4", "scale_dtype": "bfloat16"})
+    spelled = replace(q, encoding=q.encoding | {"dtype": "Int4", "profile": "ORT"})
+    assert c.dequantize(spelled, "half") == c.dequantize(q, "float16")
+    assert c.calibrate(c.observe(spelled), {"dtype": "FP8"})["dtype"] == "float8_e4m3fn"
+
+
+# Arguments
+
+
+@each(
+    ("to", "options", "word"),
+    [
+        ({"scale": [0]}, {}, "target.scale"),
+        ({"scale": [NAN]}, {}, "target.scale"),
+        ({"scale": [1, 2]}, {}, "target.scale"),
+        ({"scale": [1, 2, 3], "axis": 1}, {}, "target.scale"),
+        ({"scale": [1], "zero_point": [128]}, {}, "target.zero_point"),
+        ({"scale": [1], "clamp": [5, -5]}, {}, "clamp"),
+        ({"offset": [2]}, {}, "offset"),
+        ({"axis": 2}, {}, "axis"),
+        ({"axis": 1, "block_size": 0}, {}, "block_size"),
+        ({"block_shape": [2]}, {}, "block_shape"),
+        ({"block_shape": [2, -1]}, {}, "block_shape"),
+        ({"dtype": "int7"}, {}, "int7"),
+        ({"dtype": ""}, {}, "dtype"),
+        ({"dtype": "q8_0"}, {}, "32"),
+        ({"dtype": "uint8", "profile": "ncnn"}, {}, "ncnn"),
+        ({"profile": "onxx"}, {}, "onxx"),
+        ({"profile": "TFLite"}, {}, "xnnpack"),
+        ({}, {"begin": [0, 7]}, "begin"),
+        ({}, {"begin": [-5, 2]}, "begin"),
+        ({}, {"begin": [2, 0], "size": [1 << 30, 6]}, "size"),
+        ({}, {"size": [1]}, "size"),
+    ],
+    ids=label,
+)
+def test_a_bad_argument_is_named_and_the_next_call_works(tight, to, options, word):
+    for rows in (4, 40_000):
+        with refused(word):
+            tight.quantize(tensor(noise(rows, 6)), INT8 | to, **options)
+    works(tight)
+
+
+@each_size
+def test_bytes_that_do_not_fit_their_shape_are_refused(c, size):
+    x = tensor(noise(size))
+    for shape in ([size + 1], [size - 1], [size // 2], [1 << 50], [1 << 40] * 2, [-1]):
+        with refused():
+            c.quantize(replace(x, shape=shape), TENTH)
+    with refused("shape"):
+        c.quantize(replace(x, shape=[1] * 8 + [size]), TENTH)
+    works(c)
+
+
+@each("count", [99_999, 100_001])
+def test_long_parameters_must_match_the_groups(tight, count):
+    with refused("scale"):
+        tight.quantize(tensor(noise(100_000)), INT8 | {"axis": 0, "scale": np.ones(count)})
+
+
+def test_a_bad_scale_deep_in_a_long_array_is_refused(tight):
+    with refused("scale"):
+        tight.quantize(tensor(noise(100_000)), INT8 | {"axis": 0, "scale": [1] * 99_999 + [0]})
+    works(tight)
+
+
+@each(
+    ("address", "options", "word"),
+    [
+        *((bad, {}, "HOST:PORT") for bad in ("", "unix:", "127.0.0.1:1,", "http://localhost:1")),
+        ("127.0.0.1:1", {"retries": -1}, "retries"),
+        ("127.0.0.1:1", {"token_file": "s3://bucket/token"}, "URL"),
+        ("127.0.0.1:1", {"tls_ca": "file:///ca.pem"}, "URL"),
+    ],
+    ids=label,
+)
+def test_a_bad_address_or_option_is_refused_before_any_call(world, address, options, word):
+    with refused(word):
+        world.connect(address, **options)
+
+
+# Limits, and two passes
+
+
+def test_capabilities_describe_the_server(world, tight_server):
+    found = world.connect(tight_server.address).capabilities()
+    limits = {"parameters": 512, "group_span": 4096, "region_size": 65536, "message_size": 65536}
+    assert found["limits"] == {f"max_{name}": value for name, value in limits.items()}
+    assert found["threads"] >= 1
+    assert {"int8", "q4_0"} < set(found["types"])
+
+
+def test_every_type_gives_the_servers_bytes_whatever_the_limits(tight, directly):
+    x = tensor(noise(96, 512))
+    for dtype in sorted(set(tight.capabilities()["types"]) - {"float64", "int32"}):
+        q = tight.quantize(x, {"dtype": dtype})
+        assert q == directly(x, {"dtype": dtype}), dtype
+        assert tight.load_tensor(tight.save_tensor(q)) == q, dtype
+        # The scales are paced by the elements that the source's bytes hold.
+        to = INT8 | {"profile": "onnx", "axis": 1, "block_size": 16, "scale": np.ones(96 * 32)}
+        assert tight.requantize(q, to).data == directly(q, to).data, dtype
+        assert tight.dequantize(q).data == directly(q, {"dtype": "float32"}).data, dtype
+
+
+@each(
+    ("source", "to"),
+    [
+        ({}, {}),
+        ({}, {"dtype": "uint8", "axis": 1}),
+        ({}, {"dtype": "int4", "block_shape": [50, 7], "scale_dtype": "float16"}),
+        ({}, {"axis": 0, "block_size": 64, "symmetric": False, "clamp": [-100, 100]}),
+        ({}, {"dtype": "uint8", "profile": "faiss", "axis": -1}),
+        ({}, {"profile": "ncnn"}),
+        ({"profile": "pytorch"}, {}),
+        ({"dtype": "bfloat16"}, {"profile": "compressed-tensors"}),
+    ],
+    ids=label,
+)
+def test_groups_too_long_for_one_pass_give_the_same_in_two(tight, directly, source, to):
+    x = tensor(noise(6000, 60), **source)
+    for cut in ({}, {"begin": [7, 0], "size": [5000, 60]}):
+        assert tight.quantize(x, INT8 | to, **cut) == directly(x, INT8 | to, **cut)
+
+
+def test_two_passes_are_taken_only_past_the_limit(world):
+    replica = world.replica("--max-group-span=4096")
+    c, x = world.connect(replica.tcp), tensor(noise(2048, 512))
+    for to, calibrations in ((INT8 | {"axis": 0}, 0), (INT8, 1)):
+        c.quantize(x, to)
+        assert replica.metric("grpc_server_started_total", '"Calibrate"') == calibrations
+
+
+def test_a_limit_that_no_client_can_work_around_is_named(world, tight_server):
+    with refused("parameters", code=Code.RESOURCE_EXHAUSTED):
+        to = INT8 | {"axis": 1, "scale": np.ones(1000)}
+        world.connect(tight_server.address).quantize(tensor(noise(400, 1000)), to)
+
+
+def test_each_replica_gets_requests_within_its_own_limits(world):
+    replicas = world.replica(), world.replica("--max-message-size=64KiB")
+    call_until_all_serve(world.connect(*(r.tcp for r in replicas)), *replicas, size=LARGE)
+
+
+@each(
+    ("flags", "kind", "size", "chosen", "forced"),
+    [
+        ([], "unix", LARGE, "shared", None),
+        ([], "unix", SMALL, "stream", None),
+        (["--max-region-size=64KiB"], "unix", LARGE, "shared", None),
+        ([], "tcp", LARGE, "stream", Code.FAILED_PRECONDITION),
+        (["--max-region-size=0"], "unix", LARGE, "stream", Code.FAILED_PRECONDITION),
+    ],
+    ids=label,
+)
+def test_shared_memory_is_chosen_where_it_helps_and_works(world, flags, kind, size, chosen, forced):
+    address = getattr(world.replica(*flags), kind)
+    assert works(world.connect(address), size).report["lane"] == chosen
+    with refused(code=forced) if forced else contextlib.nullcontext():
+        assert works(world.connect(address, lane="shared"), size).report["lane"] == "shared"
+
+
+# Statistics
+
+
+def test_the_statistics_are_of_each_finite_value(tight):
+    # More bins than a reply holds.
+    values = noise(1000, 400)
+    values[0, 0], values[5, 7] = NAN, INF
+    finite = np.isfinite(values)
+    bins = (np.arange(400) << 16 | values.view(np.uint32) >> 16)[finite]
+    seen = tight.observe(tensor(values), {"axis": 1})
+    assert [seen["bins"], seen["bin_counts"]] == [
+        a.tolist() for a in np.unique(bins, return_counts=True)
+    ]
+    assert np.array_equal(np.float32(seen["min"]), values.min(0, initial=INF, where=finite))
+    assert np.array_equal(np.float32(seen["max"]), values.max(0, initial=-INF, where=finite))
+    assert (seen["count"], seen["nan_count"], seen["infinite_count"]) == (400_000, 1, 1)
+
+
+def test_codes_are_observed_as_their_values(c):
+    seen = c.observe(tensor([2, -4], "int8", scale=[0.5], zero_point=[1]))
+    assert (seen["min"], seen["max"], seen["parameter_shape"]) == ([-2.5], [0.5], [])
+
+
+def test_merged_statistics_equal_those_of_the_whole(c):
+    values, columns = noise(90, 7), {"axis": 1}
+    values[:9, 2], values[-1, -1] = NAN, INF
+    whole = c.observe(tensor(values), columns)
+    top, rest = (
+        c.observe(tensor(values), columns, size=[9, 7]),
+        c.observe(tensor(values[9:]), columns),
+    )
+    assert c.merge(top, rest) == c.merge(rest, top) == whole
+    ranges = c.observe(tensor(values), columns, range_only=True)
+    assert ranges == {k: v for k, v in whole.items() if k not in ("bins", "bin_counts")}
+    assert c.merge(top, c.observe(tensor(values[9:]), columns, range_only=True)) == ranges
+    computed = c.quantize(tensor(values), {"dtype": "uint8"} | columns).encoding
+    assert c.calibrate(whole, {"dtype": "uint8"}) == computed
+
+
+def test_the_order_of_a_merge_does_not_change_the_sign_of_a_zero(c):
+    plus, minus = c.observe(tensor([0.0])), c.observe(tensor([-0.0]))
+    whole = c.observe(tensor([0.0, -0.0]))
+    assert repr(c.merge(plus, minus)) == repr(c.merge(minus, plus)) == repr(whole)
+
+
+@each("other", [{}, {"axis": 1}, {"axis": 1, "block_size": 3}, {"block_shape": [0, 1]}], ids=label)
+def test_statistics_of_other_groups_neither_merge_nor_calibrate(c, other):
+    x = tensor(noise(3, 3))
+    rows = c.observe(x, {"axis": 0})
+    with refused():
+        c.merge(rows, c.observe(x, other))
+    with refused("axis"):
+        c.calibrate(c.observe(x, other), INT8 | {"axis": 0})
+    assert c.calibrate(rows, INT8 | {"axis": 0}) == c.calibrate(rows, INT8)
+
+
+def test_each_method_chooses_its_range(c):
+    seen = c.observe(tensor(np.append(noise(100_000), 700)))
+    for options, low, high in (
+        ({}, 700, 700),
+        ({"method": "percentile"}, 12.8, 13.2),
+        ({"method": "percentile", "percentile": 50}, 6.4, 6.6),
+        ({"method": "mse"}, 10, 30),
+    ):
+        assert low <= 7 * c.calibrate(seen, {"dtype": "int4"}, **options)["scale"][0] <= high
+
+
+def test_calibrating_names_what_it_lacks(c):
+    seen, ranges = (c.observe(tensor([1, 2]), range_only=only) for only in (False, True))
+    for statistics, options, word in (
+        (seen, {"method": "guess"}, "guess"),
+        (seen, {"method": "percentile", "percentile": 0}, "percentile"),
+        (ranges, {"method": "mse"}, "histogram"),
+        (c.observe(tensor([NAN])), {}, "finite"),
+    ):
+        with refused(word):
+            c.calibrate(statistics, INT8, **options)
+
+
+def test_quantizing_needs_no_finite_value_even_in_two_passes(tight):
+    assert tight.quantize(tensor(np.full(LARGE, NAN)), INT8).encoding["scale"] == [1]
+
+
+@each("dtype", ["int8", "uint8"])
+def test_more_groups_than_fit_in_a_request_calibrate_as_one(tight, directly, dtype):
+    # Some requests have no finite value, and the last may be one group.
+    x = tensor(np.concatenate([noise(4096), np.full(8192, NAN), [3]]))
+    to = {"dtype": dtype, "axis": 0}
+    assert tight.calibrate(tight.observe(x, {"axis": 0}), to) == directly(x, to).encoding
+
+
+@each("rows", [5, 100])
+def test_histograms_calibrate_the_same_wherever_they_are_cut(world, server, tight_server, rows):
+    # Each of five rows has so many bins that it goes alone, but for one that has none.
+    values = noise(5, 7000) * np.float32(0.5) ** (np.arange(7000) % 7)
+    values[2] = NAN
+    seen = world.connect(server.address).observe(tensor(values.reshape(rows, -1)), {"axis": 0})
+    for to in (INT8, {"dtype": "uint8"}, {"dtype": "uint8", "profile": "faiss"}):
+        whole, cut = (
+            world.connect(s.address).calibrate(seen, to, method="percentile")
+            for s in (server, tight_server)
+        )
+        assert cut == whole
+
+
+# Stored forms
+
+EVERY_FIELD = {
+    "dtype": "int8",
+    "profile": "ncnn",
+    "axis": 0,
+    "block_size": 3,
+    "block_shape": [0, 4],
+    # No float16 holds the second, so these have to stay wide.
+    "scale": [0.5, 1 + 2**-20],
+    "scale_dtype": "float16",
+    "multiplier": [7],
+    "zero_point": [-3],
+    "offset": [0.25],
+    "min": [-1],
+    "max": [2],
+    "clamp": [0, 0],
+    "symmetric": False,
+    "saturate": False,
+}
+HEAD = {"format": "quantwire-encoding", "version": 1}
+ENCODING = {"dtype": "uint8", "axis": 1, "scale": [0.25, 0.5], "zero_point": [128, 3]}
+STATISTICS = {
+    "format": "quantwire-statistics",
+    "version": 1,
+    "axis": 1,
+    "parameter_shape": [2],
+    "count": 6,
+    "nan_count": 2,
+    "infinite_count": 1,
+    "min": [-2, None],
+    "max": [1, None],
+    "bins": [16256, 49152],
+    "bin_counts": [2, 1],
+}
+
+
+def test_the_files_of_releases_give_what_they_gave_and_are_written_alike(c):
+    stored = {path.name: path.read_bytes() for path in (TESTS / "stored").iterdir()}
+    rows = [[1, -2, 0.5, 7], [3.5, 0, -14, 6]]
+    for name, codes in (
+        ("encoding.json", [3, -3, 2, 15, 9, -19, -100, 29]),
+        ("encoding-range.json", [0, 0, 255, 255, 255, 255, 0, 0]),
+    ):
+        to = c.load_encoding(stored[name])
+        assert c.quantize(tensor(rows), to).values() == codes
+        assert c.save_encoding(to) == json.loads(stored[name])
+    seen = c.observe(tensor([*rows, [NAN, INF, 0.5, 7]]), {"axis": 1})
+    assert seen == json.loads(stored["statistics.json"])
+    assert c.calibrate(stored["statistics.json"], {"dtype": "uint8", "profile": "faiss"}) == to
+    q = c.load_tensor(stored["tensor.binpb"])
+    assert c.dequantize(q).values() == [1, -2, 0, 7, 3.5, 0, -14, 6]
+    assert c.save_tensor(q) == stored["tensor.binpb"]
+
+
+def test_every_field_survives_each_form(offline):
+    file = offline.save_encoding(EVERY_FIELD)
+    assert file.keys() == (HEAD | EVERY_FIELD).keys()
+    assert offline.load_encoding(file) == EVERY_FIELD
+    q = Tensor([2, 1], EVERY_FIELD, b"\1\2")
+    encoding = EVERY_FIELD | {"clamp": {"low": 0, "high": 0}}
+    message = tensor_pb2.QuantizedTensor(shape=q.shape, encoding=encoding, data=q.data)
+    assert tensor_pb2.QuantizedTensor.FromString(offline.save_tensor(q)) == message
+    assert offline.load_tensor(message.SerializeToString()) == q
+    assert offline.load_statistics(STATISTICS) == STATISTICS
+
+
+def test_every_float_keeps_its_bits_in_a_file(offline):
+    # The shortest form of the first, read as a float64, rounds to its neighbour.
+    bits = [
+        0x15AE43FD,
+        1 << 31,
+        0x7F7FFFFF,
+        1,
+        *np.random.default_rng(0).integers(0x7F800000, size=5000),
+    ]
+    scale = np.array(bits, np.uint32).view(np.float32)
+    file = offline.save_encoding(INT8 | {"scale": scale})
+    for back in (file, offline.load_encoding(file)):
+        assert np.float32(back["scale"]).tobytes() == scale.tobytes()
+    assert offline.save_encoding(TENTH)["scale"] == [0.1]
+
+
+def test_an_empty_histogram_and_none_stay_apart(c):
+    for range_only in (False, True):
+        seen = c.observe(tensor([NAN]), range_only=range_only)
+        assert seen.get("bins") == (None if range_only else [])
+        assert c.load_statistics(seen) == seen
+
+
+def test_stored_names_are_read_in_any_spelling_and_written_canonically(offline):
+    spelled = {"dtype": "INT4", "profile": "Torch", "scale_dtype": "FP16", "scale": [0.5]}
+    canonical = {"dtype": "int4", "profile": "pytorch", "scale_dtype": "float16", "scale": [0.5]}
+    assert offline.load_encoding(HEAD | spelled) == canonical
+    assert offline.save_encoding(spelled) == HEAD | canonical
+    q = Tensor([2], canonical, b"\x87")
+    assert offline.save_tensor(replace(q, encoding=spelled)) == offline.save_tensor(q)
+    assert offline.unpack(replace(q, encoding=spelled)) == [7, -8]
+
+
+def test_files_load_as_editors_save_them_and_people_type_them(offline):
+    def edited(fields):
+        text = json.dumps(fields, indent="\t", sort_keys=True) + "\n\n"
+        return text.replace("\n", "\r\n").encode("utf-8-sig")
+
+    typed = {"version": 1.0, "zero_point": [3.0], "scale": 0.5, "axis": None, "shape": [2]}
+    expected = {"dtype": "uint8", "scale": [0.5], "zero_point": [3]}
+    assert offline.load_encoding(edited(HEAD | ENCODING | typed)) == expected
+    assert offline.load_statistics(edited(STATISTICS)) == STATISTICS
+
+
+@each(
+    ("damage", "word"),
+    [
+        (b"", "JSON"),
+        (json.dumps(HEAD | ENCODING).encode()[:-1], "JSON"),
+        (b"[" * 100_000, "JSON"),
+        (b"[1]", ""),
+        ({"format": "quantwire-statistics"}, "quantwire-encoding"),
+        ({"version": 2, "novelty": 0}, "version"),
+        ({"scales": [1]}, "scales"),
+        ({"Scale": [1]}, "Scale"),
+        ({"dtype": None}, "dtype"),
+        ({"axis": "1"}, "axis"),
+        ({"clamp": [1]}, "clamp"),
+        ({"scale": ["0.1"]}, "scale"),
+        ({"scale": [None]}, "scale"),
+        ({"zero_point": [1.5]}, "zero_point"),
+        ({"zero_point": [2**31]}, "zero_point"),
+    ],
+    ids=label,
+)
+def test_a_damaged_encoding_file_is_refused_by_its_cause(offline, damage, word):
+    with refused(word):
+        offline.load_encoding(damage if isinstance(damage, bytes) else HEAD | ENCODING | damage)
+
+
+@each(
+    ("damage", "word"),
+    [
+        ({"format": "quantwire-encoding"}, "quantwire-statistics"),
+        ({"version": 2}, "version"),
+        ({"mean": 0}, "mean"),
+        ({"parameter_shape": None}, "parameter_shape"),
+        ({"parameter_shape": [3]}, "parameter_shape"),
+        ({"count": None}, "count"),
+        ({"nan_count": 9}, "count"),
+        ({"max": [1]}, "max"),
+        ({"max": [1e39, None]}, "max"),
+        ({"max": [-3, None]}, "max"),
+        ({"max": [1, 1]}, "max"),
+        ({"bins": None}, "bins"),
+        ({"bins": [5, 5]}, "ascend"),
+        ({"bins": [5, 131072]}, "bins"),
+        ({"bin_counts": [2]}, "bin_counts"),
+        ({"bin_counts": [3, 0]}, "positive"),
+    ],
+    ids=label,
+)
+def test_damaged_statistics_are_refused_by_their_cause(offline, damage, word):
+    with refused(word):
+        offline.load_statistics(STATISTICS | damage)
+
+
+@each("dtype", ["float16", "bfloat16", "float8_e8m0fnu"])
+def test_every_narrow_scale_is_stored_in_its_own_bits(offline, dtype):
+    narrow = np.dtype(getattr(ml_dtypes, dtype, dtype))
+    scales = np.arange(256**narrow.itemsize, dtype=f"u{narrow.itemsize}").view(narrow)
+    scales = scales[np.isfinite(scales.astype(np.float32))]
+    wide = scales.astype(np.float32).tolist()
+    q = tensor(np.zeros(scales.size), "int8", axis=0, scale=wide, scale_dtype=dtype)
+    message = offline.save_tensor(q)
+    assert tensor_pb2.QuantizedTensor.FromString(message).narrow_scale == scales.tobytes()
+    assert offline.load_tensor(message) == q
+
+
+def test_bytes_that_are_no_tensor_are_refused(offline):
+    def narrow(dtype):
+        encoding = {"dtype": "int8", "scale_dtype": dtype}
+        message = tensor_pb2.QuantizedTensor(encoding=encoding, data=b"1", narrow_scale=b"123")
+        return message.SerializeToString()
+
+    whole = offline.save_tensor(tensor([math.pi]))
+    for data in (b"", b"\x93NUMPY", whole[:-1], narrow("float16"), narrow("")):
+        with refused():
+            offline.load_tensor(data)
+
+
+@each(
+    ("encoding", "shape", "codes"),
+    [
+        ({"dtype": "int4"}, [3], [7, -8, -2]),
+        ({"dtype": "uint4"}, [3], [7, 8, 14]),
+        ({"dtype": "float4_e2m1fn"}, [3], [7, 8, 14]),
+        ({"dtype": "mxfp4"}, [4], [7, 8, 14, 0]),
+        ({"dtype": "nf4"}, [3], [8, 7, 0]),
+        ({"dtype": "int2"}, [6], [-1, 1, 0, -2, -2, -1]),
+        ({"dtype": "uint2"}, [5], [3, 1, 0, 2, 2]),
+        ({"dtype": "bit"}, [2, 5], [1, 0, 0, 0, 0, 0, 0, 0, 0, 1]),
+        ({"dtype": "bit", "profile": "faiss"}, [2, 5], [1, 1, 1, 0, 0, 0, 1, 1, 1, 0]),
+    ],
+    ids=label,
+)
+def test_unpacking_gives_a_code_for_each_element(offline, encoding, shape, codes):
+    assert offline.unpack(Tensor(shape, encoding, b"\x87\x0e")) == codes
+    with refused("bytes"):
+        offline.unpack(Tensor([99], encoding, b"\x87\x0e"))
+
+
+# Retries
+
+
+def fail(code, limit=None):
+    """A step of a script. A large result fails after its first bytes."""
+
+    def step(replies, context):
+        for reply in replies:
+            if reply.HasField("report"):
+                break
+            yield reply
+            if reply.data:
+                break
+        context.set_trailing_metadata([("quantwire-limit", limit)] if limit else [])
+        context.abort(code, "as scripted")
+
+    return step
+
+
+def hold(seconds, ended=None):
+    """A step that answers late, and sets `ended` when the call is over."""
+
+    def step(replies, context):
+        over = ended or threading.Event()
+        context.add_callback(over.set)
+        over.wait(seconds)
+        yield from replies
+
+    return step
+
+
+@each_size
+@each(
+    "failure",
+    [
+        (Code.UNAVAILABLE,),
+        (Code.CANCELLED,),
+        (Code.RESOURCE_EXHAUSTED, "max_streams"),
+        (Code.RESOURCE_EXHAUSTED, "max_memory"),
+    ],
+    ids=label,
+)
+def test_a_failure_that_may_pass_is_retried(world, failure, size):
+    server = world.scripted(fail(*failure))
+    works(world.connect(server.tcp), size)
+    assert server.calls == 2
+
+
+@each(
+    "failure",
+    [(Code.INTERNAL,), (Code.UNAUTHENTICATED,), (Code.RESOURCE_EXHAUSTED, "max_parameters")],
+    ids=label,
+)
+def test_any_other_failure_ends_the_call(world, failure):
+    server = world.scripted(fail(*failure))
+    with refused("as scripted", code=failure[0]):
+        works(world.connect(server.tcp))
+    assert server.calls == 1
+
+
+def test_each_retry_is_a_round_of_the_replicas_after_a_pause(world):
+    servers = [world.scripted(*[fail(Code.RESOURCE_EXHAUSTED, "max_streams")] * 9) for _ in "ab"]
+    c, start = world.connect(*(server.tcp for server in servers), retries=2), time.monotonic()
+    with refused("as scripted", code=Code.RESOURCE_EXHAUSTED):
+        works(c)
+    assert [server.calls for server in servers] == [3, 3]
+    assert time.monotonic() - start >= 0.8 * (0.1 + 0.2)
+
+
+def test_an_absent_server_is_named_and_found_once_it_is_back(world):
+    replica = world.replica()
+    replica.stop()
+    with refused(replica.unix.removeprefix("unix:"), code=Code.UNAVAILABLE):
+        works(world.connect(replica.unix, retries=1))
+    c = world.connect(replica.unix, retries=1000)
+    with refused(code=Code.DEADLINE_EXCEEDED):
+        works(c, timeout=0.3)
+    replica.start()
+    works(c)
+
+
+@each_size
+@each("damage", ["no header", "no report", "short", "long"])
+def test_a_result_that_is_not_whole_is_never_returned(world, damage, size):
+    def step(replies, context):
+        for reply in replies:
+            if damage.startswith("no "):
+                reply.ClearField(damage.removeprefix("no "))
+            elif reply.data:
+                reply.data = reply.data[:-1] if damage == "short" else reply.data + b"!"
+            yield reply
+
+    with refused(code=Code.DATA_LOSS):
+        works(world.connect(world.scripted(step).tcp), size)
+
+
+@each("kind", ["tcp", "unix"])
+def test_a_call_outlasts_a_restart_with_other_limits(world, kind):
+    replica = world.replica()
+    c = world.connect(getattr(replica, kind), retries=50)
+    works(c, LARGE)
+    replica.freeze()
+    call = world.meanwhile(works, c, LARGE)
+    time.sleep(0.2)
+    replica.stop()
+    replica.start("--max-message-size=64KiB", "--max-region-size=64KiB")
+    call.result()
+
+
+@each("ending", [signal.SIGTERM, signal.SIGKILL], ids=lambda ending: ending.name)
+def test_no_call_fails_while_replicas_restart_in_turn(world, ending):
+    a, b = world.replica(), world.replica()
+    c, done = world.connect(f"{a.tcp}, {b.unix}"), threading.Event()
+
+    def call():
+        while not done.is_set():
+            works(c, SMALL)
+            works(c, LARGE // 4)
+
+    calls = world.meanwhile(call)
+    world.callback(done.set)
+    for replica in (a, b):
+        replica.stop(ending)
+        replica.start()
+        eventually(lambda r=replica: calls.done() or r.conversions() >= 3)
+    done.set()
+    calls.result()
+
+
+def test_replicas_take_turns_and_stand_in_for_each_other(world):
+    a, b = world.replica(), world.replica()
+    c = world.connect(a.tcp, b.tcp, retries=0)
+    call_until_all_serve(c, a, b)
+    before = a.conversions()
+    for _ in range(6):
+        works(c)
+    assert a.conversions() == before + 3
+    a.stop()
+    for _ in range(6):
+        works(c)
+
+
+# Proxies and security
+
+
+def proxied(proxy):
+    names = ("http_proxy", "https_proxy", "grpc_proxy", "HTTP_PROXY", "HTTPS_PROXY")
+    return dict.fromkeys(names, f"http://{proxy.tcp}")
+
+
+def test_loopback_and_unix_addresses_never_use_a_proxy(world):
+    usual, other = world.replica(host="127.0.0.1"), world.replica()
+    proxy, port = world.relay(usual.tcp, proxy=True), usual.tcp.rpartition(":")[2]
+    works(world.connect(usual.tcp, env=proxied(proxy)))
+    hosts = ("localhost", "LOCALHOST", "dns:///localhost", "0.0.0.0")
+    for address in (
+        usual.unix,
+        other.tcp,
+        f"{usual.tcp},{other.tcp}",
+        *(f"{h}:{port}" for h in hosts),
+    ):
+        works(world.connect(address))
+    assert proxy.seen == []
+
+
+def test_another_address_follows_the_proxy_where_the_client_always_has(world):
+    if world.client == "cpp":
+        pytest.skip("it never uses a proxy, so it would look for the name on the network")
+    proxy = world.relay(world.replica().tcp, proxy=True)
+    works(world.connect("quantwire.invalid:50051", env=proxied(proxy)))
+    assert set(proxy.seen) == {"quantwire.invalid:50051"}
+
+
+CREDENTIALS = {
+    "tls_ca": "ca.pem",
+    "tls_cert": "client.pem",
+    "tls_key": "client.key",
+    "token_file": "token",
+}
+
+
+def credentials(secrets, **changes):
+    return {option: secrets / name for option, name in (CREDENTIALS | changes).items() if name}
+
+
+def test_the_right_certificates_and_token_get_through(world, guarded, secrets):
+    right = credentials(secrets)
+    works(world.connect(guarded.address, **right))
+    works(world.connect(guarded.address, guarded.address, **right))
+    works(world.connect(guarded.address, tls_server_name="quantwire.test", **right))
+    # A Unix socket expects the name "localhost".
+    works(world.connect(guarded.unix_address, lane="shared", **right))
+    edited = {option: f"windows-{name}" for option, name in CREDENTIALS.items()}
+    works(world.connect(guarded.address, **credentials(secrets, **edited)))
+
+
+@each(
+    ("changes", "options", "code"),
+    [
+        ({"token_file": None}, {}, Code.UNAUTHENTICATED),
+        ({"token_file": "guess"}, {}, Code.UNAUTHENTICATED),
+        ({"tls_cert": None, "tls_key": None}, {}, Code.UNAUTHENTICATED),
+        (
+            {"tls_cert": "stranger.pem", "tls_key": "stranger.key"},
+            {},
+            (Code.UNAUTHENTICATED, Code.UNAVAILABLE),
+        ),
+        (dict.fromkeys(CREDENTIALS), {}, Code.UNAVAILABLE),
+        ({"tls_ca": "other-ca.pem"}, {}, Code.UNAVAILABLE),
+        ({"tls_ca": None}, {"tls": True}, Code.UNAVAILABLE),
+        ({}, {"tls_server_name": "other.test"}, Code.UNAVAILABLE),
+    ],
+    ids=label,
+)
+def test_wrong_credentials_get_nothing(world, guarded, secrets, changes, options, code):
+    with refused(code=code):
+        works(
+            world.connect(guarded.address, retries=0, **credentials(secrets, **changes), **options)
+        )
+
+
+@each(
+    ("changes", "word"),
+    [
+        ({"tls_ca": "token"}, "PEM"),
+        ({"tls_key": None}, "tls_key"),
+        ({"tls_key": "stranger.key"}, "tls_key"),
+        ({"token_file": "lines"}, "token_file"),
+        ({"token_file": "blank"}, "token_file"),
+    ],
+    ids=label,
+)
+def test_an_unusable_secret_is_named(world, guarded, secrets, changes, word):
+    with refused(word):
+        works(world.connect(guarded.address, retries=0, **credentials(secrets, **changes)))
+
+
+def test_a_new_token_is_used_by_the_next_call(world, guarded, secrets, tmp_path):
+    (token := tmp_path / "token").write_text("stale")
+    c = world.connect(guarded.address, **credentials(secrets) | {"token_file": token})
+    with refused(code=Code.UNAUTHENTICATED):
+        works(c)
+    token.write_text((secrets / "token").read_text())
+    works(c)
+
+
+# Silence. These come last, so that the work of the others does not count against their clocks.
+
+
+@waits
+@each(
+    ("kind", "lane", "size"),
+    [
+        ("tcp", "stream", SMALL),
+        # These fill the socket, so that not even a ping can be written.
+        ("tcp", "stream", 3 * LARGE),
+        ("unix", "stream", LARGE),
+        ("unix", "auto", LARGE),
+    ],
+)
+def test_a_frozen_replica_is_left_within_20_seconds_until_it_answers(world, kind, lane, size):
+    frozen, other = world.replica(), world.replica()
+    c = world.connect(getattr(frozen, kind), getattr(other, kind), lane=lane)
+    call_until_all_serve(c, frozen, other, size=size)
+    frozen.freeze()
+    # One of the two has its turn.
+    for _ in range(2):
+        with within(20):
+            works(c, size)
+    # Past the time that it takes to give up a new connection, and to begin another.
+    for _ in range(10):
+        works(c, timeout=5)
+        time.sleep(1)
+    frozen.thaw()
+    call_until_all_serve(c, frozen)
+
+
+@waits
+def test_a_replica_that_lets_a_call_time_out_is_avoided(world):
+    frozen, other = world.replica(), world.replica()
+    c = world.connect(frozen.tcp, other.tcp)
+    call_until_all_serve(c, frozen, other)
+    frozen.freeze()
+    with refused(code=Code.DEADLINE_EXCEEDED):
+        works(c, timeout=4)
+        works(c, timeout=4)
+    for _ in range(6):
+        works(c, timeout=4)
+    frozen.thaw()
+    call_until_all_serve(c, frozen)
+
+
+@waits
+def test_a_replica_frozen_before_the_first_connection_is_passed_over(world):
+    frozen, other = world.replica(), world.replica()
+    frozen.freeze()
+    for addresses in ((frozen.tcp, other.tcp), (other.unix, frozen.unix)):
+        c = world.connect(*addresses)
+        for _ in range(4):
+            works(c, timeout=5)
+    with refused(code=Code.UNAVAILABLE):
+        works(world.connect(frozen.tcp, retries=0), timeout=20)
+
+
+@waits
+@each("lane", ["stream", "shared"])
+def test_a_timeout_ends_a_call_to_the_only_server_which_works_when_it_wakes(world, lane):
+    replica = world.replica()
+    c = world.connect(replica.unix, lane=lane)
+    works(c, LARGE)
+    replica.freeze()
+    for size in (LARGE, SMALL):
+        with within(10), refused(code=Code.DEADLINE_EXCEEDED):
+            works(c, size, timeout=0.5)
+    replica.thaw()
+    works(c, LARGE)
+
+
+@waits
+def test_a_silent_side_socket_leaves_the_stream(world):
+    replica = world.replica()
+    os.unlink(path := replica.unix.removeprefix("unix:") + ".shm")
+    silent = world.enter_context(socket.socket(socket.AF_UNIX))
+    silent.bind(path)
+    silent.listen()
+    assert works(world.connect(replica.unix), LARGE, timeout=20).report["lane"] == "stream"
+    with refused(code=(Code.UNAVAILABLE, Code.FAILED_PRECONDITION)):
+        works(world.connect(replica.unix, lane="shared", retries=0), LARGE, timeout=20)
+
+
+@waits
+def test_a_call_that_times_out_is_cancelled_on_the_server(world):
+    server = world.scripted(hold(0), hold(60, ended := threading.Event()))
+    c = world.connect(server.tcp)
+    works(c)
+    with refused(code=Code.DEADLINE_EXCEEDED):
+        works(c, timeout=5)
+    assert ended.wait(30)
+
+
+@waits
+@each_size
+def test_a_slow_answer_is_waited_for(world, size):
+    server = world.scripted(hold(25))
+    works(world.connect(server.tcp, retries=0), size)
+    assert server.calls == 1
+
+
+@waits
+def test_pings_neither_offend_a_server_nor_drop_one_that_stalls_for_a_moment(world):
+    replica = world.replica()
+    relay = world.relay(replica.tcp)
+    c = world.connect(relay.tcp, retries=0)
+    works(c)
+    for _ in range(8):
+        replica.freeze()
+        time.sleep(2)
+        replica.thaw()
+        time.sleep(2)
+    works(c)
+    assert len(relay.seen) == 1
