@@ -55,9 +55,6 @@ func (c *Client) calibrate(ctx context.Context, s *Statistics, to Encoding, sour
 			}
 			part = nextPart(s, bins, from, capabilities.Limits)
 			request := &pb.CalibrateRequest{Statistics: part, Target: to.proto(), Source: source, Method: o.method, Percentile: o.percentile, AllowEmpty: allowEmpty}
-			if len(to.Offset) == len(s.Min) {
-				request.Target.Offset = to.Offset[from:][:len(part.Min)]
-			}
 			return r.invoke(ctx, pb.Quantizer_Calibrate_FullMethodName, request, &response)
 		})
 		if err != nil {
@@ -81,7 +78,6 @@ func (c *Client) calibrate(ctx context.Context, s *Statistics, to Encoding, sour
 	if result.ZeroPoint = slices.Compact(result.ZeroPoint); !oneZeroPoint || len(result.ZeroPoint) > 1 {
 		result.ZeroPoint = zeroPoints
 	}
-	result.Offset = slices.Clone(to.Offset)
 	return result, nil
 }
 

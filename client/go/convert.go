@@ -31,7 +31,7 @@ func (c *Client) Cast(ctx context.Context, x Source, to Encoding, options ...Opt
 	return c.convert(ctx, x, to, true, gather(options))
 }
 
-func (c *Client) convert(ctx context.Context, x Source, to Encoding, cast bool, o *callOptions) (*Tensor, error) {
+func (c *Client) convert(ctx context.Context, x Source, to Encoding, unscaled bool, o *callOptions) (*Tensor, error) {
 	in, err := open(x)
 	if err != nil {
 		return nil, err
@@ -44,7 +44,7 @@ func (c *Client) convert(ctx context.Context, x Source, to Encoding, cast bool, 
 	if err != nil {
 		return nil, err
 	}
-	v := &conversion{job: job{in: in, options: o, target: &to}, cast: cast, out: out}
+	v := &conversion{job: job{in: in, options: o, target: &to}, unscaled: unscaled, out: out}
 	attempt := func(t *transfer) error { return v.attempt(ctx, t) }
 	err = c.run(ctx, v.job, attempt)
 	if refusal := details(err); refusal.Limit == "max_group_span" {
@@ -66,8 +66,8 @@ func (c *Client) convert(ctx context.Context, x Source, to Encoding, cast bool, 
 // A conversion builds a result from the server's replies.
 type conversion struct {
 	job
-	cast bool
-	out  output
+	unscaled bool // Whether a float target is rounded to as it is, with no scale computed.
+	out      output
 
 	result *Tensor // Nil until the attempt's header has arrived.
 	left   int64   // The bytes of the result still to come.
@@ -84,7 +84,7 @@ func (v *conversion) attempt(ctx context.Context, t *transfer) error {
 		Target:       t.pacer.header("target", v.target),
 		Begin:        convertAll[int64](v.options.begin),
 		Size:         convertAll[int64](v.options.size),
-		Cast:         v.cast,
+		Cast:         v.unscaled,
 		MeasureError: v.options.measureError,
 	}
 	header.Streamed = t.pacer.streamed()

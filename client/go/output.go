@@ -28,7 +28,7 @@ func newOutput(in *input, o *callOptions) (output, error) {
 	return &memoryOutput{into: o.into, plausible: maxExpansion * int64(len(in.data))}, nil
 }
 
-// No result is more than this many times as long as its input.
+// No result is more than this many times as long as its input: bits to float32.
 const maxExpansion = 32
 
 type memoryOutput struct {
