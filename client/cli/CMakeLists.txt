@@ -1,25 +1,4 @@
 find_package(CLI11 REQUIRED)
-find_package(nlohmann_json REQUIRED)
-
-# The files that the command reads and writes.
-add_library(
-  quantwire_files STATIC
-  files/file.cc
-  files/json.cc
-  files/mistaken.cc
-  files/model_folder.cc
-  files/npy.cc
-  files/npy_header.cc
-  files/outputs.cc
-  files/parameter_arrays.cc
-  files/safetensors.cc
-  files/safetensors_tensors.cc
-  files/sources.cc
-  files/stored_tensor.cc
-  files/tensor_file.cc
-  files/transpose.cc)
-target_link_libraries(quantwire_files PUBLIC quantwire_client absl::strings
-                                             nlohmann_json::nlohmann_json)
 
 add_executable(
   quantwire
@@ -27,6 +6,7 @@ add_executable(
   checkpoint.cc
   command_line.cc
   compare.cc
+  conversion.cc
   convert.cc
   health.cc
   inputs.cc
@@ -45,6 +25,6 @@ target_link_libraries(quantwire PRIVATE quantwire_files quantwire_kernels quantw
 
 # Reading the headers takes longer than compiling any of these files. The commands themselves touch
 # no tensor's bytes, and optimizing them fully would take longer than compiling all the rest.
-set_target_properties(quantwire_files quantwire PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+set_target_properties(quantwire PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 set_source_files_properties(command_line.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 target_compile_options(quantwire PRIVATE -O1)

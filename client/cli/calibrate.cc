@@ -8,16 +8,16 @@
 
 #include "absl/strings/str_cat.h"
 #include "client/cli/commands.h"
-#include "client/cli/files/json.h"
-#include "client/cli/files/json_forms.h"
-#include "client/cli/files/npy.h"
-#include "client/cli/files/outputs.h"
-#include "client/cli/files/sources.h"
 #include "client/cli/inputs.h"
 #include "client/cli/progress.h"
 #include "client/cli/suggest.h"
 #include "client/cli/terminal.h"
 #include "client/cli/warnings.h"
+#include "client/files/json.h"
+#include "client/files/json_forms.h"
+#include "client/files/npy.h"
+#include "client/files/outputs.h"
+#include "client/files/sources.h"
 #include "common/status_macros.h"
 
 namespace quantwire::cli {
@@ -25,7 +25,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-bool IsJsonName(const fs::path& path) { return Ending(path) == ".json"; }
+bool IsJsonName(const fs::path& path) { return files::Ending(path) == ".json"; }
 
 template <class Grouped>
 auto GroupsOf(Grouped& grouped) {
@@ -48,7 +48,7 @@ class Observations {
 
   // These come first, since the first one's groups stand in for flags that are left out.
   absl::Status AddStatistics(const fs::path& path) {
-    ASSIGN_OR_RETURN(const Statistics statistics, LoadForm<Statistics>(path));
+    ASSIGN_OR_RETURN(const Statistics statistics, files::LoadForm<Statistics>(path));
     const ObserveOptions ungrouped;
     if (!merged_ && GroupsOf(options_) == GroupsOf(ungrouped)) {
       GroupsOf(options_) = GroupsOf(statistics);
@@ -61,16 +61,17 @@ class Observations {
 
   absl::Status AddTensors(const fs::path& path, Progress& progress,
                           std::vector<std::string>& warnings) {
-    ASSIGN_OR_RETURN(const TensorFile file, OpenInput(path, flags_));
-    RETURN_IF_ERROR(CheckNotFromCheckpoint(path, flags_, file));
-    std::ranges::move(WarnOfRawCodes(path, flags_, file), std::back_inserter(warnings));
+    ASSIGN_OR_RETURN(const files::TensorFile file, OpenInput(path, flags_));
+    RETURN_IF_ERROR(CheckNotFromCheckpoint(flags_, file));
+    std::ranges::move(WarnOfRawCodes(flags_, file), std::back_inserter(warnings));
     bool found = false;
-    for (const StoredTensor& tensor : file.tensors) {
+    for (const files::StoredTensor& tensor : file.tensors) {
       ASSIGN_OR_RETURN(TensorSource source, Interpret(tensor));
-      if (Excluded(flags_, tensor.array.name) || ContentOf(tensor) == Content::kUnknown) continue;
+      if (Excluded(flags_, tensor.array.name) || ContentOf(tensor) == files::Content::kUnknown)
+        continue;
       source.data = progress.Track(source.data);
       const auto statistics = service_.client.Observe(source, service_.Bounded(options_));
-      if (!statistics.ok()) return About(tensor.label, statistics.status());
+      if (!statistics.ok()) return files::About(tensor.label, statistics.status());
       RETURN_IF_ERROR(Add(tensor.label, *statistics));
       found = true;
     }
@@ -87,7 +88,7 @@ class Observations {
       return absl::OkStatus();
     }
     const absl::Status status = merged_->Merge(statistics);
-    return status.ok() ? status : About(label, status);
+    return status.ok() ? status : files::About(label, status);
   }
 
   const Flags& flags_;
@@ -129,14 +130,14 @@ void PrintCalibration(const Flags& flags, const Statistics& seen, const Encoding
                       const std::vector<std::string>& warnings) {
   PrintWarnings(warnings);
   if (flags.json) {
-    return PrintLine(stdout, Dump({{"output", flags.output},
-                                   {"dtype", encoding.dtype},
-                                   {"method", flags.method},
-                                   {"parameter_shape", seen.parameter_shape},
-                                   {"count", seen.count},
-                                   {"nan_count", seen.nan_count},
-                                   {"infinite_count", seen.infinite_count},
-                                   {"warnings", warnings}}));
+    return PrintLine(stdout, files::Dump({{"output", flags.output},
+                                          {"dtype", encoding.dtype},
+                                          {"method", flags.method},
+                                          {"parameter_shape", seen.parameter_shape},
+                                          {"count", seen.count},
+                                          {"nan_count", seen.nan_count},
+                                          {"infinite_count", seen.infinite_count},
+                                          {"warnings", warnings}}));
   }
   PrintLine(stdout, absl::StrCat(flags.output, ": ", encoding.dtype, " by ", flags.method, ", ",
                                  seen.min.size(), seen.min.size() == 1 ? " group" : " groups",
@@ -154,10 +155,10 @@ absl::Status RunCalibrate(const Flags& flags) {
   }
   RETURN_IF_ERROR(CheckName("method", flags.method, {"minmax", "percentile", "mse"}));
   std::vector<fs::path> inputs(flags.inputs.begin(), flags.inputs.end());
-  for (const std::string& path : flags.inputs) inputs.push_back(EncodingPath(path));
-  Outputs outputs(std::move(inputs), flags.force);
-  ASSIGN_OR_RETURN(File* const encoding_file, outputs.Add(flags.output));
-  File* statistics_file = nullptr;
+  for (const std::string& path : flags.inputs) inputs.push_back(files::EncodingPath(path));
+  files::Outputs outputs(std::move(inputs), flags.force);
+  ASSIGN_OR_RETURN(files::File* const encoding_file, outputs.Add(flags.output));
+  files::File* statistics_file = nullptr;
   if (!flags.statistics_file.empty()) {
     ASSIGN_OR_RETURN(statistics_file, outputs.Add(flags.statistics_file));
   }
@@ -179,7 +180,7 @@ absl::Status RunCalibrate(const Flags& flags) {
 
   RETURN_IF_ERROR(encoding_file->Append(EncodingFile{encoding}.ToJson()));
   if (statistics_file != nullptr) RETURN_IF_ERROR(statistics_file->Append(seen.ToJson()));
-  RETURN_IF_ERROR(CheckRunning(flags.stop));
+  RETURN_IF_ERROR(files::CheckRunning(flags.stop));
   RETURN_IF_ERROR(outputs.Commit());
   PrintCalibration(flags, seen, encoding, warnings);
   return absl::OkStatus();

@@ -7,13 +7,13 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "client/cli/commands.h"
-#include "client/cli/files/file.h"
-#include "client/cli/files/json.h"
-#include "client/cli/files/parameter_arrays.h"
 #include "client/cli/inputs.h"
 #include "client/cli/progress.h"
 #include "client/cli/terminal.h"
 #include "client/cli/warnings.h"
+#include "client/files/file.h"
+#include "client/files/json.h"
+#include "client/files/parameter_arrays.h"
 #include "common/status_macros.h"
 
 namespace quantwire::cli {
@@ -83,11 +83,12 @@ absl::StatusOr<Measure> Try(const Service& service, const TensorSource& source,
   sink.data = [](Bytes) { return absl::OkStatus(); };
   const auto count = [&](const char* field, Sink& stream) {
     stream = [&, field](Bytes bytes) {
-      measure.bytes += std::ssize(bytes) / kParameterSize * StoredType(field, resolved).size;
+      measure.bytes +=
+          std::ssize(bytes) / files::kParameterSize * files::StoredType(field, resolved).size;
       return absl::OkStatus();
     };
   };
-  ForEachParameter(count, sink.parameters);
+  files::ForEachParameter(count, sink.parameters);
   ASSIGN_OR_RETURN(const Tensor result,
                    service.client.Convert(source, {.encoding = encoding}, sink,
                                           service.Bounded(ConvertOptions{.measure_error = true})));
@@ -95,7 +96,7 @@ absl::StatusOr<Measure> Try(const Service& service, const TensorSource& source,
   return measure;
 }
 
-absl::Status TryAll(const Service& service, const StoredTensor& tensor, Progress& progress,
+absl::Status TryAll(const Service& service, const files::StoredTensor& tensor, Progress& progress,
                     std::vector<Trial>& trials) {
   ASSIGN_OR_RETURN(TensorSource source, Interpret(tensor));
   const auto attempt = [&](const Encoding& encoding) {
@@ -104,7 +105,7 @@ absl::Status TryAll(const Service& service, const StoredTensor& tensor, Progress
   };
   // Clamping every code to 0 loses the whole signal, and so measures it.
   const auto lost = attempt({.dtype = "int8", .scale = {1}, .clamp = Clamp{0, 0}});
-  if (!lost.ok()) return About(tensor.label, lost.status());
+  if (!lost.ok()) return files::About(tensor.label, lost.status());
 
   for (Trial& trial : trials) {
     trial.count += lost->report.count;
@@ -112,7 +113,7 @@ absl::Status TryAll(const Service& service, const StoredTensor& tensor, Progress
     const absl::StatusOr<Measure> measure = attempt(trial.encoding);
     if (absl::IsInvalidArgument(measure.status())) {
       ++trial.unfit;
-      trial.refusal.Update(About(tensor.label, measure.status()));
+      trial.refusal.Update(files::About(tensor.label, measure.status()));
       trial.bytes += tensor.array.data.size;
       continue;
     }
@@ -169,9 +170,9 @@ void PrintTrials(const std::vector<Trial>& trials, size_t tensors) {
 }
 
 void PrintTrialsAsJson(const std::vector<Trial>& trials, const std::vector<std::string>& warnings) {
-  Json encodings = Json::array();
+  files::Json encodings = files::Json::array();
   for (const Trial& trial : trials) {
-    Json worst = Json::array();
+    files::Json worst = files::Json::array();
     for (const auto& [sqnr, name] : trial.worst) worst.push_back({{"name", name}, {"sqnr", sqnr}});
     encodings.push_back({{"flags", AsFlags(trial.encoding)},
                          {"bytes", trial.bytes},
@@ -182,7 +183,7 @@ void PrintTrialsAsJson(const std::vector<Trial>& trials, const std::vector<std::
                          {"unfit", trial.unfit},
                          {"worst", worst}});
   }
-  PrintLine(stdout, Dump({{"encodings", encodings}, {"warnings", warnings}}));
+  PrintLine(stdout, files::Dump({{"encodings", encodings}, {"warnings", warnings}}));
 }
 
 }  // namespace
@@ -191,12 +192,13 @@ absl::Status RunCompare(const Flags& flags) {
   if (flags.to.empty() && flags.encoding != Encoding{}) {
     return absl::InvalidArgumentError("the flags of an encoding need the types to try, with --to");
   }
-  ASSIGN_OR_RETURN(TensorFile file, OpenInput(flags.inputs[0], flags));
-  RETURN_IF_ERROR(CheckNotFromCheckpoint(flags.inputs[0], flags, file));
-  std::vector<std::string> warnings = WarnOfRawCodes(flags.inputs[0], flags, file);
-  for (const StoredTensor& tensor : file.tensors) RETURN_IF_ERROR(Interpret(tensor).status());
-  std::erase_if(file.tensors, [&](const StoredTensor& tensor) {
-    return Excluded(flags, tensor.array.name) || ContentOf(tensor) != Content::kValues ||
+  ASSIGN_OR_RETURN(files::TensorFile file, OpenInput(flags.inputs[0], flags));
+  RETURN_IF_ERROR(CheckNotFromCheckpoint(flags, file));
+  std::vector<std::string> warnings = WarnOfRawCodes(flags, file);
+  for (const files::StoredTensor& tensor : file.tensors)
+    RETURN_IF_ERROR(Interpret(tensor).status());
+  std::erase_if(file.tensors, [&](const files::StoredTensor& tensor) {
+    return Excluded(flags, tensor.array.name) || ContentOf(tensor) != files::Content::kValues ||
            tensor.array.data.size == 0;
   });
   if (file.tensors.empty()) {
@@ -216,7 +218,7 @@ absl::Status RunCompare(const Flags& flags) {
   }
 
   Progress progress(DataSize(file) * (std::ssize(trials) + 1));
-  for (const StoredTensor& tensor : file.tensors) {
+  for (const files::StoredTensor& tensor : file.tensors) {
     RETURN_IF_ERROR(TryAll(service, tensor, progress, trials));
   }
   progress.Erase();

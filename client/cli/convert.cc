@@ -5,13 +5,9 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
-#include "client/cli/commands.h"
-#include "client/cli/files/npy.h"
-#include "client/cli/files/safetensors_tensors.h"
-#include "client/cli/files/sources.h"
+#include "client/cli/conversion.h"
 #include "client/cli/inputs.h"
-#include "client/cli/progress.h"
-#include "client/cli/summary.h"
+#include "client/files/npy.h"
 #include "common/status_macros.h"
 
 namespace quantwire::cli {
@@ -33,16 +29,17 @@ absl::StatusOr<Target> DescribeTarget(Operation operation, const Flags& flags) {
 }
 
 // Among several tensors, integers with no encoding may be indices or masks and not codes.
-bool NeedsChoosing(const Flags& flags, const TensorFile& file) {
+bool NeedsChoosing(const Flags& flags, const files::TensorFile& file) {
   return file.tensors.size() > 1 && flags.include.empty();
 }
 
 // For dequantize, whose flags say how to read the input.
-absl::Status DescribeByFlags(const Flags& flags, bool chosen, StoredTensor& tensor) {
+absl::Status DescribeByFlags(const Flags& flags, bool chosen, files::StoredTensor& tensor) {
   const bool says_what_codes_mean = !flags.encoding_file.empty() || !flags.encoding.scale.empty() ||
                                     !flags.encoding.multiplier.empty() ||
                                     !flags.encoding.min.empty();
-  if (IsWideFloat(TypeOf(tensor)) || !(tensor.description || (chosen && says_what_codes_mean))) {
+  if (files::IsWideFloat(TypeOf(tensor)) ||
+      !(tensor.description || (chosen && says_what_codes_mean))) {
     return absl::OkStatus();
   }
   const EncodingFile plain{.encoding = {.dtype = tensor.array.dtype}};
@@ -52,21 +49,21 @@ absl::Status DescribeByFlags(const Flags& flags, bool chosen, StoredTensor& tens
   const auto supersede = [&](const char* field, const auto& values) {
     if (!values.empty() || !flags.encoding_file.empty()) tensor.parameters.erase(field);
   };
-  ForEachParameter(supersede, flags.encoding);
+  files::ForEachParameter(supersede, flags.encoding);
   return absl::OkStatus();
 }
 
 // Why the operation is not for this tensor, if it is not.
-std::optional<std::string> Unsuited(Operation operation, const StoredTensor& tensor) {
+std::optional<std::string> Unsuited(Operation operation, const files::StoredTensor& tensor) {
   const std::string& dtype = TypeOf(tensor);
   const bool wants_codes =
       operation == Operation::kDequantize || operation == Operation::kRequantize;
   switch (ContentOf(tensor)) {
-    case Content::kValues:
+    case files::Content::kValues:
       return wants_codes ? std::optional("holds " + dtype + " values, not codes") : std::nullopt;
-    case Content::kCodes:
+    case files::Content::kCodes:
       return wants_codes ? std::nullopt : std::optional("is already quantized to " + dtype);
-    case Content::kUnknown:
+    case files::Content::kUnknown:
       break;
   }
   const bool float8 = absl::StartsWith(dtype, "float8_e4") || absl::StartsWith(dtype, "float8_e5");
@@ -74,10 +71,20 @@ std::optional<std::string> Unsuited(Operation operation, const StoredTensor& ten
   return "holds " + dtype + " with no encoding";
 }
 
+// Why a tensor of this shape cannot have the groups of `encoding`, where its rank is the cause.
+std::optional<std::string> LacksAxis(const Shape& shape, const Encoding& encoding) {
+  const int64_t rank = std::ssize(shape);
+  if (encoding.axis && (*encoding.axis >= rank || *encoding.axis < -rank)) {
+    return absl::StrCat("has no axis ", *encoding.axis);
+  }
+  if (encoding.block_shape.empty() || std::ssize(encoding.block_shape) == rank) return std::nullopt;
+  return absl::StrCat("does not have the ", encoding.block_shape.size(), " axes of block_shape");
+}
+
 // Where no tensor is for the operation: the cause for the likeliest one, and the remedy.
-absl::Status NothingToDo(Operation operation, const Flags& flags, const TensorFile& file) {
-  const StoredTensor* likeliest = nullptr;
-  for (const StoredTensor& tensor : file.tensors) {
+absl::Status NothingToDo(Operation operation, const Flags& flags, const files::TensorFile& file) {
+  const files::StoredTensor* likeliest = nullptr;
+  for (const files::StoredTensor& tensor : file.tensors) {
     if (Excluded(flags, tensor.array.name)) continue;
     if (likeliest == nullptr || tensor.array.data.size > likeliest->array.data.size) {
       likeliest = &tensor;
@@ -88,10 +95,10 @@ absl::Status NothingToDo(Operation operation, const Flags& flags, const TensorFi
         flags.inputs[0] + (file.tensors.empty() ? " has no tensors" : " has none left to convert"));
   }
   std::string remedy = "; use quantize or cast";
-  if (ContentOf(*likeliest) == Content::kCodes) remedy = "; use requantize or dequantize";
-  if (ContentOf(*likeliest) == Content::kUnknown) {
-    remedy = file.format == Format::kNpy
-                 ? absl::StrCat(": there is no ", EncodingPath(flags.inputs[0]).string())
+  if (ContentOf(*likeliest) == files::Content::kCodes) remedy = "; use requantize or dequantize";
+  if (ContentOf(*likeliest) == files::Content::kUnknown) {
+    remedy = file.container == &files::kNpy
+                 ? absl::StrCat(": there is no ", files::EncodingPath(flags.inputs[0]).string())
                  : "";
     if (operation == Operation::kDequantize) {
       remedy += "; give --encoding or --scale";
@@ -105,79 +112,25 @@ absl::Status NothingToDo(Operation operation, const Flags& flags, const TensorFi
       cause ? *cause + remedy : "has too few axes or too many for the encoding's groups"));
 }
 
-struct Step {
-  const StoredTensor* tensor;
-  TensorSource source;
-  std::optional<std::string> left_alone;
-};
-
-absl::StatusOr<std::vector<Step>> PlanSteps(Operation operation, const Flags& flags,
-                                            const Target& target, TensorFile& file) {
-  std::vector<Step> steps;
-  for (StoredTensor& tensor : file.tensors) {
-    std::optional<std::string> reason = Excluded(flags, tensor.array.name);
-    if (!reason && operation == Operation::kDequantize) {
+absl::StatusOr<files::Plan> PlanSteps(Operation operation, const Flags& flags, const Target& target,
+                                      const files::Container& output, files::TensorFile& file) {
+  const auto shared = std::make_shared<const Target>(target);
+  files::Plan plan;
+  for (files::StoredTensor& tensor : file.tensors) {
+    const std::optional<std::string> excluded = Excluded(flags, tensor.array.name);
+    if (!excluded && operation == Operation::kDequantize) {
       RETURN_IF_ERROR(DescribeByFlags(flags, !NeedsChoosing(flags, file), tensor));
     }
-    ASSIGN_OR_RETURN(TensorSource source, Interpret(tensor));
-    if (!reason) reason = Unsuited(operation, tensor);
+    ASSIGN_OR_RETURN(const TensorSource source, Interpret(tensor));
+    std::optional<std::string> reason = excluded ? excluded : Unsuited(operation, tensor);
     // For a lone tensor, the service has the better message.
     if (!reason && file.tensors.size() > 1) reason = LacksAxis(source.shape, target.encoding);
-    steps.push_back({&tensor, std::move(source), std::move(reason)});
+    if (excluded && output.one_tensor) continue;
+    plan.push_back({tensor, reason ? nullptr : shared, reason.value_or("")});
   }
-  const auto converted = [](const Step& step) { return !step.left_alone; };
-  if (std::ranges::none_of(steps, converted)) return NothingToDo(operation, flags, file);
-  return steps;
-}
-
-absl::StatusOr<std::unique_ptr<TensorWriter>> StartWriter(const Flags& flags,
-                                                          const TensorFile& input,
-                                                          const Target& target,
-                                                          std::vector<Step>& steps, File& output,
-                                                          Outputs& outputs, Summary& summary) {
-  if (Ending(flags.output) == ".npy") {
-    std::erase_if(steps, [&](const Step& step) {
-      return Excluded(flags, step.tensor->array.name).has_value();
-    });
-    if (steps.size() == 1)
-      return WriteNpy(output, target.encoding.dtype, outputs, summary.warnings);
-    return absl::InvalidArgumentError(absl::StrCat("a .npy file holds one tensor, not ",
-                                                   steps.size(), "; choose it with --include"));
-  }
-  std::vector<PlannedTensor> plan;
-  plan.reserve(steps.size());
-  for (const Step& step : steps) {
-    plan.push_back({step.tensor, step.left_alone ? nullptr : &target.encoding});
-  }
-  return WriteSafetensors(output, plan, input.metadata, flags.stop);
-}
-
-absl::Status RunSteps(const Flags& flags, const Target& target, std::vector<Step>& steps,
-                      TensorWriter& writer, Summary& summary) {
-  ASSIGN_OR_RETURN(const Service service, Service::Start(flags.service, flags.stop));
-  RETURN_IF_ERROR(service.CheckNames(target.encoding));
-  RETURN_IF_ERROR(service.CheckNames({.dtype = flags.from, .profile = flags.encoding.profile}));
-  const auto options = service.Bounded(ConvertOptions{.begin = flags.begin, .size = flags.size});
-  int64_t total = 0;
-  for (const Step& step : steps) total += step.source.data.size;
-  Progress progress(total);
-  for (Step& step : steps) {
-    StoredTensor tensor = *step.tensor;
-    const std::string& name = tensor.array.name;
-    step.source.data = tensor.array.data = progress.Track(step.source.data);
-    if (step.left_alone) {
-      RETURN_IF_ERROR(writer.Keep(tensor));
-      summary.left_alone.push_back({name, *step.left_alone});
-      continue;
-    }
-    const absl::StatusOr<Tensor> result =
-        service.client.Convert(step.source, target, writer.Begin(name), options);
-    if (absl::IsInvalidArgument(result.status())) return About(tensor.label, result.status());
-    RETURN_IF_ERROR(result.status());
-    RETURN_IF_ERROR(writer.End(*result));
-    summary.Add(name, *result);
-  }
-  return writer.Finish();
+  const auto converted = [](const files::Step& step) { return step.target != nullptr; };
+  if (std::ranges::none_of(plan, converted)) return NothingToDo(operation, flags, file);
+  return plan;
 }
 
 }  // namespace
@@ -190,30 +143,24 @@ absl::Status RunConvert(Operation operation, const Flags& flags) {
         path + " is a folder; name a file, or quantize a model's folder with --scheme");
   }
   ASSIGN_OR_RETURN(const Target target, DescribeTarget(operation, flags));
-  Outputs outputs({path, EncodingPath(path), flags.encoding_file}, flags.force);
-  ASSIGN_OR_RETURN(File* const output, outputs.Add(flags.output));
-  if (const std::string ending = Ending(flags.output);
-      ending != ".npy" && ending != ".safetensors") {
-    return absl::InvalidArgumentError(
-        flags.output +
-        " must end in .npy or .safetensors, which are the formats that can be written");
-  }
-  ASSIGN_OR_RETURN(TensorFile input, OpenInput(path, flags));
-  RETURN_IF_ERROR(CheckNotFromCheckpoint(path, flags, input));
-  ASSIGN_OR_RETURN(std::vector<Step> steps, PlanSteps(operation, flags, target, input));
+  files::Outputs outputs({path, files::EncodingPath(path), flags.encoding_file}, flags.force);
+  ASSIGN_OR_RETURN(files::File* const output, outputs.Add(flags.output));
+  ASSIGN_OR_RETURN(const files::Container* const container, files::ContainerFor(flags.output));
+  ASSIGN_OR_RETURN(files::TensorFile input, OpenInput(path, flags));
+  RETURN_IF_ERROR(CheckNotFromCheckpoint(flags, input));
+  ASSIGN_OR_RETURN(const files::Plan plan, PlanSteps(operation, flags, target, *container, input));
 
-  Summary summary{.output = flags.output,
-                  .remote = !flags.service.server.empty(),
-                  .input_bytes = static_cast<int64_t>(fs::file_size(path, ignored)),
-                  .warnings = WarnOfRawCodes(path, flags, input)};
+  Summary summary{.input_bytes = static_cast<int64_t>(fs::file_size(path, ignored)),
+                  .warnings = WarnOfRawCodes(flags, input)};
+  int64_t total = 0;
+  for (const files::Step& step : plan) total += step.tensor.array.data.size;
   ASSIGN_OR_RETURN(const auto writer,
-                   StartWriter(flags, input, target, steps, *output, outputs, summary));
-  RETURN_IF_ERROR(RunSteps(flags, target, steps, *writer, summary));
-  summary.output_bytes = output->size();
-  RETURN_IF_ERROR(CheckRunning(flags.stop));
-  RETURN_IF_ERROR(outputs.Commit());
-  summary.Print(flags.json);
-  return absl::OkStatus();
+                   container->write({input, plan, *output, outputs, summary.warnings, flags.stop}));
+  return RunAndReport(flags, summary, outputs, total, [&](files::Runner& runner) {
+    RETURN_IF_ERROR(runner.Run(plan, *writer));
+    summary.output_bytes = output->size();
+    return absl::OkStatus();
+  });
 }
 
 }  // namespace quantwire::cli

@@ -1,8 +1,8 @@
 // `quantwire health`.
 
 #include "client/cli/commands.h"
-#include "client/cli/files/json.h"
 #include "client/cli/terminal.h"
+#include "client/files/json.h"
 #include "common/status_macros.h"
 
 namespace quantwire::cli {
@@ -15,7 +15,7 @@ absl::Status RunHealth(const Flags& flags) {
   probe.client.retries = 0;
   ASSIGN_OR_RETURN(const Service service, Service::Start(probe, flags.stop));
   RETURN_IF_ERROR(service.client.Health(service.Bounded(CallOptions{})));
-  PrintLine(stdout, flags.json ? Dump({{"server", probe.server}, {"serving", true}})
+  PrintLine(stdout, flags.json ? files::Dump({{"server", probe.server}, {"serving", true}})
                                : probe.server + ": serving");
   return absl::OkStatus();
 }

@@ -8,12 +8,11 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "client/cli/commands.h"
-#include "client/cli/files/json.h"
-#include "client/cli/files/sources.h"
 #include "client/cli/inputs.h"
 #include "client/cli/progress.h"
 #include "client/cli/terminal.h"
 #include "client/cli/warnings.h"
+#include "client/files/json.h"
 #include "common/status_macros.h"
 
 namespace quantwire::cli {
@@ -22,30 +21,13 @@ namespace {
 constexpr int kBuckets = 16;
 
 struct Finding {
-  const StoredTensor* tensor;
+  const files::StoredTensor* tensor;
   Shape shape;
   // Nothing for a type that holds no real numbers that we can read.
   std::optional<Statistics> statistics{};
   // Empty where there is no finite value.
   std::vector<int64_t> histogram{};
 };
-
-// A tensor with no encoding, as the numbers that its elements are.
-std::optional<TensorSource> AsNumbers(const StoredArray& array, const Capabilities& capabilities) {
-  // Flat, since a file allows more axes than the service.
-  const Shape flat = {ElementCount(array.shape)};
-  const auto as_float64 = [&](Source data) {
-    return TensorSource{flat, {.dtype = "float64"}, std::move(data)};
-  };
-  if (array.dtype == "int64") return as_float64(WidenElements<int64_t, double>(array.data));
-  if (array.dtype == "uint64") return as_float64(WidenElements<uint64_t, double>(array.data));
-  if (array.dtype == "uint32") return as_float64(WidenElements<uint32_t, double>(array.data));
-  TensorSource source{flat, {.dtype = array.dtype == "bool" ? "uint8" : array.dtype}, array.data};
-  if (!IsWideFloat(array.dtype)) source.encoding.scale = {1};
-  const auto known =
-      std::ranges::count(capabilities.types, source.encoding.dtype, &Capabilities::Type::name);
-  return known != 0 ? std::optional(source) : std::nullopt;
-}
 
 // The counts in equal parts of the range. Each bin goes whole to the part that holds its middle.
 std::vector<int64_t> Histogram(const Statistics& statistics) {
@@ -77,7 +59,7 @@ void PrintFindings(const std::vector<Finding>& findings) {
   Table table = {{"tensor", "type", "shape", "min", "max", "NaN", "infinite", "histogram"}};
   for (const auto& [tensor, shape, statistics, histogram] : findings) {
     auto& row = table.emplace_back();
-    row = {tensor->array.name, TypeOf(*tensor), Show(shape), "-", "-", "-", "-"};
+    row = {tensor->array.name, TypeOf(*tensor), files::Show(shape), "-", "-", "-", "-"};
     if (!statistics) continue;
     row[5] = absl::StrCat(statistics->nan_count);
     row[6] = absl::StrCat(statistics->infinite_count);
@@ -91,42 +73,44 @@ void PrintFindings(const std::vector<Finding>& findings) {
 
 void PrintFindingsAsJson(const std::vector<Finding>& findings,
                          const std::vector<std::string>& warnings) {
-  Json tensors = Json::array();
+  files::Json tensors = files::Json::array();
   for (const auto& [tensor, shape, statistics, histogram] : findings) {
     const bool ranged = !histogram.empty();
-    tensors.push_back({{"name", tensor->array.name},
-                       {"dtype", TypeOf(*tensor)},
-                       {"shape", shape},
-                       {"nan_count", statistics ? Json(statistics->nan_count) : Json()},
-                       {"infinite_count", statistics ? Json(statistics->infinite_count) : Json()},
-                       {"min", ranged ? Json(statistics->min[0]) : Json()},
-                       {"max", ranged ? Json(statistics->max[0]) : Json()},
-                       {"histogram", ranged ? Json(histogram) : Json()}});
+    tensors.push_back(
+        {{"name", tensor->array.name},
+         {"dtype", TypeOf(*tensor)},
+         {"shape", shape},
+         {"nan_count", statistics ? files::Json(statistics->nan_count) : files::Json()},
+         {"infinite_count", statistics ? files::Json(statistics->infinite_count) : files::Json()},
+         {"min", ranged ? files::Json(statistics->min[0]) : files::Json()},
+         {"max", ranged ? files::Json(statistics->max[0]) : files::Json()},
+         {"histogram", ranged ? files::Json(histogram) : files::Json()}});
   }
-  PrintLine(stdout, Dump({{"tensors", tensors}, {"warnings", warnings}}));
+  PrintLine(stdout, files::Dump({{"tensors", tensors}, {"warnings", warnings}}));
 }
 
 }  // namespace
 
 absl::Status RunInspect(const Flags& flags) {
-  ASSIGN_OR_RETURN(TensorFile file, OpenInput(flags.inputs[0], flags));
-  const std::vector<std::string> warnings = WarnOfRawCodes(flags.inputs[0], flags, file);
-  std::erase_if(file.tensors,
-                [&](const StoredTensor& t) { return Excluded(flags, t.array.name).has_value(); });
+  ASSIGN_OR_RETURN(files::TensorFile file, OpenInput(flags.inputs[0], flags));
+  const std::vector<std::string> warnings = WarnOfRawCodes(flags, file);
+  std::erase_if(file.tensors, [&](const files::StoredTensor& t) {
+    return Excluded(flags, t.array.name).has_value();
+  });
   ASSIGN_OR_RETURN(const Service service, Service::Start(flags.service, flags.stop));
   RETURN_IF_ERROR(service.CheckNames({.dtype = flags.from}));
   ASSIGN_OR_RETURN(const Capabilities capabilities,
                    service.client.GetCapabilities(service.Bounded(CallOptions{})));
   Progress progress(DataSize(file));
   std::vector<Finding> findings;
-  for (StoredTensor& tensor : file.tensors) {
+  for (files::StoredTensor& tensor : file.tensors) {
     tensor.array.data = progress.Track(tensor.array.data);
     ASSIGN_OR_RETURN(std::optional<TensorSource> source, Interpret(tensor));
     Finding& finding = findings.emplace_back(Finding{&tensor, source->shape});
     if (!tensor.description) source = AsNumbers(tensor.array, capabilities);
     if (!source) continue;
     const auto statistics = service.client.Observe(*source, service.Bounded(ObserveOptions{}));
-    if (!statistics.ok()) return About(tensor.label, statistics.status());
+    if (!statistics.ok()) return files::About(tensor.label, statistics.status());
     finding.histogram = Histogram(*statistics);
     // The bins of thousands of tensors would add up.
     finding.statistics = Statistics{.nan_count = statistics->nan_count,

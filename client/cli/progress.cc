@@ -25,6 +25,7 @@ Source Progress::Track(const Source& source) {
   if (!visible_) return source;
   const auto read = [this, source, end = int64_t{0}](int64_t offset, MutableBytes into) mutable {
     absl::Status status = source.read(offset, into);
+    const std::scoped_lock lock(mutex_);
     total_ += end - offset;
     done_ += std::ssize(into);
     end = offset + std::ssize(into);

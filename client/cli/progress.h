@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <mutex>
 
 #include "absl/time/time.h"
 #include "quantwire/stream.h"
@@ -17,7 +18,8 @@ class Progress {
   Progress& operator=(const Progress&) = delete;
   ~Progress() { Erase(); }
 
-  // `source`, with its reads counted. Reading it again adds to the total. It must not outlive this.
+  // `source`, with its reads counted, on any thread. Reading it again adds to the total. It must
+  // not outlive this.
   Source Track(const Source& source);
 
   // Call it before printing anything else.
@@ -26,6 +28,7 @@ class Progress {
  private:
   void Draw();
 
+  std::mutex mutex_;
   bool visible_;
   bool drawn_ = false;
   int64_t total_;

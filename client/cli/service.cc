@@ -17,6 +17,7 @@ absl::StatusOr<Service> Service::Start(const ServiceFlags& flags, const std::sto
 }
 
 absl::Status Service::CheckNames(const Encoding& encoding) const {
+  if (encoding.dtype.empty() && encoding.profile.empty()) return absl::OkStatus();
   ASSIGN_OR_RETURN(const Capabilities capabilities, client.GetCapabilities(Bounded(CallOptions{})));
   const auto check = [](const char* kind, const std::string& name, const auto& offered) {
     std::vector<std::string> known;

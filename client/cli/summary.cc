@@ -2,15 +2,16 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
-#include "client/cli/files/json.h"
-#include "client/cli/files/stored_tensor.h"
 #include "client/cli/terminal.h"
 #include "client/cli/warnings.h"
+#include "client/files/json.h"
+#include "client/files/stored_tensor.h"
 
 namespace quantwire::cli {
 namespace {
@@ -26,9 +27,10 @@ std::string Family(const std::string& name) {
   return absl::StrJoin(parts, ".");
 }
 
-void PrintSummaryAsJson(const Summary& summary, const std::vector<std::string>& warnings) {
-  Json converted = Json::array();
-  for (const auto& [name, dtype, shape, report] : summary.converted) {
+void PrintSummaryAsJson(const Flags& flags, const Summary& summary, const files::Record& record,
+                        const std::vector<std::string>& warnings) {
+  files::Json converted = files::Json::array();
+  for (const auto& [name, dtype, shape, report] : record.converted) {
     converted.push_back({{"name", name},
                          {"dtype", dtype},
                          {"shape", shape},
@@ -39,20 +41,20 @@ void PrintSummaryAsJson(const Summary& summary, const std::vector<std::string>& 
                          {"overflow_count", report.overflow_count},
                          {"lane", LaneName(report.lane)}});
   }
-  Json left_alone = Json::array();
-  for (const auto& [name, reason] : summary.left_alone) {
+  files::Json left_alone = files::Json::array();
+  for (const auto& [name, reason] : record.left_alone) {
     left_alone.push_back({{"name", name}, {"reason", reason}});
   }
-  PrintLine(stdout, Dump({{"output", summary.output},
-                          {"input_bytes", summary.input_bytes},
-                          {"output_bytes", summary.output_bytes},
-                          {"tensors", converted},
-                          {"left_alone", left_alone},
-                          {"not_copied", summary.not_copied},
-                          {"warnings", warnings}}));
+  PrintLine(stdout, files::Dump({{"output", flags.output},
+                                 {"input_bytes", summary.input_bytes},
+                                 {"output_bytes", summary.output_bytes},
+                                 {"tensors", converted},
+                                 {"left_alone", left_alone},
+                                 {"not_copied", summary.not_copied},
+                                 {"warnings", warnings}}));
 }
 
-void PrintLeftAlone(const std::vector<Summary::LeftAlone>& tensors) {
+void PrintLeftAlone(const std::vector<files::Record::LeftAlone>& tensors) {
   std::map<std::pair<std::string, std::string>, std::vector<std::string>> families;
   for (const auto& [name, reason] : tensors) families[{reason, Family(name)}].push_back(name);
   Table table;
@@ -67,10 +69,11 @@ void PrintLeftAlone(const std::vector<Summary::LeftAlone>& tensors) {
 
 }  // namespace
 
-void Summary::Print(bool json) const {
+void Summary::Print(const Flags& flags, const files::Record& record) const {
+  const auto& [converted, left_alone] = record;
   Report total;
   TensorWarnings reported;
-  for (const Converted& tensor : converted) {
+  for (const auto& tensor : converted) {
     for (const std::string& sentence : tensor.report.warnings) reported.Add(tensor.name, sentence);
     total.overflow_count += tensor.report.overflow_count;
     total.clipped_low += tensor.report.clipped_low;
@@ -81,16 +84,18 @@ void Summary::Print(bool json) const {
   std::vector<std::string> all = warnings;
   reported.AppendTo(all);
   PrintWarnings(all);
-  if (json) return PrintSummaryAsJson(*this, all);
+  if (flags.json) return PrintSummaryAsJson(flags, *this, record, all);
   std::string rest;
   if (total.overflow_count > 0) absl::StrAppend(&rest, ", ", total.overflow_count, " overflowed");
-  if (remote) absl::StrAppend(&rest, ", ", LaneName(total.lane), " lane");
-  const Converted& first = converted.front();
-  const std::string what = converted.size() == 1
-                               ? absl::StrCat(first.dtype, " ", Show(first.shape))
-                               : absl::StrCat(converted.size(), " tensors of ", first.dtype);
+  if (!flags.service.server.empty()) absl::StrAppend(&rest, ", ", LaneName(total.lane), " lane");
+  std::set<std::string> types;
+  for (const auto& tensor : converted) types.insert(tensor.dtype);
+  std::string what = absl::StrCat(converted.size(), " tensors", types.empty() ? "" : " of ",
+                                  absl::StrJoin(types, " and "));
+  if (converted.size() == 1)
+    what = absl::StrCat(converted[0].dtype, " ", files::Show(converted[0].shape));
   PrintLine(stdout,
-            absl::StrCat(output, ": ", what, ", ", ShowBytes(output_bytes), " from ",
+            absl::StrCat(flags.output, ": ", what, ", ", ShowBytes(output_bytes), " from ",
                          ShowBytes(input_bytes), ", ", total.clipped_low, " clipped low, ",
                          total.clipped_high, " clipped high, ", total.nan_count, " NaN", rest));
   if (!left_alone.empty()) PrintLeftAlone(left_alone);

@@ -99,7 +99,7 @@ REFUSED = {
     ".npz": npz(),
     "is a pickle": pickle.dumps(X),
     "gzip": gzip.compress(npy(X)),
-    "is neither a .npy nor a .safetensors file": b"1.0,2.0\n",
+    "x.npy is not a .npy": b"1.0,2.0\n",
     "pickled Python objects": npy(np.array([{}, 1])),
     "named fields": npy(np.zeros(2, [("a", "f4")])),
     "if these are values, save them as floats": npy(np.arange(3, dtype="<i8")),

@@ -11,13 +11,13 @@
 #include <string>
 #include <vector>
 
-#include "client/cli/files/json_forms.h"
-#include "client/cli/files/model_folder.h"
-#include "client/cli/files/npy_header.h"
-#include "client/cli/files/safetensors_tensors.h"
+#include "client/files/json_forms.h"
+#include "client/files/model_folder.h"
+#include "client/files/npy_header.h"
+#include "client/files/runner.h"
 #include "quantwire/statistics.h"
 
-namespace quantwire::cli {
+namespace quantwire::files {
 namespace {
 
 namespace fs = std::filesystem;
@@ -85,22 +85,23 @@ std::map<std::string, std::string> Contents(const TensorFile& file) {
 }
 
 void TryTensors(const fs::path& path) {
-  const absl::StatusOr<TensorFile> file = OpenTensorFile(path, path, {});
+  const absl::StatusOr<TensorFile> file = OpenTensorFile(path, {path});
   if (!file.ok()) return Require(absl::IsInvalidArgument(file.status()), "a refusal is of input");
   const auto contents = Contents(*file);
-  if (file->format != Format::kSafetensors) return;
+  if (file->container->one_tensor) return;
 
-  fs::path copy;
-  const auto output = File::CreateHidden(path, copy, 0600).value();
-  std::vector<PlannedTensor> plan;
-  plan.reserve(file->tensors.size());
-  for (const StoredTensor& tensor : file->tensors) plan.push_back({&tensor});
-  const auto writer = WriteSafetensors(*output, plan, file->metadata, {}).value();
-  absl::Status status;
-  for (const StoredTensor& tensor : file->tensors) status.Update(writer->Keep(tensor));
-  status.Update(writer->Finish());
-  Require(status.ok(), "an accepted file can be written");
-  const absl::StatusOr<TensorFile> again = OpenSafetensors(copy);
+  Outputs outputs({}, /*force=*/false);
+  const fs::path copy = path.parent_path() / "copy";
+  Plan plan;
+  for (const StoredTensor& tensor : file->tensors) plan.push_back({tensor});
+  std::vector<std::string> warnings;
+  const auto writer =
+      file->container->write({*file, plan, *outputs.Add(copy).value(), outputs, warnings});
+  // Copies reach no server.
+  static const Client client = Client::Connect("unix:none").value();
+  Require(writer.ok() && Runner(client, {}).Run(plan, **writer).ok() && outputs.Commit().ok(),
+          "an accepted file can be written");
+  const absl::StatusOr<TensorFile> again = OpenTensorFile(copy, {});
   Require(again.ok() && again->metadata == file->metadata && Contents(*again) == contents,
           "a written file reads back the same");
   fs::remove(copy);
@@ -127,9 +128,9 @@ void TryAll(const std::string& input) {
 }
 
 }  // namespace
-}  // namespace quantwire::cli
+}  // namespace quantwire::files
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
-  quantwire::cli::TryAll(std::string(data, data + size));
+  quantwire::files::TryAll(std::string(data, data + size));
   return 0;
 }

@@ -1,0 +1,26 @@
+find_package(nlohmann_json REQUIRED)
+
+# Containers of tensors, and the runner of plans into them.
+add_library(
+  quantwire_files STATIC
+  container.cc
+  file.cc
+  json.cc
+  mistaken.cc
+  model_folder.cc
+  model_writer.cc
+  npy.cc
+  npy_header.cc
+  outputs.cc
+  parameter_arrays.cc
+  runner.cc
+  safetensors.cc
+  safetensors_tensors.cc
+  sources.cc
+  stored_tensor.cc
+  transpose.cc)
+target_link_libraries(quantwire_files PUBLIC quantwire_client absl::strings
+                                             nlohmann_json::nlohmann_json)
+
+# Reading the headers takes longer than compiling any of these files.
+set_target_properties(quantwire_files PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
