@@ -1,9 +1,13 @@
 add_library(
   quantwire_kernels STATIC
-  calibrate.cc catalog.cc converter.cc distribution.cc engine.cc error_meter.cc errors.cc grid.cc
-  histogram.cc least_error.cc observer.cc parameter_feed.cc parameter_window.cc plan.cc
-  plan_shape.cc ranges.cc reader.cc row_padder.cc scales.cc side.cc slice.cc tile_decoder.cc
-  transcoder.cc isa/scalar.cc plan/names.cc cpu_quota.cc)
+  convert/column_weights.cc convert/converter.cc convert/error_meter.cc convert/row_padder.cc
+  convert/transcoder.cc
+  statistics/calibrate.cc statistics/distribution.cc statistics/histogram.cc
+  statistics/least_error.cc statistics/observer.cc statistics/ranges.cc
+  stream/parameter_feed.cc stream/parameter_window.cc stream/reader.cc stream/slice.cc
+  stream/tile_decoder.cc stream/widener.cc
+  plan/catalog.cc plan/grid.cc plan/names.cc plan/plan.cc plan/scales.cc plan/shape.cc plan/side.cc
+  engine/cpu_quota.cc engine/engine.cc engine/errors.cc engine/float_mode.cc engine/scalar.cc)
 
 # aliases.json as rows of C++.
 file(READ aliases.json aliases)
@@ -18,13 +22,13 @@ endforeach()
 target_include_directories(quantwire_kernels PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 
 # Most of these files take longer to read their headers than to compile.
-set_target_properties(quantwire_kernels PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 12)
-set_source_files_properties(isa/scalar.cc isa/avx2.cc isa/avx512.cc isa/neon.cc
+set_target_properties(quantwire_kernels PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 14)
+set_source_files_properties(engine/scalar.cc engine/avx2.cc engine/avx512.cc engine/neon.cc
                             PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 # Only these files may use a wider instruction set; the engine checks the CPU before it calls them.
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
-  target_sources(quantwire_kernels PRIVATE isa/avx2.cc isa/avx512.cc)
+  target_sources(quantwire_kernels PRIVATE engine/avx2.cc engine/avx512.cc)
   set(avx2 -mavx2 -mfma -mf16c)
   set(avx512 ${avx2} -mavx512f -mavx512bw -mavx512dq -mavx512vl)
   if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
@@ -34,10 +38,10 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
     # GCC 12 warns of the undefined vectors inside its own intrinsics.
     list(APPEND avx512 -Wno-uninitialized -Wno-maybe-uninitialized)
   endif()
-  set_source_files_properties(isa/avx2.cc PROPERTIES COMPILE_OPTIONS "${avx2}")
-  set_source_files_properties(isa/avx512.cc PROPERTIES COMPILE_OPTIONS "${avx512}")
+  set_source_files_properties(engine/avx2.cc PROPERTIES COMPILE_OPTIONS "${avx2}")
+  set_source_files_properties(engine/avx512.cc PROPERTIES COMPILE_OPTIONS "${avx512}")
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
-  target_sources(quantwire_kernels PRIVATE isa/neon.cc)
+  target_sources(quantwire_kernels PRIVATE engine/neon.cc)
 endif()
 
 # Nothing reads the floating-point exception flags, and saying so lets plain loops vectorize. It

@@ -34,6 +34,7 @@ inline Words CountIf(Mask mask, Words counts) { return counts - __builtin_bit_ca
 inline Floats Min(Floats a, Floats b) { return _mm256_min_ps(a, b); }
 inline Floats Max(Floats a, Floats b) { return _mm256_max_ps(a, b); }
 inline Floats Fma(Floats a, Floats b, Floats c) { return _mm256_fmadd_ps(a, b, c); }
+inline Floats Sqrt(Floats x) { return _mm256_sqrt_ps(x); }
 inline Floats Truncate(Floats x) {
   return _mm256_round_ps(x, _MM_FROUND_TO_ZERO | _MM_FROUND_NO_EXC);
 }

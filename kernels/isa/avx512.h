@@ -38,6 +38,7 @@ inline Words CountIf(Mask mask, Words counts) {
 inline Floats Min(Floats a, Floats b) { return _mm512_min_ps(a, b); }
 inline Floats Max(Floats a, Floats b) { return _mm512_max_ps(a, b); }
 inline Floats Fma(Floats a, Floats b, Floats c) { return _mm512_fmadd_ps(a, b, c); }
+inline Floats Sqrt(Floats x) { return _mm512_sqrt_ps(x); }
 inline Floats Truncate(Floats x) {
   return _mm512_roundscale_ps(x, _MM_FROUND_TO_ZERO | _MM_FROUND_NO_EXC);
 }

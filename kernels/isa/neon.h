@@ -31,6 +31,7 @@ inline Floats Min(Floats a, Floats b) { return Select(Less(a, b), a, b); }
 inline Floats Max(Floats a, Floats b) { return Select(Less(b, a), a, b); }
 
 inline Floats Fma(Floats a, Floats b, Floats c) { return vfmaq_f32(c, a, b); }
+inline Floats Sqrt(Floats x) { return vsqrtq_f32(x); }
 inline Floats Truncate(Floats x) { return vrndq_f32(x); }
 inline Floats ToFloats(Words x) { return vcvtq_f32_s32(vreinterpretq_s32_u32(x)); }
 

@@ -30,6 +30,7 @@ inline Floats Min(Floats a, Floats b) { return a < b ? a : b; }
 inline Floats Max(Floats a, Floats b) { return a > b ? a : b; }
 
 inline Floats Fma(Floats a, Floats b, Floats c) { return __builtin_fmaf(a, b, c); }
+inline Floats Sqrt(Floats x) { return __builtin_sqrtf(x); }
 inline Floats Truncate(Floats x) { return __builtin_truncf(x); }
 
 // Between float32 and int32: toward zero, or to the nearest with ties to even. NaN gives INT32_MIN,

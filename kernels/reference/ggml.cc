@@ -77,6 +77,7 @@ void EncodeBlock(const Format& format, std::span<const float> values, kernels::M
     if (format.bits == 8) code = std::round(scaled);
     report.clipped_low += overflows ? x < 0 : code < lowest;
     report.clipped_high += overflows ? x >= 0 : code > highest;
+    report.overflow_count += overflows && std::isfinite(x);
     WriteElement(format, block, i, static_cast<int>(std::clamp(code, lowest, highest)));
   }
 }

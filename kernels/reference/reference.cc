@@ -189,6 +189,16 @@ int64_t Recode(int64_t code, const Group& from, const Side& target, int64_t posi
   return ClampCode(Requantize(target.profile(), code, from, to), target, report);
 }
 
+// Whether a code is infinite before any scale or narrowing to float32.
+bool IsInfiniteCode(const Side& side, kernels::Bytes bytes, int64_t position) {
+  const Format& format = side.format;
+  if (format.family == Family::kInteger || format.family == Family::kBit) return false;
+  if (format.family == Family::kGgml) return std::isinf(DecodeGgml(format, bytes, position));
+  const uint64_t code = ReadCode(format, bytes, position);
+  if (format.name == "float64") return std::isinf(std::bit_cast<double>(code));
+  return std::isinf(DecodeFloat(format, code));
+}
+
 kernels::ErrorReport MeasureError(const std::vector<float>& values, const Side& target,
                                   kernels::Bytes result) {
   kernels::ErrorReport error;
@@ -284,6 +294,8 @@ Outcome Convert(const kernels::Conversion& conversion, kernels::Bytes input) {
                 direct
                     ? Recode(CodeAt(source, input, from), source.GroupAt(from), target, i, report)
                     : Encode(values[i], target, i, report));
+      report.overflow_count +=
+          IsInfiniteCode(target, outcome.bytes, i) && !IsInfiniteCode(source, input, from);
     }
   }
   if (family == Family::kNf4 && report.count % 2 != 0) {

@@ -7,6 +7,8 @@
 #include <tuple>
 #include <utility>
 
+#include "kernels/engine/engine_impl.h"
+#include "kernels/formats/format.h"
 #include "kernels/reference/embeddings.h"
 #include "kernels/reference/formats.h"
 #include "kernels/reference/groups.h"
@@ -269,7 +271,9 @@ void ChooseTargetOptions(Conversion& conversion, const std::string& profile, Ran
 
 }  // namespace
 
-bool CanBeTarget(const std::string& dtype) { return dtype != "float64" && dtype != "int32"; }
+bool CanBeTarget(const std::string& dtype) {
+  return std::ranges::find(FormatsOf(kScalarLoops), dtype, &Format::name)->encoder != nullptr;
+}
 
 Granularity RandomGranularity(const Shape& shape, Random& random) {
   Granularity granularity;
@@ -317,6 +321,15 @@ Case RandomCase(const Wish& wish, Random& random) {
   return {std::move(conversion), std::move(bytes)};
 }
 
+Case RandomSharedCase(Wish wish, Random& random) {
+  wish.elements = 600'000;
+  for (;;) {
+    Case which = RandomCase(wish, random);
+    const int64_t elements = reference::ElementCount(reference::SliceShape(which.conversion.input));
+    if (Engines(2).back().impl().PiecesFor(elements) > 1) return which;
+  }
+}
+
 Feeding RandomFeeding(const Case& which, Random& random) {
   const int64_t size = std::ssize(which.input) + 1;
   // At most some hundreds of steps, and usually a few.
@@ -333,6 +346,7 @@ Feeding RandomFeeding(const Case& which, Random& random) {
                           source.parameters != Parameters() &&
                           (FindFormat(target.dtype).bits < 8 || target.dtype == "q8_0");
   feeding.stream_parameters = !xnnpack && !spans_gaps && random.OneIn(3);
+  feeding.restarts = random.OneIn(4);
   return feeding;
 }
 

@@ -32,6 +32,8 @@ struct Wish {
 bool CanBeTarget(const std::string& dtype);
 
 Case RandomCase(const Wish& wish, Random& random);
+// One that is large enough to be split among threads, if it is fed whole.
+Case RandomSharedCase(Wish wish, Random& random);
 Granularity RandomGranularity(const std::vector<int64_t>& shape, Random& random);
 Feeding RandomFeeding(const Case& which, Random& random);
 

@@ -111,6 +111,65 @@ TEST(Report, CountsWhatRoundedToOutsideTheRange) {
   EXPECT_FALSE(report.error);
 }
 
+TEST(Report, CountsFiniteValuesThatBecameInfiniteAndWarns) {
+  const auto overflows = [](const auto& x, const Encoding& source, const Encoding& target) {
+    const Report report = Convert(x, source, target).report;
+    EXPECT_EQ(report.warnings.size(), report.overflow_count > 0 ? 1 : 0) << target.dtype;
+    return report.overflow_count;
+  };
+  std::vector<float> x = {65519.996f, 65520, -70000, INFINITY, NAN, FLT_MAX};
+  x.resize(1024, 1);
+  EXPECT_EQ(overflows(x, kFloat32, {.dtype = "float16"}), 3);
+  EXPECT_EQ(overflows(x, kFloat32, {.dtype = "bfloat16"}), 1);
+  EXPECT_EQ(overflows(x, kFloat32, kFloat32), 0);
+  EXPECT_EQ(overflows(x, kFloat32, kInt8), 0);
+  EXPECT_EQ(overflows(x, kFloat32, {.dtype = "q8_0"}), 30);
+  Encoding e5m2{.dtype = "float8_e5m2", .parameters = {.scale = {1}}};
+  EXPECT_EQ(overflows(x, kFloat32, e5m2), 0);
+  e5m2.saturate = false;
+  EXPECT_EQ(overflows(x, kFloat32, e5m2), 4);
+
+  std::vector<double> doubles = {1e300, -1e39, INFINITY};
+  doubles.resize(1024);
+  EXPECT_EQ(overflows(doubles, {.dtype = "float64"}, kFloat32), 2);
+  EXPECT_EQ(overflows(std::vector<int8_t>(1024, 100),
+                      {.dtype = "int8", .parameters = {.scale = {1e37f}}}, kFloat32),
+            1024);
+}
+
+TEST(Report, WarnsWhereComputedGroupsHoldOneValueEach) {
+  const std::vector<float> x = {1, 2, 3, 4};
+  const auto warnings = [&](const Shape& shape, const Parameters& given) {
+    const Encoding target{"int8", "sentence-transformers", {.axis = 1}, given};
+    return Feed(Engines().back(), {{shape, kFloat32}, target}, AsBytes(x)).value().report.warnings;
+  };
+  EXPECT_NE(warnings({1, 4}, {}).at(0).find("calibrate"), std::string::npos);
+  EXPECT_TRUE(warnings({2, 2}, {}).empty());
+  EXPECT_TRUE(warnings({1, 4}, {.min = {0, 0, 0, 0}, .max = {9, 9, 9, 9}}).empty());
+}
+
+TEST(Names, AreTakenAsPeopleTypeThemAndGivenBackCanonical) {
+  const Input weights{{32}, {.dtype = "BF16"}};
+  EXPECT_EQ(ResultOf({weights, {.dtype = "Q4_0"}}).encoding.dtype, "q4_0");
+  EXPECT_EQ(ResultOf({weights, {.dtype = "INT8", .profile = "Torch"}}).encoding.profile, "pytorch");
+  EXPECT_EQ(ResultOf({weights, {.dtype = "fp8", .scale_dtype = "half"}}).encoding.scale_dtype,
+            "float16");
+  EXPECT_EQ(
+      ResultOf({weights, {.dtype = "int8", .profile = "compressed-tensors"}}).encoding.scale_dtype,
+      "bfloat16");
+  const std::string refusal(
+      Converter::Create(Engines().back(), {weights, {.dtype = "int8", .profile = "TFLite"}})
+          .status()
+          .message());
+  EXPECT_NE(refusal.find("\"xnnpack\" for a default interpreter"), std::string::npos) << refusal;
+}
+
+TEST(Nf4, DividesAShortLastBlockByNoLessThanItsFloor) {
+  const Encoding target{.dtype = "nf4", .parameters = {.scale = {0}}};
+  EXPECT_EQ(As<uint8_t>(Convert<float>({1e-44f, 0}, kFloat32, target).bytes),
+            std::vector<uint8_t>{0x77});
+}
+
 TEST(Report, MeasuresTheErrorOfFiniteValues) {
   const Report report = Convert<float>({3, 4.25f, NAN, INFINITY}, kFloat32, kInt8, true).report;
   ASSERT_TRUE(report.error);

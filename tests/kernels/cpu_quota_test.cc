@@ -1,4 +1,4 @@
-#include "kernels/cpu_quota.h"
+#include "kernels/engine/cpu_quota.h"
 
 #include <gtest/gtest.h>
 #include <unistd.h>

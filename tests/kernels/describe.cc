@@ -104,7 +104,8 @@ std::string Describe(const Engine& engine, const Feeding& feeding) {
   const auto size = [](int64_t n) { return n == Feeding::kWhole ? "any" : absl::StrCat(n); };
   return absl::StrCat(std::string(engine.isa()), ", ", engine.threads(), " threads, pieces up to ",
                       size(feeding.max_piece), ", room up to ", size(feeding.max_room),
-                      feeding.stream_parameters ? ", streamed parameters" : "");
+                      feeding.stream_parameters ? ", streamed parameters" : "",
+                      feeding.restarts ? ", restarted" : "");
 }
 
 std::string Difference(const Parameters& expected, const Parameters& actual) {
@@ -134,6 +135,7 @@ std::string Difference(const Conversion& conversion, Bytes input,
           Differ("clipped_low", wanted.clipped_low, found.clipped_low) +
           Differ("clipped_high", wanted.clipped_high, found.clipped_high) +
           Differ("nan_count", wanted.nan_count, found.nan_count) +
+          Differ("overflow_count", wanted.overflow_count, found.overflow_count) +
           Differ("having an error report", wanted.error.has_value(), found.error.has_value());
   if (wanted.error && found.error) {
     text += DifferMuch("max_error", wanted.error->max_error, found.error->max_error, 0) +

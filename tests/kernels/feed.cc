@@ -122,6 +122,14 @@ class Streamed {
   int64_t pushed_ = 0;
 };
 
+template <class Call>
+auto Watched(const Feeding& feeding, Call call) {
+  if (feeding.watch != nullptr) feeding.watch->in_kernels = true;
+  auto result = call();
+  if (feeding.watch != nullptr) feeding.watch->in_kernels = false;
+  return result;
+}
+
 // Cuts a tensor into pieces, each with the parameters that must go before it.
 class Sender {
  public:
@@ -145,7 +153,12 @@ class Sender {
   template <class Create>
   auto Open(Create create) {
     for (;; limits_.max_parameters *= 2) {
-      auto made = create(limits_);
+      auto made = Watched(feeding_, [&] { return create(limits_); });
+      if (made.ok() && feeding_.watch != nullptr) {
+        const bool whole = feeding_.max_piece == Feeding::kWhole && !feeding_.stream_parameters;
+        feeding_.watch->bound = made->MemoryBound(
+            whole ? std::ssize(input_) : std::min(feeding_.max_piece, std::ssize(input_) - 1));
+      }
       if (!feeding_.stream_parameters || LimitName(made.status()).empty() ||
           limits_.max_parameters > Limits().max_parameters) {
         return made;
@@ -207,8 +220,12 @@ void TakeAllStatistics(Observer& observer, Random& random, Statistics& all) {
   }
 }
 
-absl::Status ConvertPiece(Converter& converter, Bytes data, int64_t max_room, Random& random,
-                          reference::Outcome& outcome) {
+absl::Status ConvertPiece(Converter& converter, const Sender::Piece& piece, const Feeding& feeding,
+                          Random& random, reference::Outcome& outcome) {
+  RETURN_IF_ERROR(
+      Watched(feeding, [&] { return converter.PushParameters(piece.source, piece.target); }));
+  Bytes data = piece.data;
+  const int64_t max_room = feeding.max_room;
   for (;;) {
     const int64_t left = converter.output_left();
     const int64_t least = std::min<int64_t>(left, Converter::kMinOutput);
@@ -218,7 +235,8 @@ absl::Status ConvertPiece(Converter& converter, Bytes data, int64_t max_room, Ra
     if (max_room == Feeding::kWhole && outcome.bytes.empty()) {
       std::ranges::fill(room, Guarded::kFiller);
     }
-    const absl::StatusOr<Progress> step = converter.Step(data, room);
+    const absl::StatusOr<Progress> step =
+        Watched(feeding, [&] { return converter.Step(data, room); });
     RETURN_IF_ERROR(step.status());
     if (!OutputPages().FencesStand()) return absl::InternalError("a step wrote outside its room");
     outcome.bytes.insert(outcome.bytes.end(), room.data(), room.data() + step->produced);
@@ -251,13 +269,20 @@ absl::StatusOr<reference::Outcome> Feed(const Engine& engine, const Conversion& 
       sender.Open([&](const Limits& limits) { return Converter::Create(engine, header, limits); });
   RETURN_IF_ERROR(converter.status());
 
+  if (feeding.restarts) {
+    Sender first_attempt = sender;
+    reference::Outcome dropped;
+    do {
+      RETURN_IF_ERROR(ConvertPiece(*converter, first_attempt.Next(), feeding, random, dropped));
+    } while (!first_attempt.done() && !random.OneIn(4));
+    converter->Restart();
+  }
+
   reference::Outcome outcome;
   outcome.shape = converter->result().shape;
   SoilStack(random);
   do {
-    const Sender::Piece piece = sender.Next();
-    RETURN_IF_ERROR(converter->PushParameters(piece.source, piece.target));
-    RETURN_IF_ERROR(ConvertPiece(*converter, piece.data, feeding.max_room, random, outcome));
+    RETURN_IF_ERROR(ConvertPiece(*converter, sender.Next(), feeding, random, outcome));
   } while (!sender.done());
   const absl::StatusOr<Report> report = converter->Finish();
   RETURN_IF_ERROR(report.status());
@@ -282,9 +307,10 @@ absl::StatusOr<reference::Observed> Feed(const Engine& engine, const Observation
   SoilStack(random);
   do {
     Sender::Piece piece = sender.Next();
-    RETURN_IF_ERROR(observer->PushParameters(piece.source));
+    RETURN_IF_ERROR(Watched(feeding, [&] { return observer->PushParameters(piece.source); }));
     do {
-      const absl::StatusOr<size_t> consumed = observer->Step(piece.data);
+      const absl::StatusOr<size_t> consumed =
+          Watched(feeding, [&] { return observer->Step(piece.data); });
       RETURN_IF_ERROR(consumed.status());
       if (*consumed == 0 && !piece.data.empty()) return absl::InternalError("a step stalled");
       piece.data = piece.data.subspan(*consumed);

@@ -3,6 +3,7 @@
 
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <limits>
 #include <span>
@@ -15,6 +16,13 @@
 
 namespace quantwire::kernels {
 
+// What a test of memory needs to know.
+struct Watch {
+  // Whether what is allocated now is the kernels' own, rather than their caller's.
+  std::atomic<bool> in_kernels = false;
+  int64_t bound = 0;  // their MemoryBound
+};
+
 struct Feeding {
   static constexpr int64_t kWhole = std::numeric_limits<int64_t>::max();
 
@@ -25,6 +33,9 @@ struct Feeding {
   // Pushes the parameter arrays beside the data, as late as the contract allows, under about the
   // lowest `max_parameters` that the tensor is accepted with.
   bool stream_parameters = false;
+  // Breaks off a first attempt at the tensor, and restarts the converter.
+  bool restarts = false;
+  Watch* watch = nullptr;
 };
 
 // One engine for each instruction set of this CPU, kept for the whole run.

@@ -20,17 +20,19 @@ namespace {
 
 const Encoding kFloat32{.dtype = "float32"};
 
-void MatchReference(int64_t elements, int cases) {
+void MatchReference(bool shared, int cases) {
   Random random(TestSeed());
   for (int i = 0; i < cases; ++i) {
-    Case which = RandomCase({.target = "float32", .elements = elements}, random);
+    Case which = shared ? RandomSharedCase({.target = "float32"}, random)
+                        : RandomCase({.target = "float32"}, random);
     const Input& tensor = which.conversion.input;
     Granularity& granularity = which.conversion.target.granularity;
     granularity = RandomGranularity(reference::SliceShape(tensor), random);
     const Observation observation{tensor, granularity, random.OneIn(3)};
     const reference::Observed expected = reference::Observe(observation, which.input);
-    for (const Engine& engine : Engines(random.Pick({1, 2, 3}))) {
-      const Feeding feeding = RandomFeeding(which, random);
+    for (const Engine& engine : Engines(shared ? random.Pick({2, 3}) : 1)) {
+      const Feeding feeding =
+          shared ? Feeding{.seed = random.Bits()} : RandomFeeding(which, random);
       ASSERT_EQ(Difference(expected, Feed(engine, observation, which.input, feeding)), "")
           << Describe(which.conversion) << "\n"
           << Describe(engine, feeding);
@@ -38,9 +40,9 @@ void MatchReference(int64_t elements, int cases) {
   }
 }
 
-TEST(Observer, FindsTheStatisticsOfTheReference) { MatchReference(500, 300); }
+TEST(Observer, FindsTheStatisticsOfTheReference) { MatchReference(/*shared=*/false, 300); }
 
-TEST(Observer, FindsThemInLargeTensorsThatThreadsShare) { MatchReference(300'000, 4); }
+TEST(Observer, FindsThemInLargeTensorsThatThreadsShare) { MatchReference(/*shared=*/true, 4); }
 
 TEST(Observer, LeavesOutValuesThatAreNotFinite) {
   const std::vector<float> x = {NAN, -2, INFINITY, 5, NAN, -INFINITY, NAN, NAN};

@@ -5,6 +5,8 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
+#include <bit>
+#include <cfenv>
 #include <cstddef>
 #include <cstdint>
 #include <string>
@@ -74,7 +76,45 @@ TEST(Converter, MatchesTheReferenceOnTensorsOfManyTiles) {
 }
 
 TEST(Converter, MatchesTheReferenceOnTensorsThatThreadsShare) {
-  MatchReference({.elements = 400'000}, 5);
+  Random random(TestSeed());
+  for (int i = 0; i < 5; ++i) {
+    const Case which = RandomSharedCase({}, random);
+    const reference::Outcome expected = reference::Convert(which.conversion, which.input);
+    for (const Engine& engine : Engines(random.Pick({2, 3, 7}))) {
+      ExpectOutcome(engine, which, expected, {.seed = random.Bits()});
+    }
+  }
+}
+
+// Makes this thread round upward and flush subnormals, as a host might.
+void UpsetFloatMode() {
+  std::fesetround(FE_UPWARD);
+#ifdef __x86_64__
+  __builtin_ia32_ldmxcsr(__builtin_ia32_stmxcsr() | 0x8040);
+#elif defined(__aarch64__)
+  uint64_t mode = 0;
+  asm volatile("mrs %0, fpcr" : "=r"(mode));
+  asm volatile("msr fpcr, %0" : : "r"(mode | 1 << 24));
+#endif
+}
+
+TEST(Converter, MatchesTheReferenceInAnyFloatModeAndLeavesThatAsItWas) {
+  Random random(TestSeed());
+  for (int i = 0; i < 100 && !HasFailure(); ++i) {
+    const Case which = i == 0 ? RandomSharedCase({.source = "float32", .target = "int8"}, random)
+                              : RandomCase({}, random);
+    const reference::Outcome expected = reference::Convert(which.conversion, which.input);
+    UpsetFloatMode();
+    // A new engine's threads take on the mode of the one that first uses it.
+    const auto actual = Feed(*Engine::Create({.threads = 2}), which.conversion, which.input);
+    const volatile float tiny = 1e-40f;
+    const volatile float one = 1;
+    EXPECT_EQ(std::bit_cast<uint32_t>(tiny * 2), 0);
+    EXPECT_GT(one + 1e-20f, 1);
+    std::fesetenv(FE_DFL_ENV);
+    EXPECT_EQ(Difference(which.conversion, which.input, expected, actual), "")
+        << Describe(which.conversion);
+  }
 }
 
 template <class T>
@@ -95,7 +135,8 @@ void MatchReferenceWhenStacked(Case which, int64_t bytes, Random& random) {
   expected.shape = which.conversion.input.shape;
   expected.bytes = Repeat(expected.bytes, times);
   Report& report = expected.report;
-  for (int64_t* n : {&report.count, &report.clipped_low, &report.clipped_high, &report.nan_count}) {
+  for (int64_t* n : {&report.count, &report.clipped_low, &report.clipped_high, &report.nan_count,
+                     &report.overflow_count}) {
     *n *= times;
   }
   ExpectOutcome(Engines(2).back(), which, expected, {.seed = random.Bits()});
@@ -119,12 +160,13 @@ TEST(Converter, MatchesTheReferenceOnResultsBeyondTheCache) {
 
 TEST(Engine, ServesManyCallersAtOnce) {
   const Engine& engine = Engines(3).back();
+  Engines(2);  // Makes those that the cases are drawn with, before the callers race to.
   std::vector<std::jthread> callers;
   callers.reserve(4);
   for (int caller = 0; caller < 4; ++caller) {
     callers.emplace_back([&engine, seed = TestSeed() + caller] {
       Random random(seed);
-      const Case which = RandomCase({.source = "float32", .elements = 150'000}, random);
+      const Case which = RandomSharedCase({.source = "float32"}, random);
       const reference::Outcome expected = reference::Convert(which.conversion, which.input);
       for (uint64_t i = 0; i < 8; ++i) ExpectOutcome(engine, which, expected, {.seed = i});
     });

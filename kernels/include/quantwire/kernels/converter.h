@@ -14,7 +14,8 @@
 //   absl::StatusOr<Report> report = converter->Finish();
 //
 // Bad arguments give INVALID_ARGUMENT and a passed limit RESOURCE_EXHAUSTED. After an error the
-// converter may only be destroyed. One thread at a time may use it.
+// converter may only be destroyed. One thread at a time may use it. A failed allocation throws
+// std::bad_alloc. The caller's rounding mode and flushing of subnormals change no result.
 
 #pragma once
 
@@ -39,6 +40,7 @@ struct Conversion {
   Encoding target{};
   bool cast = false;
   bool measure_error = false;
+  std::vector<float> importance{};
 };
 
 // As `ResultHeader`.
@@ -78,7 +80,7 @@ struct Progress {
 class Converter {
  public:
   // An output with this much room, or with room for the rest of the result, never stalls a step.
-  static constexpr size_t kMinOutput = 128;
+  static constexpr size_t kMinOutput = 1024;
 
   // Validates the conversion. Allocates nothing in proportion to its shape.
   static absl::StatusOr<Converter> Create(const Engine& engine, Conversion conversion,
@@ -89,14 +91,17 @@ class Converter {
   ~Converter();
 
   const Result& result() const;
+  // Roughly how many times as long an element takes as one from float32 to int8.
+  int64_t cost() const;
 
   // Takes the next values of the arrays named in `Input::streamed`.
   absl::Status PushParameters(const Parameters& source, const Parameters& target);
 
-  // Converts as much as `input` and the room in `output` allow; the two must not overlap. Call it
-  // again with what is left of the input, even if that is nothing, until it makes no progress.
-  // Input beyond the tensor's end is an error. Neither buffer needs any alignment, and input that
-  // changes during the call gives wrong codes and nothing worse.
+  // Converts what `input` and the room in `output` allow, up to some tens of milliseconds' worth;
+  // the two must not overlap. Call it again with what is left of the input, even if that is
+  // nothing, until it makes no progress. Input beyond the tensor's end is an error. Neither buffer
+  // needs any alignment, and input that changes during the call gives wrong codes and nothing
+  // worse.
   absl::StatusOr<Progress> Step(Bytes input, MutableBytes output);
 
   // Hands over the computed parameters of up to `max_groups` more groups; empty arrays
@@ -114,6 +119,9 @@ class Converter {
 
   // The report, or an error if bytes or streamed parameters are missing.
   absl::StatusOr<Report> Finish() const;
+
+  // Begins another tensor of the same conversion, for far less than Create costs.
+  void Restart();
 
  private:
   class Impl;

@@ -1,9 +1,0 @@
-#include "kernels/isa/avx512.h"
-
-#include "kernels/loops/all.h"
-
-namespace quantwire::kernels {
-
-constinit const Loops kAvx512Loops = avx512::kLoops;
-
-}  // namespace quantwire::kernels

@@ -1,0 +1,82 @@
+// Reads consecutive tiles of one side's elements, as codes or as float32.
+
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+
+#include "kernels/isa/loops.h"
+#include "kernels/plan/plan.h"
+#include "kernels/stream/parameter_feed.h"
+#include "kernels/stream/parameter_window.h"
+#include "kernels/stream/reader.h"
+
+namespace quantwire::kernels {
+
+inline Tally& operator+=(Tally& sum, const Tally& more) {
+  return sum = {sum.low + more.low, sum.high + more.high, sum.nan + more.nan,
+                sum.overflow + more.overflow};
+}
+
+// The length of the next tile: whole runs while there are any, so that only a last short tile has
+// to be copied and padded.
+inline int64_t TileLength(int64_t room) {
+  return room < kRunMultiple ? room : room & -kRunMultiple;
+}
+
+// What one side of a conversion reads from.
+struct Source {
+  const Loops& loops;
+  const Side& side;
+  const ParameterWindow& window;
+  View view;
+};
+
+class TileDecoder {
+ public:
+  // `first` lies on a byte.
+  TileDecoder(const Source& source, int64_t first);
+
+  // The longest tile that may come next: for Codes and Into, and for Floats.
+  int64_t CodesRoom() const;
+  int64_t FloatsRoom() const;
+
+  // Each of these moves on by `count`. What it returns lasts until the next call.
+
+  // Codes in whole bytes, padded with zeros.
+  const void* Codes(int64_t count, RunParameters& parameters);
+  // float32 values, padded with NaN.
+  const void* Floats(int64_t count);
+  // The same, written to `out`; only for a count of whole runs, and unless MayOverflow.
+  void Into(int64_t count, void* out, bool stream, Prefetch prefetch, Tally& tally);
+
+  // Whether a finite code may be decoded as infinity.
+  bool MayOverflow() const;
+  // How many of the codes behind the last Floats were infinite themselves.
+  int64_t CountInfinite() const;
+
+  // The input that lies `distance` bytes beyond the next tile.
+  Prefetch Ahead(int64_t distance) const;
+
+ private:
+  // The next tile's bytes, if they lie together in the view.
+  const std::byte* InPlace(int64_t size) const;
+  Loop NextDecoder() const;
+
+  const Source* source_;
+  const Format* format_;
+  Packing packing_;
+  int64_t position_;
+  int64_t fused_end_;
+  Loop plain_;
+  const void* last_codes_ = nullptr;
+  const void* last_floats_ = nullptr;
+  int64_t last_count_ = 0;
+  ParameterFeed feed_;
+  alignas(64) std::byte raw_[kTile * sizeof(double)];
+  alignas(64) std::byte unpacked_[kTile];
+  alignas(64) float floats_[kTile];
+};
+
+}  // namespace quantwire::kernels
