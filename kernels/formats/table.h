@@ -9,6 +9,7 @@
 #include "kernels/formats/format.h"
 #include "kernels/formats/ggml.h"
 #include "kernels/formats/integers.h"
+#include "kernels/formats/iq4.h"
 #include "kernels/formats/minifloats.h"
 #include "kernels/formats/mx.h"
 #include "kernels/formats/nf4.h"
@@ -48,6 +49,7 @@ inline constexpr Format kFormats[] = {
     GgmlBlocks<5, /*kStoresMin=*/false>("q5_0"),
     GgmlBlocks<5, /*kStoresMin=*/true>("q5_1"),
     Signs("bit"),
+    Iq4Nl("iq4_nl"),
 };
 
 inline constexpr Loops kLoops = {

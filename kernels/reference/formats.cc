@@ -48,6 +48,7 @@ constexpr Format kFormats[] = {
     {"q5_0", kGgml, 5},
     {"q5_1", kGgml, 5},
     {"bit", kBit, 1},
+    {"iq4_nl", kGgml, 4},
 };
 
 constexpr std::array<float, 16> kNf4Levels = {

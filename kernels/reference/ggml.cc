@@ -12,6 +12,9 @@ constexpr Format kHalf{"float16", Family::kFloat, 16};
 constexpr Format kNibble{"uint4", Family::kInteger, 4};
 constexpr Format kFifthBit{"uint1", Family::kInteger, 1};
 
+constexpr int kIq4Levels[] = {-127, -104, -83, -65, -49, -35, -22, -10,
+                              1,    13,   25,  38,  53,  69,  89,  113};
+
 bool HasMinimum(const Format& format) { return format.name.ends_with("_1"); }
 size_t HeaderSize(const Format& format) { return HasMinimum(format) ? 4 : 2; }
 
@@ -92,7 +95,8 @@ float DecodeGgml(const Format& format, kernels::Bytes bytes, int64_t index) {
   };
   const int code = ReadElement(format, block, static_cast<int>(index % kBlock));
   const int zero = format.bits == 8 || HasMinimum(format) ? 0 : 1 << (format.bits - 1);
-  float value = header(0) * static_cast<float>(code - zero);
+  const int level = format.name == "iq4_nl" ? kIq4Levels[code] : code - zero;
+  float value = header(0) * static_cast<float>(level);
   if (HasMinimum(format)) value += header(1);
   return std::isnan(value) ? NAN : value;
 }

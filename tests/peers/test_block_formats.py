@@ -10,6 +10,8 @@ import torch
 from runtimes import ggml
 from torchao.prototype.mx_formats import mx_tensor
 
+import quantwire as qw
+
 GGML_LEVELS = {
     "q8_0": np.arange(-127, 128),
     "q4_0": np.arange(-8, 8),
@@ -47,6 +49,13 @@ def test_ggml_blocks_match(client, same, blocks, dtype):
     same("gguf", values, gguf.dequantize(theirs, kind))
     same("llama.cpp", q.data, ggml.quantizer(x, np.empty_like(theirs), dtype, reference=True)())
     same("llama.cpp", values, ggml.dequantizer(theirs, np.empty_like(x), dtype)())
+
+
+def test_iq4_nl_is_read_as_by_gguf(client, same, rng):
+    blocks = rng.integers(0, 256, size=(1 << 15, 18), dtype=np.uint8)
+    blocks[:, :2] = rng.normal(size=(len(blocks), 1)).astype(np.float16).view(np.uint8)
+    q = qw.QuantizedTensor(blocks, "iq4_nl", shape=(len(blocks), 32))
+    same("gguf", client.dequantize(q), gguf.dequantize(blocks, gguf.GGMLQuantizationType.IQ4_NL))
 
 
 @pytest.mark.parametrize("short_by", [0, 2, 27])
