@@ -43,12 +43,19 @@ type ConvertHeader struct {
 	Size []int64 `protobuf:"varint,5,rep,packed,name=size,proto3" json:"size,omitempty"`
 	// The parameter arrays that travel beside the data instead of in this header, such as
 	// "source.scale" or "target.zero_point". Each must come to one value per group.
+	//
+	// It also names each field that is set and that older servers lack, today "importance". They would
+	// ignore the field and give other bytes, but they refuse its name here.
 	Streamed []string `protobuf:"bytes,6,rep,name=streamed,proto3" json:"streamed,omitempty"`
 	// Round values to a float target as they are. Without it, a float8 or float4 target that has no
 	// scale has one computed.
 	Cast bool `protobuf:"varint,7,opt,name=cast,proto3" json:"cast,omitempty"`
 	// Add `Report.error`, at the cost of decoding the result again.
-	MeasureError  bool `protobuf:"varint,8,opt,name=measure_error,json=measureError,proto3" json:"measure_error,omitempty"`
+	MeasureError bool `protobuf:"varint,8,opt,name=measure_error,json=measureError,proto3" json:"measure_error,omitempty"`
+	// How much each column's error counts, for the ggml types that search for their scales: a weight
+	// for each index of the result's last axis, or such a row for each of its matrices, as for stacked
+	// experts. Weights are finite and not negative. `streamed` must then hold "importance".
+	Importance    []float32 `protobuf:"fixed32,9,rep,packed,name=importance,proto3" json:"importance,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -137,6 +144,13 @@ func (x *ConvertHeader) GetMeasureError() bool {
 		return x.MeasureError
 	}
 	return false
+}
+
+func (x *ConvertHeader) GetImportance() []float32 {
+	if x != nil {
+		return x.Importance
+	}
+	return nil
 }
 
 // One message of a tensor. Its fields take effect in the order that they are listed.
@@ -1618,7 +1632,7 @@ var File_quantwire_v1_quantizer_proto protoreflect.FileDescriptor
 
 const file_quantwire_v1_quantizer_proto_rawDesc = "" +
 	"\n" +
-	"\x1cquantwire/v1/quantizer.proto\x12\fquantwire.v1\x1a\x19quantwire/v1/tensor.proto\"\x84\x02\n" +
+	"\x1cquantwire/v1/quantizer.proto\x12\fquantwire.v1\x1a\x19quantwire/v1/tensor.proto\"\xa4\x02\n" +
 	"\rConvertHeader\x12\x14\n" +
 	"\x05shape\x18\x01 \x03(\x03R\x05shape\x12.\n" +
 	"\x06source\x18\x02 \x01(\v2\x16.quantwire.v1.EncodingR\x06source\x12.\n" +
@@ -1627,7 +1641,10 @@ const file_quantwire_v1_quantizer_proto_rawDesc = "" +
 	"\x04size\x18\x05 \x03(\x03R\x04size\x12\x1a\n" +
 	"\bstreamed\x18\x06 \x03(\tR\bstreamed\x12\x12\n" +
 	"\x04cast\x18\a \x01(\bR\x04cast\x12#\n" +
-	"\rmeasure_error\x18\b \x01(\bR\fmeasureError\"\xe1\x02\n" +
+	"\rmeasure_error\x18\b \x01(\bR\fmeasureError\x12\x1e\n" +
+	"\n" +
+	"importance\x18\t \x03(\x02R\n" +
+	"importance\"\xe1\x02\n" +
 	"\x0eConvertRequest\x123\n" +
 	"\x06header\x18\x01 \x01(\v2\x1b.quantwire.v1.ConvertHeaderR\x06header\x12E\n" +
 	"\x11source_parameters\x18\x02 \x01(\v2\x18.quantwire.v1.ParametersR\x10sourceParameters\x12E\n" +

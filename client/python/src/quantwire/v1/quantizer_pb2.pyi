@@ -29,9 +29,10 @@ class CalibrateResponse(_message.Message):
     def __init__(self, encoding: _Optional[_Union[_tensor_pb2.Encoding, _Mapping]] = ...) -> None: ...
 
 class ConvertHeader(_message.Message):
-    __slots__ = ["begin", "cast", "measure_error", "shape", "size", "source", "streamed", "target"]
+    __slots__ = ["begin", "cast", "importance", "measure_error", "shape", "size", "source", "streamed", "target"]
     BEGIN_FIELD_NUMBER: _ClassVar[int]
     CAST_FIELD_NUMBER: _ClassVar[int]
+    IMPORTANCE_FIELD_NUMBER: _ClassVar[int]
     MEASURE_ERROR_FIELD_NUMBER: _ClassVar[int]
     SHAPE_FIELD_NUMBER: _ClassVar[int]
     SIZE_FIELD_NUMBER: _ClassVar[int]
@@ -40,13 +41,14 @@ class ConvertHeader(_message.Message):
     TARGET_FIELD_NUMBER: _ClassVar[int]
     begin: _containers.RepeatedScalarFieldContainer[int]
     cast: bool
+    importance: _containers.RepeatedScalarFieldContainer[float]
     measure_error: bool
     shape: _containers.RepeatedScalarFieldContainer[int]
     size: _containers.RepeatedScalarFieldContainer[int]
     source: _tensor_pb2.Encoding
     streamed: _containers.RepeatedScalarFieldContainer[str]
     target: _tensor_pb2.Encoding
-    def __init__(self, shape: _Optional[_Iterable[int]] = ..., source: _Optional[_Union[_tensor_pb2.Encoding, _Mapping]] = ..., target: _Optional[_Union[_tensor_pb2.Encoding, _Mapping]] = ..., begin: _Optional[_Iterable[int]] = ..., size: _Optional[_Iterable[int]] = ..., streamed: _Optional[_Iterable[str]] = ..., cast: bool = ..., measure_error: bool = ...) -> None: ...
+    def __init__(self, shape: _Optional[_Iterable[int]] = ..., source: _Optional[_Union[_tensor_pb2.Encoding, _Mapping]] = ..., target: _Optional[_Union[_tensor_pb2.Encoding, _Mapping]] = ..., begin: _Optional[_Iterable[int]] = ..., size: _Optional[_Iterable[int]] = ..., streamed: _Optional[_Iterable[str]] = ..., cast: bool = ..., measure_error: bool = ..., importance: _Optional[_Iterable[float]] = ...) -> None: ...
 
 class ConvertRequest(_message.Message):
     __slots__ = ["data", "header", "shared_data", "shared_output", "source_parameters", "target_parameters"]
