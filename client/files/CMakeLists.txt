@@ -4,7 +4,13 @@ find_package(nlohmann_json REQUIRED)
 add_library(
   quantwire_files STATIC
   container.cc
+  cursor.cc
   file.cc
+  finite.cc
+  gguf.cc
+  gguf_metadata.cc
+  gguf_tensors.cc
+  imatrix.cc
   json.cc
   mistaken.cc
   model_folder.cc

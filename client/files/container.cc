@@ -1,6 +1,7 @@
 #include "client/files/container.h"
 
 #include "absl/strings/str_cat.h"
+#include "client/files/gguf_tensors.h"
 #include "client/files/mistaken.h"
 #include "client/files/npy.h"
 #include "client/files/safetensors_tensors.h"
@@ -9,9 +10,9 @@
 namespace quantwire::files {
 namespace {
 
-constexpr const Container* kContainers[] = {&kNpy, &kSafetensors};
+constexpr const Container* kContainers[] = {&kNpy, &kSafetensors, &kGguf};
 
-// ".npy or .safetensors".
+// ".npy, .safetensors or .gguf".
 std::string Endings() {
   std::string endings;
   for (const Container* const& container : kContainers) {

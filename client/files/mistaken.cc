@@ -14,7 +14,7 @@ std::optional<std::string> Mistaken(const std::string& start) {
        "is a zip archive, such as .npz or a PyTorch checkpoint; save it as .npy or .safetensors"},
       {"\x80", "is a pickle; save it as .npy or .safetensors"},
       {"\x1f\x8b", "is compressed with gzip; unpack it first"},
-      {"GGUF", "is a GGUF file; use the model's .safetensors files"},
+      {"GGUF", "is a GGUF file; name it as the input itself"},
       {"\x89HDF", "is an HDF5 file; save it as .npy or .safetensors"},
       {"<!DOCTYPE", kWebPage},
       {"<!doctype", kWebPage},

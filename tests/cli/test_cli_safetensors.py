@@ -172,8 +172,8 @@ def test_the_ending_of_the_output_chooses_its_format(quantwire, client):
     assert "--include" in quantwire("cast blob z.npy --to float32", code=2)
     quantwire("cast blob z.npy --to float32 --include double")
     assert_array_equal(np.load("z.npy"), X, strict=True)
-    for name in "q.gguf", "q":
-        assert "must end in .npy or" in quantwire(f"quantize x.npy {name} --to int8", code=2)
+    for name in "q.onnx", "q":
+        assert "must end in .npy, " in quantwire(f"quantize x.npy {name} --to int8", code=2)
 
 
 def test_an_npy_output_drops_only_the_tensors_that_patterns_leave_out(quantwire):
