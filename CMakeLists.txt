@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.22)
 project(quantwire VERSION 0.1.0 LANGUAGES C CXX)
 
 option(QUANTWIRE_SERVICE "Build the server, the client and the command, which need gRPC" ON)
+option(QUANTWIRE_PYTHON "Build the embedded engine for Python, which needs nanobind" OFF)
 option(QUANTWIRE_TESTS "Build the tests and benchmarks" OFF)
 
 if(NOT CMAKE_BUILD_TYPE)
@@ -37,6 +38,10 @@ if(QUANTWIRE_SERVICE)
   add_subdirectory(client/files)
   add_subdirectory(client/models)
   add_subdirectory(client/cli)
+endif()
+
+if(QUANTWIRE_PYTHON)
+  add_subdirectory(client/python/engine)
 endif()
 
 include(cmake/install.cmake)

@@ -4,7 +4,8 @@
         server = start_server("--threads=1")
         stub = QuantizerStub(grpc.insecure_channel(server.address))
 
-The programs are taken from $QUANTWIRE_BIN_DIR, by default build/bin.
+The programs are taken from $QUANTWIRE_BIN_DIR, by default build/bin, and the embedded engine from
+the same build unless $QUANTWIRE_ENGINE_DIR says otherwise.
 """
 
 import contextlib
@@ -20,6 +21,7 @@ import pytest
 
 ROOT = Path(__file__).resolve().parent.parent
 BIN_DIR = Path(os.environ.get("QUANTWIRE_BIN_DIR", ROOT / "build" / "bin")).resolve()
+os.environ.setdefault("QUANTWIRE_ENGINE_DIR", str(BIN_DIR.parent / "python" / "quantwire"))
 
 
 class Server:

@@ -29,9 +29,9 @@ def embeddings(rows):
     return x
 
 
-def to_8_bits(bench, client):
+def to_8_bits(bench, client, caller="Python", target=2):
     """Every side has its ranges already, and returns a new array."""
-    if not bench.wants(work := "Python, 200,000 x 384 embeddings to 8 bits"):
+    if not bench.wants(work := f"{caller}, 200,000 x 384 embeddings to 8 bits"):
         return
     import faiss
     from sentence_transformers import quantize_embeddings
@@ -53,7 +53,7 @@ def to_8_bits(bench, client):
             return client.quantize(x, encoding).data
 
         assert np.array_equal(ours(), peer())
-        sides = (Side(name, call, 2) for name, call in peers.items())
+        sides = (Side(name, call, target) for name, call in peers.items())
         bench.compare(f"{work}, {profile}", Side("ours", ours), *sides, size=x.nbytes, rounds=5)
 
 

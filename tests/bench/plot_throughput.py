@@ -1,8 +1,9 @@
-"""Draws throughput against tensor size, for both lanes and the peers, and prints the figures."""
+"""Draws throughput against tensor size, for each backend and peer, and prints the figures."""
 
 import argparse
 import statistics
 
+from bench_embedded import ENCODING
 from bench_python import SCALE, gaussian, in_process, shared_call
 from harness import ROOT, Bench, Side
 from matplotlib.figure import Figure
@@ -12,6 +13,7 @@ from conftest import Server
 
 SIZES = [1 << exponent for exponent in range(10, 31, 2)]
 OURS = {
+    "quantwire, embedded": "#0a8754",
     "quantwire, shared arrays": "#0b5cad",
     "quantwire, ordinary arrays": "#2ba3d9",
     "quantwire, stream over TCP": "#7b52ab",
@@ -24,10 +26,11 @@ def label(size):
     return f"{size >> 10 * power} {('B', 'KiB', 'MiB', 'GiB')[power]}"
 
 
-def measure(sidecar, remote, size):
+def measure(embedded, sidecar, remote, size):
     """Each contender's GB/s."""
     x = gaussian(size)
     ours = (
+        lambda: embedded.quantize(x, ENCODING),
         shared_call(sidecar, x),
         lambda: sidecar.quantize(x, "int8", scale=SCALE),
         lambda: remote.quantize(x, "int8", scale=SCALE),
@@ -74,14 +77,15 @@ def main():
     server = Server()
     try:
         with qw.Client(server.unix_address) as sidecar, qw.Client(server.address) as remote:
+            embedded = qw.Client.embedded(sidecar.capabilities().threads)
             for size in SIZES:
-                rows.append(measure(sidecar, remote, size))
+                rows.append(measure(embedded, sidecar, remote, size))
                 figures = (f"{rows[-1][name]:.3g}" for name in names)
                 print(f"| {label(size)} | " + " | ".join(figures) + " |", flush=True)
             draw(rows, sidecar.capabilities(), path)
     finally:
         server.stop()
-    print("\nConverting in process is quicker")
+    print("\nA peer in process is quicker")
     for ours in OURS:
         verdicts = (f"{peer} {in_process_wins(rows, ours, peer)}" for peer in PEERS)
         print(f"  than {ours}: with {', '.join(verdicts)}")

@@ -17,7 +17,7 @@ from quantwire.v1.quantizer_pb2_grpc import QuantizerStub
 HERE = Path(__file__).parent
 # Each driver, and the lanes that it has. A driver with a stream is a remote client.
 CLIENTS = {
-    "python": ["stream", "shared"],
+    "python": ["stream", "shared", "embedded"],
     "go": ["stream", "shared"],
 }
 REMOTE = [name for name, lanes in CLIENTS.items() if "stream" in lanes]
@@ -128,11 +128,6 @@ def pytest_configure(config):
 
 # Differences that a client has yet to mend, by the start of the test's name.
 UNMENDED = (
-    "test_histograms_calibrate_the_same_wherever_they_are_cut[python",
-    "test_an_absent_server_is_named_and_found_once_it_is_back[python",
-    "test_the_right_certificates_and_token_get_through[python",
-    "test_an_unusable_secret_is_named[python-{tls_key:stranger",
-    "test_a_silent_side_socket_leaves_the_stream[python",
     "test_overflow_is_counted",
     "test_computed_groups_of_one_value",
 )

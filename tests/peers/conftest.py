@@ -1,4 +1,4 @@
-"""Compares the service, through the Python client, with the runtimes that its profiles name."""
+"""Compares both backends of the Python client with the runtimes that its profiles name."""
 
 import collections
 import pydoc_data.topics
@@ -20,9 +20,10 @@ _compared = collections.Counter()
 _largest = {}
 
 
-@pytest.fixture(scope="session")
-def client(server):
-    with qw.Client(server.unix_address) as connected:
+@pytest.fixture(scope="session", params=["remote", "embedded"])
+def client(server, request):
+    remote = request.param == "remote"
+    with qw.Client(server.unix_address) if remote else qw.Client.embedded() as connected:
         yield connected
 
 

@@ -1,4 +1,4 @@
-"""A whole real model through the Python client and the server, against ONNX Runtime."""
+"""A whole real model through the Python client, remote and embedded, against ONNX Runtime."""
 
 import numpy as np
 import pytest
@@ -18,10 +18,12 @@ def weights():
 
 
 @pytest.mark.parametrize("axis", [None, 0, -1], ids=["tensor", "first axis", "last axis"])
-@pytest.mark.parametrize(("dtype", "lane"), [("int8", "stream"), ("uint8", "shared")])
+@pytest.mark.parametrize(
+    ("dtype", "lane"), [("int8", "stream"), ("uint8", "shared"), ("int8", None)]
+)
 def test_every_weight_of_minilm_equals_onnx_runtime(server, weights, dtype, lane, axis):
     groups = {} if axis is None else {"axis": axis}
-    with qw.Client(server.unix_address, lane=lane) as client:
+    with qw.Client(server.unix_address, lane=lane) if lane else qw.Client.embedded() as client:
         for name, x in weights.items():
             q = client.quantize(x, dtype, **groups)
             parameters = dtype, q.scale, q.zero_point

@@ -1,5 +1,7 @@
 """torch tensors as the arguments of the Python client."""
 
+import tracemalloc
+
 import ml_dtypes
 import numpy as np
 import pytest
@@ -10,9 +12,14 @@ import quantwire as qw
 X = torch.randn(300, 200, generator=torch.Generator().manual_seed(0))
 
 
-@pytest.fixture(scope="module", params=["stream", "shared"])
+@pytest.fixture(scope="module", params=["stream", "shared", "embedded"])
 def client(server, request):
-    with qw.Client(server.unix_address, lane=request.param) as c:
+    lane = request.param
+    with (
+        qw.Client.embedded()
+        if lane == "embedded"
+        else qw.Client(server.unix_address, lane=lane) as c
+    ):
         yield c
 
 
@@ -34,6 +41,19 @@ def test_types_parameters_codes_and_out_may_all_be_torch(client):
     client.dequantize(qw.QuantizedTensor(codes, "int8", **fields), torch.bfloat16, out=values)
     expected = torch.fake_quantize_per_channel_affine(X, scale, zero_point.int(), 0, -128, 127)
     assert torch.equal(values, expected.bfloat16())
+
+
+def test_a_contiguous_tensor_is_read_and_written_in_place(client):
+    x, out = X.repeat(20, 1), torch.empty(6000, 200, dtype=torch.int8)
+    client.quantize(x, "int8", scale=1, out=out)
+    tracemalloc.start()
+    try:
+        q = client.quantize(x, "int8", scale=1, out=out)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert q.data.ctypes.data == out.data_ptr()
+    assert q.report.lane != "embedded" or peak < 10_000
 
 
 def test_a_bfloat16_tensor_keeps_its_bits(client):

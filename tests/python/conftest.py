@@ -3,6 +3,7 @@ import os
 import pytest
 
 import quantwire as qw
+from quantwire import _embedded
 
 # Limits so low that tensors of a few kilobytes need every mechanism that huge ones do.
 TIGHT = (
@@ -18,11 +19,22 @@ def lane(request):
     return request.param
 
 
+@pytest.fixture(scope="session", params=["stream", "shared", "embedded"])
+def route(request):
+    """Each lane to a server, and the engine in this process."""
+    return request.param
+
+
 @pytest.fixture(scope="session")
-def client(server, lane):
-    """A client on each lane in turn."""
-    with qw.Client(server.address if lane == "stream" else server.unix_address, lane=lane) as c:
-        yield c
+def client(request, route):
+    if route == "embedded":
+        connected = qw.Client.embedded()
+    else:
+        server = request.getfixturevalue("server")
+        address = server.address if route == "stream" else server.unix_address
+        connected = qw.Client(address, lane=route)
+    with connected:
+        yield connected
 
 
 @pytest.fixture(scope="module")
@@ -31,9 +43,16 @@ def tight_server(start_module_server):
 
 
 @pytest.fixture
-def tight_client(tight_server, lane):
-    with qw.Client(tight_server.unix_address, lane=lane) as c:
-        yield c
+def tight_client(request, route, monkeypatch):
+    """A client that takes small tensors in pieces. The engine does so only for strided ones."""
+    if route == "embedded":
+        monkeypatch.setattr(_embedded, "_PIECE", 1000)
+        monkeypatch.setattr(_embedded, "_PART", 128)
+        connected = qw.Client.embedded()
+    else:
+        connected = qw.Client(request.getfixturevalue("tight_server").unix_address, lane=route)
+    with connected:
+        yield connected
 
 
 @pytest.fixture

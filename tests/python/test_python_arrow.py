@@ -17,12 +17,6 @@ KINDS = {
 }
 
 
-@pytest.fixture(scope="module")
-def client(server):
-    with qw.Client(server.unix_address) as connected:
-        yield connected
-
-
 def column(x, kind="list", null=()):
     kind = KINDS[kind](pa.from_numpy_dtype(x.dtype))
     storage = getattr(kind, "storage_type", kind)

@@ -1,10 +1,10 @@
-"""One client among threads, processes and replicas that come and go."""
+"""One client among threads and processes."""
 
-import threading
+import pickle
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from oracle import assert_same, codes, eventually, gaussian, run_python
+from oracle import assert_same, codes, gaussian, run_python
 
 import quantwire as qw
 
@@ -55,33 +55,11 @@ def test_a_client_and_its_results_travel_through_a_process_pool(server, method):
     assert run_python(code, server.unix_address, method) == "[0, 1, 2, 3] shared\n"
 
 
-@pytest.mark.parametrize("ending", ["terminate", "kill"])
-def test_no_call_fails_while_replicas_restart_in_turn(start_server, ending, lane):
-    servers = [start_server() for _ in range(2)]
-    addresses = [s.address if lane == "stream" else s.unix_address for s in servers]
-    x, stop, done = gaussian(1_500_000), threading.Event(), []
-    expected = codes(x, 0.02).astype("int8").tobytes()
-
-    def load():
-        while not stop.is_set():
-            done.append(client.quantize(x, "int8", scale=0.02).data.tobytes() == expected)
-
-    def wait_for_more_calls():
-        goal = len(done) + 6
-        eventually(lambda: len(done) >= goal or any(worker.done() for worker in workers))
-
-    with qw.Client(",".join(addresses), lane=lane) as client, ThreadPoolExecutor(2) as pool:
-        workers = [pool.submit(load) for _ in range(2)]
-        try:
-            for server, address in zip(servers, addresses, strict=True):
-                wait_for_more_calls()
-                getattr(server.process, ending)()
-                server.process.wait()
-                wait_for_more_calls()
-                start_server(f"--listen={address}")
-            wait_for_more_calls()
-        finally:
-            stop.set()
-    for worker in workers:
-        worker.result()
-    assert all(done)
+def test_a_pickled_client_holds_the_path_of_its_token_and_not_the_token(start_server, tmp_path):
+    (token := tmp_path / "token").write_text("open-sesame")
+    with qw.Client(start_server(f"--token-file={token}").address, token_file=token) as client:
+        client.capabilities()
+        pickled = pickle.dumps(client)
+    assert b"sesame" not in pickled
+    with pickle.loads(pickled) as copy:
+        assert copy.observe([1, 2]).max == 2

@@ -53,7 +53,8 @@ def test_the_grpcurl_call_gives_what_the_page_says(blocks):
     assert reply["report"] == {"count": "3", "clippedHigh": "1"}
 
 
-def test_the_files_of_the_page_load(blocks, client):
+def test_the_files_of_the_page_load(blocks, server):
+    client = qw.Client(server.address)
     (_, encoding), (_, statistics) = blocks("api.md", "json")
     Path("e.json").write_text(encoding)
     assert client.quantize([[1, 1]], qw.Encoding.load("e.json")).data.tolist() == [[178, 5]]
@@ -63,8 +64,9 @@ def test_the_files_of_the_page_load(blocks, client):
 
 def test_the_python_page_runs(blocks, capsys):
     names = {}
-    for _, code in blocks("python.md", "python"):
-        exec(code, names)
+    for heading, code in blocks("python.md", "python"):
+        if heading != "Embedded":  # That one runs with the engine's tests.
+            exec(code, names)
     assert_same(names["codes"], codes(names["x"], 0.02))
     assert re.search(r"target\.scale.* 3 .* 384", capsys.readouterr().out)
 

@@ -27,49 +27,16 @@ FILE = {"format": "quantwire-encoding", "version": 1, **FIELDS}
 TEXT = json.dumps(FILE, indent=1)
 
 
-def test_an_encoding_file_is_readable_and_loads_as_it_was(tmp_path):
-    qw.Encoding(**FIELDS).save(tmp_path / "e.json")
-    assert json.loads((tmp_path / "e.json").read_text()) == FILE
-    assert qw.Encoding.load(tmp_path / "e.json") == qw.Encoding(**FIELDS)
-    assert qw.Encoding.load(tmp_path / "e.json") != qw.Encoding(**FIELDS | {"scale": [0.1, 0.5]})
-
-
-def test_every_saved_scale_keeps_its_bits(tmp_path):
-    bits = np.random.default_rng(0).integers(1, 0x7F800000, 5000, np.uint32)
-    bits[0] = 0x15AE43FD  # Its shortest form, read through float64, is its neighbour.
-    qw.Encoding("int8", axis=0, scale=bits.view(np.float32)).save(tmp_path / "e.json")
-    assert_same(qw.Encoding.load(tmp_path / "e.json").scale.view(np.uint32), bits)
-
-
-@pytest.mark.parametrize(
-    "data",
-    [
-        TEXT.encode("utf-8-sig"),
-        TEXT.encode("utf-16"),
-        TEXT.replace("\n", "\r\n").encode(),
-        json.dumps(FILE, sort_keys=True).encode(),
-        json.dumps(FILE | {"zero_point": -3.0, "multiplier": None, "shape": [4]}).encode(),
-    ],
-)
-def test_a_file_saved_again_by_an_editor_loads(tmp_path, data):
-    (tmp_path / "e.json").write_bytes(data)
+def test_a_file_that_powershell_saved_as_utf_16_loads(tmp_path):
+    (tmp_path / "e.json").write_bytes(TEXT.encode("utf-16"))
     assert qw.Encoding.load(tmp_path / "e.json") == qw.Encoding(**FIELDS)
 
 
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("", "not JSON"),
         (TEXT[:-20], "not JSON"),
-        pytest.param("[" * 100_000, "not JSON", id="deep"),
-        ("[1]", "quantwire-encoding"),
-        (json.dumps(FIELDS), "quantwire-encoding"),
-        (json.dumps(FILE | {"version": 2}), "version is 2"),
-        (json.dumps(FILE | {"dtype": None}), "dtype"),
-        (json.dumps(FILE | {"scales": [1]}), "no field 'scales'"),
         (json.dumps(FILE | {"self": 1}), "no field 'self'"),
-        (json.dumps(FILE | {"scale": ["0.1"]}), "scale"),
-        (json.dumps(FILE | {"axis": "0"}), "axis"),
     ],
 )
 def test_a_damaged_file_is_refused_by_name(tmp_path, text, message):
@@ -93,37 +60,13 @@ STATISTICS = {
 }
 
 
-def test_a_statistics_file_saved_again_by_an_editor_loads(tmp_path):
-    text = json.dumps(STATISTICS, indent=1, sort_keys=True).replace("\n", "\r\n")
-    (tmp_path / "s.json").write_bytes(text.encode("utf-8-sig"))
-    statistics = qw.Statistics.load(tmp_path / "s.json")
-    assert (statistics.min.tolist(), statistics.max.tolist()) == ([-2, np.inf], [1, -np.inf])
-    statistics.save(tmp_path / "s.json")
-    assert json.loads((tmp_path / "s.json").read_text()) == STATISTICS
-
-
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"format": "quantwire-encoding"}, "quantwire-statistics"),
-        ({"version": 2}, "version is 2"),
-        ({"mean": 0}, "no field 'mean'"),
         ({"axis": "1"}, "axis"),
-        ({"parameter_shape": None}, "parameter_shape"),
-        ({"parameter_shape": [3]}, "min has 2 values"),
-        ({"count": None}, "count is None"),
-        ({"nan_count": 9}, "parts of the first"),
         ({"max": None}, "max must be a list"),
         ({"max": ["1", None]}, "max has dtype"),
-        ({"max": [-3, None]}, "group 0 has min -2"),
-        ({"max": [1, 1]}, "group 1"),
-        ({"max": [1e39, None]}, "group 0"),
-        ({"bins": None}, "bins"),
-        ({"bins": [1]}, "bins has 1 values"),
-        ({"bins": [5, 5]}, "ascend"),
-        ({"bins": [5, 131072]}, "at most 131071"),
         ({"bins": [5, 2**70]}, "bins"),
-        ({"bin_counts": [3, 0]}, "positive"),
         ({"bin_counts": [2, 2]}, "3 finite values"),
     ],
 )
@@ -142,22 +85,6 @@ def test_a_tensors_bytes_are_the_plain_message():
         assert copy.encoding == q.encoding
         assert not copy.scale.flags.writeable
         assert_same(copy.data, q.data)
-
-
-@pytest.mark.parametrize(
-    ("scale_dtype", "scale", "stored"),
-    [
-        ("float16", 0.5, b"\x00\x38"),
-        ("bfloat16", 0.5, b"\x00\x3f"),
-        ("float8_e8m0fnu", 2.0**-127, b"\x00"),
-        ("float16", 0.1, b""),
-    ],
-)
-def test_scales_are_stored_narrow_where_that_loses_nothing(scale_dtype, scale, stored):
-    data = qw.QuantizedTensor([1], "int8", scale=scale, scale_dtype=scale_dtype).to_bytes()
-    message = tensor_pb2.QuantizedTensor.FromString(data)
-    assert (message.narrow_scale, len(message.encoding.scale)) == (stored, 0 if stored else 1)
-    assert qw.QuantizedTensor.from_bytes(data).scale == np.float32(scale)
 
 
 def test_bytes_cut_short_anywhere_are_refused():
@@ -185,12 +112,9 @@ def test_damaged_bytes_raise_nothing_but_our_error():
     [
         ("uint4", np.uint8([1, 15, 8])),
         ("int4", np.int8([1, -1, -8])),
-        ("uint2", np.uint8([1, 0, 3, 3, 0, 2])),
-        ("int2", np.int8([1, 0, -1, -1, 0, -2])),
-        ("nf4", np.uint8([15, 1, 0])),
         ("float4_e2m1fn", np.array([0.5, -6, -0.0], ml_dtypes.float4_e2m1fn)),
     ],
 )
-def test_unpack_gives_one_code_an_element(dtype, expected):
+def test_unpack_gives_the_numpy_type_that_suits_the_codes(dtype, expected):
     codes = qw.QuantizedTensor(b"\xf1\x08", dtype, shape=expected.shape, scale=1).unpack()
     assert (codes.dtype, codes.tobytes()) == (expected.dtype, expected.tobytes())

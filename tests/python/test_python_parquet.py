@@ -25,12 +25,6 @@ X = gaussian((600, 32)) * np.linspace(1, 5, 600, dtype=np.float32)[:, None]
 TABLE = pa.table({"id": range(600), "v": list(X), "text": [f"row {i}" for i in range(600)]})
 
 
-@pytest.fixture(scope="module")
-def client(server):
-    with qw.Client(server.unix_address) as connected:
-        yield connected
-
-
 @pytest.fixture
 def source(tmp_path, monkeypatch):
     """A file of several batches, alone in the working directory."""
@@ -267,3 +261,14 @@ def test_a_url_is_never_taken_as_a_local_path(client, source, url, kind):
 def test_a_colon_elsewhere_in_a_path_is_no_url(client, source):
     for name in ("12:00.parquet", "out/at=12:/q.parquet", "./s3:/q.parquet"):
         assert arrow.quantize_parquet(client, source, name, "v", "int8").count == X.size
+
+
+def test_the_columns_that_releases_stored_give_their_values(client):
+    table = pq.read_table(Path(__file__).parents[1] / "stored" / "columns.parquet")
+    for column in ("one", "per_row"):
+        table = arrow.dequantize(client, table, column)
+    assert table.to_pydict() == {
+        "id": [1, 2, 3],
+        "one": [[1, -2, 0.5, 7], None, [3.5, 0, -14, 6]],
+        "per_row": [[1, -2, 0, 7], None, [4, 0, -14, 6]],
+    }

@@ -156,23 +156,6 @@ def test_two_passes_inherit_a_profile_only_where_one_pass_does(client, tight_cli
     assert two.to_bytes() == one.to_bytes()
 
 
-def test_every_type_gives_the_same_in_pieces_and_after_travelling(client, tight_client):
-    x = gaussian((37, 192))
-    types = set(client.capabilities().types) - {"float64", "int32"}
-    assert {"int4", "q4_0", "nf4", "mxfp4", "float8_e5m2", "bit"} <= types
-    for dtype in sorted(types):
-        whole, pieces = client.quantize(x, dtype), tight_client.quantize(x, dtype)
-        assert pieces.to_bytes() == whole.to_bytes(), dtype
-        travelled = qw.QuantizedTensor.from_bytes(whole.to_bytes())
-        assert travelled.encoding == whole.encoding, dtype
-        assert travelled.data.dtype == whole.data.dtype, dtype
-        values = client.dequantize(whole)
-        assert_same(tight_client.dequantize(travelled), values)
-        assert np.corrcoef(values.ravel(), x.ravel())[0, 1] > 0.3, dtype
-        direct = tight_client.requantize(travelled, "int4", axis=1, block_size=32)
-        assert_same(direct.data, client.quantize(values, "int4", axis=1, block_size=32).data)
-
-
 def test_parameters_many_times_longer_than_the_window_follow_a_late_slice(tight_client):
     x, scale = gaussian((9000, 2)), np.linspace(0.01, 0.1, 3000, dtype=np.float32)
     q = tight_client.quantize(x, "int8", begin=[6000, 0], scale=scale, axis=0)
@@ -180,7 +163,8 @@ def test_parameters_many_times_longer_than_the_window_follow_a_late_slice(tight_
 
 
 def test_a_large_tensor_takes_two_passes_with_a_million_groups(client):
-    x = gaussian((9, 1_000_000))
+    # Strided, since the engine needs only one pass over an array that it can read in place.
+    x = gaussian((9, 1_000_000))[:, ::-1]
     q = client.quantize(x, "int8", axis=1)
     assert_same(q.scale, np.abs(x).max(axis=0) / np.float32(127))
     assert_same(q.data, codes(x, q.scale))

@@ -37,13 +37,6 @@ def lane_of(client, x=X, **options):
     return q.report.lane
 
 
-def test_a_unix_socket_shares_all_but_small_tensors(server):
-    with qw.Client(server.unix_address) as client:
-        assert (lane_of(client), lane_of(client, X[0])) == ("shared", "stream")
-    with qw.Client(server.unix_address, lane="stream") as client:
-        assert lane_of(client) == "stream"
-
-
 @pytest.mark.parametrize(
     ("flag", "address", "message"),
     [

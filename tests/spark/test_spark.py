@@ -141,11 +141,11 @@ def test_what_spark_writes_pyarrow_and_spark_dequantize(
     assert matrix(written(values, tmp_path / "z")).tobytes() == expected
 
 
-def test_each_task_can_run_a_server_of_its_own_and_totals_survive_coalescing(
-    frame, client, tmp_path
-):
+@pytest.mark.parametrize("own", ["server", "engine"])
+def test_each_task_can_do_its_own_work_and_totals_survive_coalescing(frame, client, tmp_path, own):
+    connect = qw.Client.local if own == "server" else qw.Client.embedded(1)
     totals = Observation()
-    result = spark.quantize(qw.Client.local, frame, "v", "int8", scale=0.02, observation=totals)
+    result = spark.quantize(connect, frame, "v", "int8", scale=0.02, observation=totals)
     q = client.quantize(VECTORS, "int8", scale=0.02)
     assert matrix(written(result.coalesce(1), tmp_path / "q")).tobytes() == q.data.tobytes()
     assert qw.Report(**totals.get) == q.report

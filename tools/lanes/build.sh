@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Build build/bin/quantwire-server and build/bin/quantwire
+# Build quantwire-server and quantwire in build/bin, and Python's engine in build/python
 source "$(dirname "$0")/../lib.sh"
 
 build_programs

@@ -1,8 +1,9 @@
 #!/usr/bin/env bash
 # Run the tests under the sanitizers
 #
-# Usage: ./dev sanitize [address] [thread]
+# Usage: ./dev sanitize [address] [engine] [thread]
 # address: every quick test, under AddressSanitizer, LeakSanitizer and UndefinedBehaviorSanitizer.
+# engine: the tests of Python's embedded engine, under the first and the last of those.
 # thread: the kernel and stream tests, under ThreadSanitizer.
 # A report from any process fails the lane, whatever its test made of it.
 source "$(dirname "$0")/../lib.sh"
@@ -34,7 +35,19 @@ address() {
   build_address kernel_tests client_tests quantwire
   export ASAN_OPTIONS=log_path=$reports/address
   export UBSAN_OPTIONS=log_path=$reports/undefined:print_stacktrace=1
-  test_build build/address
+  test_build build/address -k 'not embedded'
+}
+
+# Python is not built with the sanitizer, so its runtime is loaded first, which the programs would
+# refuse; these tests start none. Python does not free all that it holds when it exits.
+engine() {
+  build_address quantwire_python
+  need_test_venv
+  export ASAN_OPTIONS=log_path=$reports/engine:detect_leaks=0
+  export UBSAN_OPTIONS=log_path=$reports/undefined:print_stacktrace=1
+  export QUANTWIRE_ENGINE_DIR=$ROOT/build/address/python/quantwire PYTHONMALLOC=malloc
+  LD_PRELOAD="$(clang++-19 -print-file-name="libclang_rt.asan-$(uname -m).so") libstdc++.so.6" \
+    pytest -q tests/python -k embedded
 }
 
 thread() {
@@ -55,9 +68,9 @@ rm -rf "$reports"
 mkdir -p "$reports"
 trap 'find "$reports" -type f -exec cat {} +' EXIT
 
-(($#)) || set -- address thread
+(($#)) || set -- address engine thread
 for part; do
-  [[ $part == address || $part == thread ]] || die "\"$part\" is neither address nor thread"
+  [[ $part =~ ^(address|engine|thread)$ ]] || die "\"$part\" is not address, engine or thread"
   (step "Sanitizers: $part" "$part")
 done
 [[ -z $(ls "$reports") ]] || die "the sanitizers wrote the reports below"

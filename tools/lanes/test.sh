@@ -13,7 +13,7 @@ source tools/lib/suite.sh
 # All that may ask for a password, so that nothing in the background does.
 install_packages() {
   need_test_packages
-  local more=(python3 python3-venv ca-certificates shellcheck "$CLANG_FORMAT" "$(clang_tidy_name)")
+  local more=(python3 python3-dev python3-venv ca-certificates shellcheck "$CLANG_FORMAT" "$(clang_tidy_name)")
   have go || more+=(golang-go)
   [[ $(uname -m) != x86_64 ]] || more+=("${ARM64_PACKAGES[@]}")
   need_packages "${more[@]}"

@@ -19,9 +19,8 @@ def _session(graph, threads=1):
     return onnxruntime.InferenceSession(model.SerializeToString(), options)
 
 
-def bind(operator, x, source, out, target, *, shape=None, constants=(), threads=1, **attributes):
-    """A call that runs `operator` from the memory of `x` into that of `out`."""
-    shape = list(x.shape if shape is None else shape)
+def _operator(operator, source, target, shape, constants=(), threads=1, **attributes):
+    """A session that runs `operator` from "x" to "y"."""
     names = [f"constant{i}" for i in range(len(constants))]
     graph = helper.make_graph(
         [helper.make_node(operator, ["x", *names], ["y"], **attributes)],
@@ -30,7 +29,13 @@ def bind(operator, x, source, out, target, *, shape=None, constants=(), threads=
         [helper.make_tensor_value_info("y", onnx_type(target), shape)],
         list(map(numpy_helper.from_array, constants, names)),
     )
-    session = _session(graph, threads)
+    return _session(graph, threads)
+
+
+def bind(operator, x, source, out, target, *, shape=None, **options):
+    """A call that runs `operator` from the memory of `x` into that of `out`."""
+    shape = list(x.shape if shape is None else shape)
+    session = _operator(operator, source, target, shape, **options)
     binding = session.io_binding()
     binding.bind_input("x", "cpu", 0, onnx_type(source), shape, x.ctypes.data)
     binding.bind_output("y", "cpu", 0, onnx_type(target), shape, out.ctypes.data)
@@ -52,6 +57,13 @@ def _constants(dtype, scale, zero_point):
 def quantizer(x, out, dtype, scale, zero_point=0, **options):
     constants = _constants(dtype, scale, zero_point)
     return bind("QuantizeLinear", x, "float32", out, dtype, constants=constants, **options)
+
+
+def allocating_quantizer(x, dtype, scale, **options):
+    """As `quantizer`, with a new result from each call."""
+    constants, feed = _constants(dtype, scale, 0), {"x": x}
+    session = _operator("QuantizeLinear", "float32", dtype, x.shape, constants, **options)
+    return lambda: session.run(["y"], feed)[0]
 
 
 def dequantizer(codes, out, dtype, scale, zero_point=0, **options):

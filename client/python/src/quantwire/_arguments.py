@@ -15,6 +15,10 @@ from ._names import type_name
 
 Array = NDArray[Any]
 
+# One of these comes out otherwise under each other rounding mode, and where subnormals are flushed.
+_PROBE = np.array([1 + 2.0**-30, 1 - 2.0**-30, 2.0**-149])
+_PROBE_ROUNDED = np.array([0x3F80_0000, 0x3F80_0000, 1], "<u4").tobytes()
+
 
 def as_array(value: Any, field: str) -> Array:
     """An array of real numbers, which shares memory with `value` if that has any."""
@@ -56,6 +60,24 @@ def _unboxed(array: Array) -> Array:
                 raise ValueError(f"row {row} {found}, but row 0 has shape {list(first)}") from None
         raise
     return _unboxed(plain) if plain.dtype.kind == "O" and plain.ndim > array.ndim else plain
+
+
+def as_float32(array: Array) -> Array:
+    """A new array of the nearest values, even if the process flushes or rounds in another way."""
+    with np.errstate(all="ignore"):
+        if array.dtype.type is np.float32 or _PROBE.astype("<f4").tobytes() == _PROBE_ROUNDED:
+            return array.astype("<f4", order="C")
+        # The same, on the bits of the wider type.
+        wide = array.astype(np.float64, order="C").reshape(-1)
+        bits = np.abs(wide).view(np.int64)
+        exponent = np.maximum((bits >> 52) - (1023 - 127), -24)
+        shift = 29 + np.maximum(1 - exponent, 0)
+        digits = bits & ((1 << 52) - 1) | 1 << 52
+        digits = (digits + (1 << (shift - 1)) - 1 + (digits >> shift & 1)) >> shift
+        result = np.minimum((np.maximum(exponent - 1, 0) << 23) + digits, 0x7F80_0000)
+        result[np.isnan(wide)] = 0x7FC0_0000
+        result[np.signbit(wide)] |= 1 << 31
+        return np.asarray(result, "<u4").view("<f4").reshape(array.shape)
 
 
 def as_integers(value: Any, dtype: np.dtype[Any], field: str) -> Array:

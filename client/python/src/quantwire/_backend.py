@@ -13,7 +13,7 @@ import numpy as np
 from ._arguments import Array
 from ._deadline import Deadline
 from ._dtypes import data_shape, data_type
-from ._encoding import Encoding, arranged, parameters_of, with_parameters
+from ._encoding import Encoding, arranged, parameters_of, read_arrays, with_parameters
 from ._errors import ArgumentError
 from ._source import Source
 from ._statistics import Statistics
@@ -22,7 +22,7 @@ from ._tensor import QuantizedTensor
 
 @dataclasses.dataclass(frozen=True)
 class Capabilities:
-    """What a server offers.
+    """What a server, or the embedded engine, offers.
 
     Attributes:
         version: Its version, such as "0.1.0".
@@ -132,6 +132,6 @@ class ResultForm:
             raise ArgumentError(f"out has {out.nbytes} bytes, but the result has {self.nbytes}")
         return out if out.shape == self.data_shape else out.reshape(self.data_shape)
 
-    def encoding_with(self, computed: dict[str, Array]) -> Encoding:
-        """The encoding with computed parameters too, which are flat and read-only."""
-        return with_parameters(self.encoding, arranged(computed, self.groups))
+    def encoding_with(self, computed: dict[str, Any]) -> Encoding:
+        """The encoding with computed parameters too, given as the bytes of each array."""
+        return with_parameters(self.encoding, arranged(read_arrays(computed), self.groups))

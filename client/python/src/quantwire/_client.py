@@ -17,6 +17,7 @@ from ._backend import Backend, Calibration, Capabilities
 from ._conversions import Conversions, as_out
 from ._deadline import NEVER, Deadline, Timeout
 from ._dtypes import WHOLE, data_type
+from ._embedded import Embedded
 from ._encoding import Encoding, as_encoding
 from ._errors import ArgumentError, Error
 from ._names import type_name
@@ -56,7 +57,7 @@ class _Fields(_Choices, total=False):
 
 
 class Client:
-    """Converts tensors on a quantwire server.
+    """Converts tensors on a quantwire server, or with `Client.embedded()` in this process.
 
     It connects on first use. Threads may share it, and a pickled or forked copy connects anew.
     Every call takes a `timeout`, which covers its retries, and raises `Error`.
@@ -91,6 +92,18 @@ class Client:
             raise ArgumentError(f"retries is {retries}, but must be 0 or more")
         security = Security(tls, tls_ca, tls_cert, tls_key, tls_server_name, token_file)
         self.__setstate__(Remote(Cluster(address, security, retries), lane))
+
+    @classmethod
+    def embedded(cls, threads: int | None = None) -> Self:
+        """A client with no server: the same calls and results, worked out in this process.
+
+        Args:
+            threads: The most threads that work on a call, by default one for each available CPU.
+                The forked child of a process that has used several has one.
+        """
+        client = cls.__new__(cls)
+        client.__setstate__(Embedded(threads))
+        return client
 
     @classmethod
     def local(cls, *, lane: str = "auto") -> Self:
@@ -135,7 +148,7 @@ class Client:
 
     @property
     def address(self) -> str:
-        """Where the server listens."""
+        """Where the server listens, or "embedded"."""
         return self._backend.address
 
     @property
@@ -245,7 +258,9 @@ class Client:
         """
         groups = Encoding("float32", axis=axis, block_size=block_size, block_shape=block_shape)
         range_only = as_bool(range_only, "range_only")
-        return self._backend.observe(Source(x, begin, size), groups, range_only, Deadline(timeout))
+        source = Source(x, begin, size)
+        source.check_parameters("source", source.encoding)
+        return self._backend.observe(source, groups, range_only, Deadline(timeout))
 
     def calibrate(
         self,
@@ -282,6 +297,8 @@ class Client:
             as_encoding(target, **groups),
             as_text(method, "method"),
             None if percentile is None else as_float(percentile, "percentile"),
+            # One part may have no finite value although the whole has.
+            allow_empty=bool((statistics.min <= statistics.max).any()),
         )
         return self._backend.calibrate(statistics, calibration, Deadline(timeout))
 
@@ -306,7 +323,7 @@ class Client:
         return raw.view(data_type(name)).reshape(shape)
 
     def capabilities(self, *, timeout: Timeout = None) -> Capabilities:
-        """Asks the server what it offers."""
+        """What the server or the engine offers."""
         return self._backend.capabilities(Deadline(timeout))
 
     def _convert(

@@ -13,9 +13,6 @@ from ._errors import ArgumentError
 from ._source import Source
 
 _MAX_KNOWN = 64
-_SCALARS = frozenset((str, int, float, bool, type(None), np.float32, np.float64))
-# Equal keys must mean equal results, but 0.0 equals -0.0.
-_SIGNED_ZEROS = frozenset(("offset", "min", "max"))
 
 
 class Conversions:
@@ -52,6 +49,8 @@ class Conversions:
                 pass
 
         source, target = Source(x, begin, size), as_encoding(dtype, **fields)
+        source.check_parameters("source", source.encoding)
+        source.check_parameters("target", target)
         arranged(parameters_of(target), parameter_shape(target, source.result_shape()))
         conversion = Conversion(
             target, source.begin, source.size, unscaled, as_bool(measure_error, "measure_error")
@@ -59,14 +58,21 @@ class Conversions:
         arrays = (*parameters_of(source.encoding).values(), *parameters_of(target).values())
         if (
             whole
-            and _SCALARS.issuperset(map(type, fields.values()))
-            and _SIGNED_ZEROS.isdisjoint(fields)
+            and all(map(_is_key, fields.values()))
             and all(array.size <= MAX_HEADER_VALUES for array in arrays)
         ):
             if len(self._known) >= _MAX_KNOWN:
                 self._known.clear()
             self._known[key] = conversion, (source.encoding, dtype)
         return conversion
+
+
+def _is_key(value: Any) -> bool:
+    """Whether whatever equals `value`, and has its type, gives the same result."""
+    if type(value) in (float, np.float32, np.float64):
+        # 0.0 equals -0.0, and so does every subnormal in a process that flushes them.
+        return bool(abs(value) >= 2.0**-126)
+    return type(value) in (str, int, bool, type(None))
 
 
 def as_out(value: Any, conversion: Conversion, x: Any) -> Array:

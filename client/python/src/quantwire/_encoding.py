@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from . import _json_file, _wire
-from ._arguments import Array, as_array, as_bool, as_int, as_integers, as_ints, as_text
+from ._arguments import Array, as_array, as_bool, as_float32, as_int, as_integers, as_ints, as_text
 from ._errors import ArgumentError
 from ._names import profile_name, type_name
 from ._paths import FilePath
@@ -135,11 +135,7 @@ def _read_parameter(value: ArrayLike, name: str) -> Array:
     # Its owner could still change it, so only a long, read-only array is taken as it is.
     fixed = array.size > MAX_HEADER_VALUES and not array.flags.writeable
     if not (fixed and array.dtype == dtype and array.flags.c_contiguous):
-        if dtype.kind == "i":
-            array = as_integers(array, dtype, name)
-        else:
-            with np.errstate(over="ignore"):
-                array = array.astype(dtype, order="C")
+        array = as_integers(array, dtype, name) if dtype.kind == "i" else as_float32(array)
         array.flags.writeable = False
     return array
 
@@ -190,6 +186,14 @@ def with_parameters(encoding: Encoding, arrays: dict[str, Array]) -> Encoding:
 def parameters_of(encoding: Encoding) -> dict[str, Array]:
     """The parameter arrays that are set."""
     return {name: value for name, value in vars(encoding).items() if name in PARAMETERS}
+
+
+def read_arrays(raw: dict[str, Any]) -> dict[str, Array]:
+    """Parameter arrays as read-only views of their bytes."""
+    return {
+        name: np.frombuffer(memoryview(values).toreadonly(), PARAMETERS[name])
+        for name, values in raw.items()
+    }
 
 
 def parameter_shape(encoding: Encoding, shape: Sequence[int]) -> tuple[int, ...]:

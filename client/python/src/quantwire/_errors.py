@@ -53,6 +53,14 @@ def from_rpc(error: grpc.RpcError, address: str) -> Error:
     return Error(message, code, dict(metadata).get("quantwire-limit"))
 
 
+def from_status(number: int, message: str, limit: str) -> Error:
+    """Translates a failure of the embedded engine, whose codes have gRPC's numbers."""
+    code = next(code for code in grpc.StatusCode if code.value[0] == number)
+    if code == grpc.StatusCode.INVALID_ARGUMENT:
+        return ArgumentError(message)
+    return Error(message, code, limit or None)
+
+
 def closed_error() -> Error:
     """The failure of a call on a closed client."""
     return Error("the client is closed", grpc.StatusCode.CANCELLED)

@@ -35,7 +35,7 @@ class Report:
         clipped_high: Elements whose rounded value lay above it.
         nan_count: Elements that were NaN.
         error: Set if the call had `measure_error=True`.
-        lane: How the tensor travelled: "stream" or "shared".
+        lane: How the tensor travelled: "stream" or "shared", or "embedded" if it did not.
         overflow_count: Finite elements that became infinite.
         warnings: Sentences about a result that is as asked, but probably not as meant.
     """

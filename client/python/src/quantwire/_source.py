@@ -8,10 +8,11 @@ import numpy as np
 
 from ._arguments import Array, as_array, as_ints
 from ._dtypes import BYTE, FLOATS, data_type
-from ._encoding import Encoding
+from ._encoding import Encoding, parameters_of
+from ._errors import ArgumentError
 from ._tensor import QuantizedTensor
 
-_COPY_BLOCK = 256 << 10
+_COPY_BLOCK, _CACHE_LINE = 256 << 10, 64
 _PLAIN = {name: Encoding(name) for name in FLOATS}
 
 
@@ -63,6 +64,12 @@ class Source:
             return self.shape
         return tuple(size for _, size in self._slice())
 
+    def check_parameters(self, side: str, encoding: Encoding) -> None:
+        """Refuses an empty array where there are groups, which a backend would take for none."""
+        for name, values in parameters_of(encoding).items():
+            if not values.size and all(self.result_shape()):
+                raise ArgumentError(f"{side}.{name} is empty, but needs a value for each group")
+
     def kept_before(self, position: int) -> int:
         """How many of the first `position` elements lie inside the slice."""
         kept, inner, inner_kept = 0, self.count, math.prod(self.result_shape())
@@ -110,6 +117,9 @@ def _copy_flat(array: Array, start: int, out: Array) -> None:
         _copy_flat(array[row], within, out[:head])
         row, out = row + 1, out[head:]
     rows = array[row : row + out.size // row_size]
+    if rows.size and abs(rows.strides[-1]) > max(abs(rows.strides[0]), _CACHE_LINE):
+        # Transposed: gathered in its own order first, it is turned within the cache.
+        rows = rows.copy("K")
     np.copyto(out[: rows.size].reshape(rows.shape), rows, casting="unsafe")
     if rows.size < out.size:
         _copy_flat(array[row + len(rows)], 0, out[rows.size :])

@@ -100,8 +100,11 @@ class Cluster:
             if not others_tried:
                 pause = min(_FIRST_PAUSE * 2 ** min(rounds - 1, 16), _LONGEST_PAUSE)
                 pause *= _jitter.uniform(0.8, 1.2)
-                if rounds > self._retries or not deadline.allows(pause):
+                if rounds > self._retries:
                     raise error
+                if not deadline.allows(pause):
+                    message = f"the timeout leaves no time to try again: {error}"
+                    raise Error(message, grpc.StatusCode.DEADLINE_EXCEEDED, error.limit)
                 self._closed.wait(pause)
         raise closed_error()
 

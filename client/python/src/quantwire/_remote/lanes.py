@@ -151,7 +151,8 @@ def open_lane(
     out: Array | None = None,
 ) -> StreamLane:
     """The lane for one attempt. `result_size` is in bytes, and `out` is where they should go."""
-    if choice != "stream" and not is_small(choice, source.nbytes + result_size):
+    helps = not is_small(choice, source.nbytes + result_size) and not server.memory.is_silent()
+    if choice == "shared" or (choice == "auto" and helps):
         try:
             return SharedLane(source, result_size, out, server.memory, deadline)
         except NoSharedMemoryError:

@@ -85,7 +85,7 @@ class Result:
             raise broken_reply("ended before the result did")
         encoding = form.encoding
         if self._computed:
-            encoding = _with_computed(form, self._computed)
+            encoding = form.encoding_with(self._computed)
         return result_tensor(
             self._data, form.shape, encoding, _read_report(report, self._lane.name)
         )
@@ -121,7 +121,7 @@ class ShortReplies:
         array: Array = np.ndarray(form.data_shape, form.data_type, bytearray(data))
         report = _read_report(reply.report, "stream")
         if reply.HasField("parameters"):
-            encoding = _with_computed(form, _read_parameters(reply.parameters))
+            encoding = form.encoding_with(_read_parameters(reply.parameters))
         elif before.endswith(self._data_opening) and message[len(before) :] == data:
             if len(self._known) >= _MAX_KNOWN:
                 self._known.clear()
@@ -131,14 +131,6 @@ class ShortReplies:
 
 def _read_parameters(message: tensor_pb2.Parameters) -> dict[str, memoryview]:
     return _wire.parse(tensor_pb2.Parameters, message.SerializeToString(), *PARAMETERS)[1]
-
-
-def _with_computed(form: ResultForm, computed: dict[str, Any]) -> Encoding:
-    arrays = {
-        name: np.frombuffer(memoryview(values).toreadonly(), PARAMETERS[name])
-        for name, values in computed.items()
-    }
-    return form.encoding_with(arrays)
 
 
 def _read_report(report: quantizer_pb2.Report, lane: str) -> ReportFields:

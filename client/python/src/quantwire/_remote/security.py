@@ -1,5 +1,6 @@
 """TLS and the bearer token."""
 
+import codecs
 import dataclasses
 from pathlib import Path
 
@@ -28,6 +29,8 @@ class Security:
             if (path := getattr(self, field)) is not None:
                 setattr(self, field, as_path(path, field).absolute())
         self.credentials()
+        if self.tls_cert and self.tls_key:
+            _check_pair(self.tls_cert, self.tls_key)
         if self.token_file:
             self.metadata()
 
@@ -57,10 +60,22 @@ class Security:
             raise ArgumentError(
                 f"{field} {getattr(self, field)} holds no {label.decode().lower()} in PEM form"
             )
-        return pem
+        return pem.removeprefix(codecs.BOM_UTF8)
 
     def _read(self, field: str) -> bytes:
         try:
             return Path(getattr(self, field)).read_bytes()
         except OSError as error:
             raise ArgumentError(f"{field} cannot be read: {error}") from None
+
+
+def _check_pair(cert: FilePath, key: FilePath) -> None:
+    """gRPC would only log this, and call the server unavailable."""
+    import ssl  # Slow to import, and few clients need it.
+
+    try:
+        ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).load_cert_chain(cert, key, password="")
+    except ssl.SSLError as error:
+        # Python's OpenSSL may refuse more than gRPC's does, such as short keys.
+        if error.reason in ("KEY_VALUES_MISMATCH", "KEY_TYPE_MISMATCH", "NO_CERTIFICATE_ASSIGNED"):
+            raise ArgumentError(f"tls_key {key} is not the key of tls_cert {cert}") from None

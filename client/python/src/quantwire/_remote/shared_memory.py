@@ -3,6 +3,7 @@
 import socket
 import sys
 import threading
+import time
 import weakref
 from typing import NamedTuple
 
@@ -18,6 +19,8 @@ from .replica import PATIENCE_SECONDS, Replica
 _MIN_RING_SIZE, _RING_SIZE = 4 << 10, 32 << 20
 # Each call that runs at the same time has a ring. So many are kept between calls.
 _IDLE_RINGS = 4
+# How long calls that can do without it keep away from a side socket that did not answer.
+_SILENT_SECONDS = 60
 
 
 class NoSharedMemoryError(Error):
@@ -52,6 +55,11 @@ class SharedMemory:
         # Replaced and never changed, so that it can be read without the lock.
         self._regions: list[weakref.ref[Region]] = []
         self._idle_rings: list[Region] = []
+        self._silent_until = 0.0
+
+    def is_silent(self) -> bool:
+        """Whether the side socket has lately left a ticket unanswered."""
+        return time.monotonic() < self._silent_until
 
     def create(self, size: int, deadline: Deadline) -> Region:
         """A new region, which the server frees when it is collected."""
@@ -69,8 +77,7 @@ class SharedMemory:
                 deadline.left()
                 message = f"shared memory is unavailable: {path}: {error}"
                 if isinstance(error, TimeoutError):
-                    # The stream would only wait as long again for the same frozen server.
-                    raise Error(message, grpc.StatusCode.UNAVAILABLE) from error
+                    self._silent_until = time.monotonic() + _SILENT_SECONDS
                 raise NoSharedMemoryError(message, grpc.StatusCode.UNAVAILABLE) from error
             if isinstance(error, grpc.RpcError) and error.code() in (
                 grpc.StatusCode.FAILED_PRECONDITION,

@@ -8,7 +8,6 @@ from .. import _wire
 from .._arguments import Array
 from .._deadline import Deadline
 from .._encoding import MAX_HEADER_VALUES, Encoding, parameters_of, write_encoding
-from .._errors import ArgumentError
 from .._source import Source
 from ..v1 import quantizer_pb2, tensor_pb2
 from .lanes import StreamLane
@@ -43,19 +42,16 @@ class Upload:
         header.shape.extend(source.shape)
         header.begin.extend(source.begin)
         header.size.extend(source.size)
-        self._add_encoding(header, "source", source.encoding, source)
+        self._add_encoding(header, "source", source.encoding)
         if target is not None:
-            self._add_encoding(header, "target", target, source)
+            self._add_encoding(header, "target", target)
         self.head: bytes = request.SerializeToString()
 
-    def _add_encoding(self, header: Any, side: str, encoding: Encoding, source: Source) -> None:
+    def _add_encoding(self, header: Any, side: str, encoding: Encoding) -> None:
         long = []
         for name, values in parameters_of(encoding).items():
             if values.size == 1:
                 continue
-            if not values.size and all(source.result_shape()):
-                # The wire cannot tell an empty array from none.
-                raise ArgumentError(f"{side}.{name} is empty, but needs a value for each group")
             # Twelve arrays of five-byte values leave half of a message for data.
             room = min(self._limits.max_parameters, self._limits.max_message_size // 128)
             if values.size > min(MAX_HEADER_VALUES, room):

@@ -1,0 +1,57 @@
+// Converting, observing and calibrating on the caller's own buffers. _engine.pyi has the types that
+// Python sees.
+
+#pragma once
+
+#include <nanobind/nanobind.h>
+
+#include <optional>
+#include <string>
+
+#include "client/python/engine/guest.h"
+#include "quantwire/kernels/converter.h"
+#include "quantwire/kernels/limits.h"
+
+namespace quantwire::python {
+
+// A tensor that lies whole in memory is never held back, so nothing needs bounding.
+inline constexpr kernels::Limits kWholeLimits{.max_parameters = int64_t{1} << 48,
+                                              .max_group_span = int64_t{1} << 48};
+// For one that comes in pieces, longer groups take two passes.
+inline constexpr kernels::Limits kPieceLimits{.max_parameters = kWholeLimits.max_parameters};
+
+// A validated conversion, for any number of tensors and threads. `engine` must outlive it.
+class Plan {
+ public:
+  Plan(const Engine& engine, nb::handle source, const nb::dict& target, bool unscaled,
+       bool measure_error, bool in_pieces);
+
+  // The result's shape, its encoding, the shape of its groups, and its length in bytes.
+  nb::tuple Describe() const;
+
+  // Converts a tensor into `out`. Returns the report, and the computed parameters or None.
+  nb::tuple Run(nb::handle input, nb::handle out, nb::handle deadline);
+
+ private:
+  kernels::Converter Create() const;
+
+  const Engine* engine_;
+  kernels::Conversion conversion_;
+  kernels::Limits limits_;
+  // Ready for a tensor. The GIL guards it, and a run takes it away.
+  std::optional<kernels::Converter> idle_;
+  kernels::Result result_;
+  bool tiny_;
+};
+
+// Calls add(min, max, bins, bin_counts) with the statistics, in parts. Returns the shape of the
+// groups, and the counts of all elements, of NaN and of infinities.
+nb::tuple Observe(const Engine& engine, nb::handle source, const nb::dict& groups, bool range_only,
+                  nb::handle input, nb::handle add, nb::handle deadline);
+
+// Returns the encoding's fields, and its parameters. `statistics` is as Observe gives them.
+nb::tuple Calibrate(const Engine& engine, const nb::tuple& statistics, const nb::dict& target,
+                    const std::string& method, std::optional<double> percentile, bool allow_empty,
+                    const nb::dict& source, nb::handle deadline);
+
+}  // namespace quantwire::python

@@ -1,0 +1,68 @@
+// The module quantwire._engine. Only quantwire/_embedded.py uses it.
+
+#include <nanobind/nanobind.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
+
+#include <exception>
+#include <string>
+
+#include "client/python/engine/guest.h"
+#include "client/python/engine/jobs.h"
+#include "client/python/engine/values.h"
+#include "quantwire/kernels/catalog.h"
+
+namespace quantwire::python {
+namespace {
+
+// The fields of Capabilities.
+nb::tuple Capabilities(const Engine& engine) {
+  engine.Run(nb::none(), /*tiny=*/true, [] { return false; });
+  nb::list types;
+  for (const kernels::TypeInfo& type : kernels::ListTypes()) types.append(type.name);
+  nb::dict profiles;
+  for (const kernels::ProfileInfo& profile : kernels::ListProfiles()) {
+    profiles[profile.name.c_str()] = profile.covers;
+  }
+  nb::dict limits;
+  limits["max_message_size"] = 0;
+  limits["max_parameters"] = kPieceLimits.max_parameters;
+  limits["max_group_span"] = kPieceLimits.max_group_span;
+  limits["max_region_size"] = 0;
+  return nb::make_tuple(QUANTWIRE_VERSION, std::string(engine.get().isa()), engine.get().threads(),
+                        nb::tuple(types), profiles, limits);
+}
+
+void Translate(const std::exception_ptr& thrown, void* /*payload*/) {
+  try {
+    std::rethrow_exception(thrown);
+  } catch (const Failure& failure) {
+    Raise(failure);
+  }
+}
+
+void Define(nb::module_& module) {
+  // Clients that are never closed, and those of daemon threads, outlive the interpreter.
+  nb::set_leak_warnings(false);
+  LetForkedChildrenExit();
+  nb::register_exception_translator(Translate);
+  const nb::arg given;
+  const auto deadline = nb::arg().none();
+  nb::class_<Engine>(module, "Engine")
+      .def(nb::init<int, const std::string&>())
+      .def("close", &Engine::Close)
+      .def("capabilities", Capabilities)
+      .def("observe", Observe, given, given, given, given, given, deadline)
+      .def("calibrate", Calibrate, given, given, given, nb::arg().none(), given, given, deadline);
+  nb::class_<Plan>(module, "Plan")
+      .def(nb::init<const Engine&, nb::handle, const nb::dict&, bool, bool, bool>(),
+           nb::keep_alive<1, 2>())
+      .def("describe", &Plan::Describe)
+      .def("run", &Plan::Run, given, given, deadline);
+}
+
+}  // namespace
+}  // namespace quantwire::python
+
+// NOLINTNEXTLINE: nanobind's macro.
+NB_MODULE(_engine, module) { quantwire::python::Define(module); }

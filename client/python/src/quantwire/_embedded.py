@@ -1,0 +1,170 @@
+"""The backend that runs the kernels in this process."""
+
+import importlib
+import os
+import sys
+import weakref
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+import grpc
+import numpy as np
+
+from . import _spare
+from ._arguments import Array, as_int
+from ._backend import Calibration, Capabilities, Conversion, ResultForm
+from ._deadline import NEVER, Deadline
+from ._dtypes import BYTE
+from ._encoding import Encoding, read_arrays
+from ._errors import ArgumentError, Error
+from ._parts import Observed, calibrate_in_parts
+from ._source import Source
+from ._statistics import Statistics
+from ._tensor import QuantizedTensor, result_tensor
+
+if TYPE_CHECKING:
+    from ._engine import Engine, Plan
+
+# An array that cannot be read in place is copied this many bytes at a time, within the cache.
+_PIECE = 512 << 10
+# So many groups and bins are calibrated between two looks at the clock and at Ctrl-C.
+_PART = 16_384
+
+_backends: "weakref.WeakSet[Embedded]" = weakref.WeakSet()
+
+
+class Embedded:
+    """A `Backend` with no server."""
+
+    address = "embedded"
+
+    def __init__(self, threads: int | None) -> None:
+        if threads is not None and as_int(threads, "threads", bits=32) < 1:
+            raise ArgumentError(f"threads is {threads}, but must be 1 or more, or None")
+        self._threads, self._module, self._closed = threads, _load(), False
+        self._start()
+        _backends.add(self)
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return Embedded, (self._threads,)
+
+    def __repr__(self) -> str:
+        return f"Client.embedded(threads={self._threads})"
+
+    def _start(self) -> None:
+        threads = self._threads or _threads_from_environment()
+        self._engine: Engine = self._module.Engine(threads, os.getenv("QUANTWIRE_ISA") or "auto")
+        self._spare = _spare.Spare()
+        if self._closed:
+            self._engine.close()
+
+    def convert(
+        self,
+        conversion: Conversion,
+        x: Array | QuantizedTensor,
+        out: Array | None,
+        deadline: Deadline,
+    ) -> QuantizedTensor:
+        array: Any = x if type(x) is np.ndarray else x.data
+        key = self._engine if array.flags.c_contiguous else (self._engine, "strided")
+        try:
+            plan, form, in_place = conversion.prepared[key]
+        except KeyError:
+            plan = None
+        if plan is None:
+            plan, form, in_place = conversion.prepared[key] = self._plan(conversion, x)
+        if out is None and form.nbytes in _spare.SIZES:
+            out = self._spare.take(form.nbytes).view(form.data_type)
+        data = form.array(out)
+        report, computed = plan.run(
+            array if in_place else _pieces(Source(x)), data, None if deadline is NEVER else deadline
+        )
+        encoding = form.encoding if computed is None else form.encoding_with(computed)
+        return result_tensor(data, form.shape, encoding, report)
+
+    def _plan(
+        self, conversion: Conversion, x: Array | QuantizedTensor
+    ) -> tuple["Plan", ResultForm, bool]:
+        source, target = Source(x, conversion.begin, conversion.size), conversion.target
+        in_place = source.raw is not None
+        options = conversion.unscaled, conversion.measure_error, not in_place
+        plan = self._module.Plan(self._engine, source, vars(target), *options)
+        return plan, ResultForm(target, *plan.describe()), in_place
+
+    def observe(
+        self, source: Source, groups: Encoding, range_only: bool, deadline: Deadline
+    ) -> Statistics:
+        observed = Observed(groups, range_only)
+
+        def add(low: bytes, high: bytes, bins: bytes, counts: bytes) -> None:
+            observed.add(low, high, np.frombuffer(bins, np.int64), np.frombuffer(counts, np.int64))
+
+        data = _pieces(source) if source.raw is None else source.raw
+        totals = self._engine.observe(source, vars(groups), range_only, data, add, deadline)
+        return observed.finish(*totals)
+
+    def calibrate(
+        self, statistics: Statistics, calibration: Calibration, deadline: Deadline
+    ) -> Encoding:
+        target, method, percentile, allow_empty, source = calibration
+        request = vars(target), method, percentile, allow_empty, vars(source) if source else {}
+
+        def ask(*part: Array) -> dict[str, Any]:
+            fields, parameters = self._engine.calibrate(part, *request, deadline)
+            return fields | read_arrays(parameters)
+
+        return calibrate_in_parts(statistics, method, _PART, ask)
+
+    def capabilities(self, deadline: Deadline) -> Capabilities:
+        deadline.left()
+        return Capabilities(*self._engine.capabilities())
+
+    def allocate(self, nbytes: int, deadline: Deadline) -> Array | None:
+        return None
+
+    def close(self) -> None:
+        self._closed, self._spare = True, _spare.Spare()
+        self._engine.close()
+
+
+def _pieces(source: Source) -> Iterator[Array]:
+    """The bytes of a tensor in order, in one buffer. An empty tensor has one piece."""
+    buffer = np.empty(min(source.nbytes, _PIECE), BYTE)
+    for start in range(0, max(source.nbytes, 1), _PIECE):
+        source.read_into(start, piece := buffer[: source.nbytes - start])
+        yield piece
+
+
+def _threads_from_environment() -> int:
+    """As the server reads it, where 0 stands for every available CPU."""
+    text = os.getenv("QUANTWIRE_THREADS", "").strip() or "0"
+    if not text.isdecimal():
+        raise ArgumentError(f"QUANTWIRE_THREADS is {text!r}, but must be a number of threads")
+    return as_int(int(text), "QUANTWIRE_THREADS", bits=32)
+
+
+def _load() -> Any:
+    # A checkout has the module in its build folder.
+    folders = sys.modules["quantwire"].__path__
+    if (folder := os.getenv("QUANTWIRE_ENGINE_DIR")) and folder not in folders:
+        folders.append(folder)
+    try:
+        return importlib.import_module("quantwire._engine")
+    except ModuleNotFoundError:
+        problem = (
+            "this is the pure client, which has no engine. On Linux, run `pip install .` at the "
+            "top of a checkout, or install the wheel that `./dev wheel` makes. Elsewhere, run the "
+            'container and use Client("127.0.0.1:50051")'
+        )
+    except ImportError as error:
+        problem = f"the engine does not load: {error}"
+    raise Error(problem, grpc.StatusCode.FAILED_PRECONDITION)
+
+
+def _after_fork() -> None:
+    for backend in _backends:
+        backend._start()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)
