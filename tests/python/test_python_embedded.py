@@ -22,14 +22,14 @@ import quantwire as qw
 # Long enough to be split among threads.
 X = gaussian((1024, 1024))
 
-# Jobs of many minutes, on pages that are never written and so take no memory.
+# Jobs of many seconds, on pages that are never written and so take no memory.
 ENDLESS = """
     import mmap
     def untouched(count, dtype):
         flags = mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | 0x4000  # MAP_NORESERVE
         return np.frombuffer(mmap.mmap(-1, count * np.dtype(dtype).itemsize, flags), dtype)
     c = qw.Client.embedded(2)
-    zeros = untouched(1 << 37, "f4")
+    zeros = untouched(1 << 35, "f4")
     def endless(job, **options):
         if job == "observe":
             c.observe(zeros, **options)
@@ -37,7 +37,7 @@ ENDLESS = """
             c.observe(zeros[::2], **options)
         else:
             scale = {"given scale": 1, "computed scale": None}[job]
-            c.quantize(zeros, "int2", scale=scale, out=untouched(1 << 35, "u1"), **options)
+            c.quantize(zeros, "int2", scale=scale, out=untouched(1 << 33, "u1"), **options)
 """
 JOBS = ["given scale", "computed scale", "observe", "strided"]
 
@@ -170,7 +170,7 @@ def test_a_timeout_ctrl_c_and_closing_each_stop_a_long_call(job):
         try:
             endless(sys.argv[1], **options)
         except (qw.Error, KeyboardInterrupt) as error:
-            print(error.code.name if error.args else "^C", time.monotonic() - start < 5)
+            print(error.code.name if error.args else "^C", time.monotonic() - start < 3)
     stop(lambda: None, timeout=0.1)
     stop(lambda: os.kill(os.getpid(), signal.SIGINT))
     print(c.quantize([1, 2], "int8", scale=1).data)

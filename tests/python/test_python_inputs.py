@@ -169,7 +169,7 @@ def test_calls_that_look_alike_do_not_share_what_differs(client):
     for value in (0.5, 0.25):
         scale[:] = value
         assert client.quantize([1], "int8", scale=np.broadcast_to(scale, 1)).data == 1 / value
-    first, second = (client.quantize([value], "int8") for value in (127, 254))
+    first, second = (client.quantize([value, 0], "int8") for value in (127, 254))
     assert (first.scale, second.scale) == (1, 2)
     assert [client.quantize(x, "int8", scale=1).shape for x in (X, X.T)] == [X.shape, X.T.shape]
     client.quantize(X, "int8", axis=1)

@@ -114,7 +114,7 @@ def test_a_table_whose_files_may_hold_deleted_rows_is_refused(client, source, lo
 
 def test_timestamps_stay_in_the_form_that_spark_reads(client, source):
     times = [datetime.datetime(9999, 12, 31, 1, 2, 3, 456789)]
-    table = pa.table({"v": [[1.0]], "time": times})
+    table = pa.table({"v": [[1.0, 2.0]], "time": times})
     pq.write_table(table, source, use_deprecated_int96_timestamps=True, store_schema=False)
     arrow.quantize_parquet(client, source, "q.parquet", "v", "int8")
     assert pq.read_metadata("q.parquet").schema.column(1).physical_type == "INT96"

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cstdint>
 #include <utility>
+#include <vector>
 
 #include "client/python/engine/values.h"
 #include "quantwire/kernels/observer.h"
@@ -34,12 +35,14 @@ bool TakeParameters(kernels::Converter& converter, kernels::Parameters& computed
 }  // namespace
 
 Plan::Plan(const Engine& engine, nb::handle source, const nb::dict& target, bool unscaled,
-           bool measure_error, bool in_pieces)
+           bool measure_error, nb::handle importance, bool in_pieces)
     : engine_(&engine),
-      conversion_{.input = ReadInput(source),
-                  .target = ReadEncoding(target),
-                  .cast = unscaled,
-                  .measure_error = measure_error},
+      conversion_{
+          .input = ReadInput(source),
+          .target = ReadEncoding(target),
+          .cast = unscaled,
+          .measure_error = measure_error,
+          .importance = importance.is_none() ? std::vector<float>() : ReadArray<float>(importance)},
       limits_(in_pieces ? kPieceLimits : kWholeLimits),
       idle_(Create()),
       result_(idle_->result()),

@@ -14,17 +14,17 @@
 
 namespace quantwire::python {
 
-// A tensor that lies whole in memory is never held back, so nothing needs bounding.
-inline constexpr kernels::Limits kWholeLimits{.max_parameters = int64_t{1} << 48,
-                                              .max_group_span = int64_t{1} << 48};
-// For one that comes in pieces, longer groups take two passes.
-inline constexpr kernels::Limits kPieceLimits{.max_parameters = kWholeLimits.max_parameters};
+// Groups that span more take two passes. A tensor that comes in pieces is held back for so long.
+// One that lies whole in memory is not, but a single step reads all of a group.
+inline constexpr kernels::Limits kPieceLimits{.max_parameters = int64_t{1} << 48};
+inline constexpr kernels::Limits kWholeLimits{.max_parameters = kPieceLimits.max_parameters,
+                                              .max_group_span = int64_t{256} << 20};
 
 // A validated conversion, for any number of tensors and threads. `engine` must outlive it.
 class Plan {
  public:
   Plan(const Engine& engine, nb::handle source, const nb::dict& target, bool unscaled,
-       bool measure_error, bool in_pieces);
+       bool measure_error, nb::handle importance, bool in_pieces);
 
   // The result's shape, its encoding, the shape of its groups, and its length in bytes.
   nb::tuple Describe() const;

@@ -47,18 +47,18 @@ void Define(nb::module_& module) {
   LetForkedChildrenExit();
   nb::register_exception_translator(Translate);
   const nb::arg given;
-  const auto deadline = nb::arg().none();
+  const auto or_none = nb::arg().none();
   nb::class_<Engine>(module, "Engine")
       .def(nb::init<int, const std::string&>())
       .def("close", &Engine::Close)
       .def("capabilities", Capabilities)
-      .def("observe", Observe, given, given, given, given, given, deadline)
-      .def("calibrate", Calibrate, given, given, given, nb::arg().none(), given, given, deadline);
+      .def("observe", Observe, given, given, given, given, given, or_none)
+      .def("calibrate", Calibrate, given, given, given, or_none, given, given, or_none);
   nb::class_<Plan>(module, "Plan")
-      .def(nb::init<const Engine&, nb::handle, const nb::dict&, bool, bool, bool>(),
-           nb::keep_alive<1, 2>())
+      .def(nb::init<const Engine&, nb::handle, const nb::dict&, bool, bool, nb::handle, bool>(),
+           given, given, given, given, given, or_none, given, nb::keep_alive<1, 2>())
       .def("describe", &Plan::Describe)
-      .def("run", &Plan::Run, given, given, deadline);
+      .def("run", &Plan::Run, given, given, or_none);
 }
 
 }  // namespace

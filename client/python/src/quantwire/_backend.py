@@ -47,6 +47,7 @@ class Conversion:
 
     Attributes:
         unscaled: The result holds values and has no scale, as after dequantizing or a cast.
+        importance: The columns' weights, as contiguous float32 values.
         prepared: Where the backend keeps what it has worked out, for the next such call.
     """
 
@@ -55,6 +56,7 @@ class Conversion:
     size: Sequence[int]
     unscaled: bool
     measure_error: bool
+    importance: Array | None = None
     prepared: dict[object, Any] = dataclasses.field(default_factory=dict)
 
 

@@ -14,7 +14,7 @@ from typing_extensions import Self, Unpack
 
 from ._arguments import Array, as_array, as_bool, as_float, as_int, as_shape, as_text
 from ._backend import Backend, Calibration, Capabilities
-from ._conversions import Conversions, as_out
+from ._conversions import Conversions, as_out, weighted
 from ._deadline import NEVER, Deadline, Timeout
 from ._dtypes import WHOLE, data_type
 from ._embedded import Embedded
@@ -164,6 +164,7 @@ class Client:
         *,
         begin: Sequence[int] | None = None,
         size: Sequence[int] | None = None,
+        importance: ArrayLike | None = None,
         measure_error: bool = False,
         out: ArrayLike | None = None,
         timeout: Timeout = None,
@@ -176,13 +177,15 @@ class Client:
             dtype: The type of the codes, such as "int8", or a whole `Encoding`.
             begin: Where the slice to convert starts on each axis.
             size: Its length on each axis.
+            importance: For the ggml types that search for their scales, how much the error of each
+                column counts: a weight for each, or such a row for each stacked expert.
             measure_error: Add `report.error`.
             out: A C-contiguous array to write the codes to.
             timeout: The most time to take, in seconds or such as "30s".
             **fields: Any fields of `Encoding`, such as `scale`, `zero_point`, `axis` and `profile`.
                 Without a scale, one is computed for each group.
         """
-        return self._convert(x, dtype, fields, begin, size, out, timeout, measure_error)
+        return self._convert(x, dtype, fields, begin, size, out, timeout, measure_error, importance)
 
     def requantize(
         self,
@@ -191,6 +194,7 @@ class Client:
         *,
         begin: Sequence[int] | None = None,
         size: Sequence[int] | None = None,
+        importance: ArrayLike | None = None,
         measure_error: bool = False,
         out: ArrayLike | None = None,
         timeout: Timeout = None,
@@ -201,7 +205,7 @@ class Client:
         The arguments are those of `quantize`. They describe the result, after the slice.
         """
         q = _quantized(q)
-        return self._convert(q, dtype, fields, begin, size, out, timeout, measure_error)
+        return self._convert(q, dtype, fields, begin, size, out, timeout, measure_error, importance)
 
     def dequantize(
         self,
@@ -336,12 +340,15 @@ class Client:
         out: Any = None,
         timeout: Timeout = None,
         measure_error: bool = False,
+        importance: ArrayLike | None = None,
         unscaled: bool = False,
     ) -> QuantizedTensor:
         if x.dtype.hasobject if type(x) is np.ndarray else not isinstance(x, QuantizedTensor):
             x = as_array(x, "x")
         deadline = NEVER if timeout is None else Deadline(timeout)
         conversion = self._conversions.get(x, dtype, fields, begin, size, unscaled, measure_error)
+        if importance is not None:
+            conversion = weighted(conversion, importance, x)
         if out is not None:
             out = as_out(out, conversion, x)
         try:

@@ -1,11 +1,12 @@
 """Checks the arguments of a conversion, and remembers those that were sound."""
 
+import dataclasses
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from ._arguments import Array, as_array, as_bool
+from ._arguments import Array, as_array, as_bool, as_float32
 from ._backend import Conversion
 from ._dtypes import WHOLE, data_type
 from ._encoding import MAX_HEADER_VALUES, arranged, as_encoding, parameter_shape, parameters_of
@@ -73,6 +74,22 @@ def _is_key(value: Any) -> bool:
         # 0.0 equals -0.0, and so does every subnormal in a process that flushes them.
         return bool(abs(value) >= 2.0**-126)
     return type(value) in (str, int, bool, type(None))
+
+
+def weighted(conversion: Conversion, importance: Any, x: Any) -> Conversion:
+    """The conversion with a weight for each column. The kernels judge their number and values."""
+    weights = as_float32(as_array(importance, "importance"))
+    if not weights.size:
+        raise ArgumentError("importance is empty, but needs a value for each column")
+    # It travels flat, so only the client can see that it was transposed.
+    shape = Source(x, conversion.begin, conversion.size).result_shape()
+    lengths = [length for length in weights.shape if length != 1]
+    if len(lengths) > 1 and (lengths[-1],) != shape[-1:]:
+        raise ArgumentError(
+            f"importance has shape {list(weights.shape)}, but its last axis must be as long as "
+            f"that of shape {list(shape)}"
+        )
+    return dataclasses.replace(conversion, importance=weights.ravel(), prepared={})
 
 
 def as_out(value: Any, conversion: Conversion, x: Any) -> Array:

@@ -87,7 +87,7 @@ class Embedded:
     ) -> tuple["Plan", ResultForm, bool]:
         source, target = Source(x, conversion.begin, conversion.size), conversion.target
         in_place = source.raw is not None
-        options = conversion.unscaled, conversion.measure_error, not in_place
+        options = conversion.unscaled, conversion.measure_error, conversion.importance, not in_place
         plan = self._module.Plan(self._engine, source, vars(target), *options)
         return plan, ResultForm(target, *plan.describe()), in_place
 

@@ -47,6 +47,7 @@ class Plan:
         target: _Fields,
         unscaled: bool,
         measure_error: bool,
+        importance: Array | None,
         in_pieces: bool,
         /,
     ) -> None: ...

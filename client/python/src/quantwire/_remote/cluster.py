@@ -3,6 +3,7 @@
 import itertools
 import os
 import random
+import re
 import threading
 import time
 import weakref
@@ -32,6 +33,8 @@ _PASSING_CODES = (
     # A region that went with its server, or that another thread's failed call reclaimed.
     grpc.StatusCode.NOT_FOUND,
 )
+# How a server refuses what only a later release knows, as another replica may during an upgrade.
+_TOO_NEW = re.compile(r'^streamed has |\.dtype is ".*", but must be one of')
 # Not the global generator: callers seed that one, often alike in every worker.
 _jitter = random.SystemRandom()
 _clusters: "weakref.WeakSet[Cluster]" = weakref.WeakSet()
@@ -93,6 +96,10 @@ class Cluster:
                 server.replica.forget_capabilities()
             if error.code in UNANSWERED:
                 server.replica.silent = True
+            if error.code == grpc.StatusCode.INVALID_ARGUMENT and _TOO_NEW.search(str(error)):
+                servers = [other for other in servers if other is not server]
+                if not all(other.replica.silent for other in servers):
+                    continue
             if not _may_pass(error):
                 raise error
             failures += 1

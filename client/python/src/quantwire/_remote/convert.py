@@ -2,12 +2,15 @@
 
 import math
 
+import grpc
+
 from .. import _wire
 from .._arguments import Array
 from .._backend import Conversion
 from .._deadline import Deadline
 from .._dtypes import WHOLE, data_type
 from .._encoding import parameter_shape
+from .._errors import Error
 from .._source import Source
 from .._tensor import QuantizedTensor
 from ..v1 import quantizer_pb2
@@ -81,6 +84,8 @@ class _Plan:
         request = quantizer_pb2.ConvertRequest()
         request.header.cast = conversion.unscaled
         request.header.measure_error = conversion.measure_error
+        if (importance := conversion.importance) is not None:
+            _add_importance(request.header, importance, capabilities.limits.max_message_size)
         self.upload = Upload(request, capabilities.limits, source, target)
         self.describer = Describer(target)
         self.result_size = _byte_count(target.dtype, shape, capabilities)
@@ -95,7 +100,7 @@ class _Plan:
         self.unary_lanes = [
             lane
             for lane, size in replies.items()
-            if size <= _MAX_REPLY and not self.upload.streamed
+            if size <= _MAX_REPLY and not self.upload.streamed and not self.upload.is_long
         ]
         self.opening, self.replies = b"", ShortReplies(self.describer, self.result_size)
         if (
@@ -105,6 +110,20 @@ class _Plan:
             and source.array.dtype == data_type(source.encoding.dtype)
         ):
             self.opening = self.upload.head + _wire.opening(self.upload.kind, "data", source.nbytes)
+
+
+def _add_importance(header: quantizer_pb2.ConvertHeader, importance: Array, room: int) -> None:
+    # The rest of the header may take half of a message.
+    if importance.nbytes > room // 2:
+        raise Error(
+            f"importance has {importance.size} values, but max_message_size leaves room for "
+            f"{room // 8}; convert fewer experts at a time",
+            grpc.StatusCode.RESOURCE_EXHAUSTED,
+            "max_message_size",
+        )
+    header.MergeFromString(_wire.serialize(type(header), importance=importance))
+    # A server that does not know the field would ignore it, but refuses this.
+    header.streamed.append("importance")
 
 
 def _byte_count(

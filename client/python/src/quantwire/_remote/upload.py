@@ -14,6 +14,8 @@ from .lanes import StreamLane
 from .replica import Replica
 
 _MAX_MESSAGE_VALUES = 1 << 18
+# More than the tags, lengths and spans beside a header.
+_FRAMING = 128
 
 
 class Upload:
@@ -25,6 +27,7 @@ class Upload:
     Attributes:
         kind: The class of the requests.
         head: The serialized header.
+        is_long: Whether that leaves no room for data in its message.
         streamed: The arrays too long for the header, by side and name.
     """
 
@@ -46,6 +49,7 @@ class Upload:
         if target is not None:
             self._add_encoding(header, "target", target)
         self.head: bytes = request.SerializeToString()
+        self.is_long = len(self.head) > limits.max_message_size // 2 - _FRAMING
 
     def _add_encoding(self, header: Any, side: str, encoding: Encoding) -> None:
         long = []
@@ -74,6 +78,9 @@ class Upload:
     def _requests(self, source: Source, lane: StreamLane) -> Iterator[bytes]:
         """The serialized requests, paced as `Limits.max_parameters` asks."""
         unsent, head, start = dict(self.streamed), self.head, 0
+        if self.is_long:
+            yield head
+            head = b""
         while True:
             piece = lane.piece
             if source.count and any(values.size for values in unsent.values()):
