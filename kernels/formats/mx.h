@@ -16,9 +16,13 @@ inline constexpr float kSmallestMxScale = 0x1p-127f;
 // The power of two at or below `x`, or 0 for a subnormal.
 inline float Binade(float x) { return As<float>(As<uint32_t>(x) & 0x7f800000); }
 
+// On the bits and with no branch, so that a pass over many vectorizes.
 inline bool IsMxScale(float scale) {
-  return scale == kSmallestMxScale ||
-         ((As<uint32_t>(scale) & 0x807fffff) == 0 && scale >= FLT_MIN && scale <= FLT_MAX);
+  const auto bits = As<uint32_t>(scale);
+  const uint32_t power = bits & 0x7f800000;
+  const uint32_t admitted =
+      power == 0 || power == 0x7f800000 ? As<uint32_t>(kSmallestMxScale) : power;
+  return bits == admitted;
 }
 
 template <int32_t kLargest>

@@ -92,7 +92,7 @@ inline Loop Nf4Encoder(Rounding rounding) {
   return rounding == Rounding::kDivideEven ? EncodeNf4<true> : EncodeNf4<false>;
 }
 
-inline bool IsNf4Scale(float scale) { return scale >= 0 && scale <= FLT_MAX; }
+inline bool IsNf4Scale(float scale) { return As<uint32_t>(scale + 0.0f) <= As<uint32_t>(FLT_MAX); }
 
 inline void ComputeNf4Scales(const float* min, const float* max, int64_t count,
                              float /*tensor_scale*/, float* scale) {
