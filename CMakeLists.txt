@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.22)
-project(quantwire VERSION 0.1.0 LANGUAGES C CXX)
+project(quantwire VERSION 0.1.0 LANGUAGES NONE)
 
 option(QUANTWIRE_SERVICE "Build the server, the client and the command, which need gRPC" ON)
 option(QUANTWIRE_PYTHON "Build the embedded engine for Python, which needs nanobind" OFF)
@@ -8,6 +8,8 @@ option(QUANTWIRE_TESTS "Build the tests and benchmarks" OFF)
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
 endif()
+include(cmake/dependencies.cmake)
+
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
@@ -20,18 +22,10 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 add_compile_options(-ffp-contract=off -Wall -Wextra)
 include_directories(${PROJECT_SOURCE_DIR})
 
-find_package(absl REQUIRED)
-find_package(TBB REQUIRED)
 add_subdirectory(kernels)
 add_subdirectory(kernels/reference)
 
 if(QUANTWIRE_SERVICE)
-  # Protobuf's own CMake package where it has one; Debian's has only CMake's module.
-  find_package(Protobuf CONFIG QUIET)
-  if(NOT Protobuf_FOUND)
-    find_package(Protobuf REQUIRED)
-  endif()
-  find_package(gRPC CONFIG REQUIRED)
   add_subdirectory(proto)
   add_subdirectory(server)
   add_subdirectory(client/cpp)
@@ -45,6 +39,11 @@ if(QUANTWIRE_PYTHON)
 endif()
 
 include(cmake/install.cmake)
+# What pip puts in the Python package, beside the client and the engine.
+if(SKBUILD)
+  install(TARGETS quantwire quantwire-server DESTINATION quantwire/bin COMPONENT python)
+  install(FILES packaging/launcher.py DESTINATION . RENAME _quantwire_launcher.py COMPONENT python)
+endif()
 
 if(QUANTWIRE_TESTS)
   enable_testing()

@@ -8,7 +8,7 @@ import signal
 import sys
 
 
-def main():
+def main() -> None:
     name = os.path.basename(sys.argv[0])
     program = os.path.join(os.path.dirname(__file__), "quantwire", "bin", name)
     # Python ignores these, and the program would inherit that.

@@ -1,6 +1,3 @@
-find_program(QUANTWIRE_PROTOC protoc REQUIRED)
-find_program(QUANTWIRE_GRPC_PLUGIN grpc_cpp_plugin REQUIRED)
-
 set(protos quantwire/v1/tensor.proto quantwire/v1/quantizer.proto)
 set(generated
     quantwire/v1/tensor.pb.cc quantwire/v1/quantizer.pb.cc quantwire/v1/quantizer.grpc.pb.cc)
