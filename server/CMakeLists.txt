@@ -1,11 +1,3 @@
-find_package(CLI11 REQUIRED)
-find_package(nlohmann_json REQUIRED)
-find_package(OpenSSL REQUIRED)
-find_package(prometheus-cpp REQUIRED)
-find_package(spdlog REQUIRED)
-find_package(PkgConfig REQUIRED)
-pkg_check_modules(libevent REQUIRED IMPORTED_TARGET libevent_core libevent_extra libevent_pthreads)
-
 # The messages of gRPC's health and reflection services.
 set(protos server/proto/health.proto server/proto/reflection.proto)
 set(generated_dir ${CMAKE_CURRENT_BINARY_DIR}/generated)
@@ -26,6 +18,7 @@ add_library(
   core/metrics.cc
   core/regions.cc
   core/state.cc
+  rpc/calibrate.cc
   rpc/convert.cc
   rpc/health.cc
   rpc/messages.cc

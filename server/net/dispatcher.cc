@@ -19,7 +19,7 @@ constexpr int kSpareThreads = 1;
 // A thread with nothing to do still returns from polling this often, to show that it can.
 constexpr std::chrono::seconds kPollPeriod{1};
 constexpr int kMaxTicksWithoutPoll = std::chrono::seconds(5) / EventLoop::kTickPeriod;
-// A turn takes milliseconds, but that of the largest calibration may take seconds.
+// A turn takes milliseconds, but far longer under a tight CPU quota.
 constexpr int kMaxTicksWithoutTurn = std::chrono::seconds(60) / EventLoop::kTickPeriod;
 
 constexpr const char* kTypeNames[] = {"unary", "server_stream", "bidi_stream"};

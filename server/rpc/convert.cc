@@ -20,7 +20,7 @@ namespace {
 using kernels::Converter;
 
 // The most output of one turn. On the stream it is small enough to be sent from the cache; in
-// shared memory it bounds how long a cancelled call goes on, and how long others wait for a thread.
+// shared memory it lets the client use the start of a result while the rest is made.
 constexpr int64_t kDataPerTurn = kMiB;
 constexpr int64_t kSharedPerTurn = 16 * kMiB;
 constexpr auto kMinOutput = static_cast<int64_t>(Converter::kMinOutput);
@@ -98,10 +98,14 @@ class ConvertSession : public TensorSession {
   // max_group_span does not apply to a tensor that has arrived whole.
   absl::StatusOr<Converter> MakeConverter(const v1::ConvertHeader& header) const {
     kernels::Limits limits = state().config.tensor_limits;
-    absl::StatusOr<Converter> limited = Converter::Create(state().engine, Read(header), limits);
+    const auto create = [&]() -> absl::StatusOr<Converter> {
+      ASSIGN_OR_RETURN(kernels::Conversion conversion, Read(header));
+      return Converter::Create(state().engine, std::move(conversion), limits);
+    };
+    absl::StatusOr<Converter> limited = create();
     if (kernels::LimitName(limited.status()) != "max_group_span") return limited;
     limits.max_group_span = input_size();
-    absl::StatusOr<Converter> whole = Converter::Create(state().engine, Read(header), limits);
+    absl::StatusOr<Converter> whole = create();
     return std::move(whole.ok() && whole->input_left() <= input_size() ? whole : limited);
   }
 
@@ -124,12 +128,28 @@ class ConvertSession : public TensorSession {
     const bool has_scales = target.scale_size() + target.multiplier_size() + target.min_size() > 0;
     // The kernels hold nothing back from a tensor that they get in one piece.
     const int64_t size = converter_->input_left();
-    return BeginTensor(
-        {.input_size = size,
-         .output_size = result.byte_count,
-         .reply_memory = ReplyMemory(result.byte_count, has_scales ? 0 : GroupCount(result)),
-         .kernel_memory = converter_->MemoryBound(InOnePiece(size) ? size : size - 1)},
-        state().metrics.ForTensor(result.operation, quantized_dtype, result.encoding.profile));
+    const Needs needs{
+        .input_size = size,
+        .output_size = result.byte_count,
+        .cost = converter_->cost(),
+        .reply_memory = ReplyMemory(result.byte_count, has_scales ? 0 : GroupCount(result)),
+        .kernel_memory = converter_->MemoryBound(InOnePiece(size) ? size : size - 1)};
+    RETURN_IF_ERROR(CheckHeldBack(needs));
+    return BeginTensor(needs, state().metrics.ForTensor(result.operation, quantized_dtype,
+                                                        result.encoding.profile));
+  }
+
+  // Clients wait and try again at max_memory, which is no use if the input that is held back could
+  // never fit. At max_group_span they take two passes, which hold none.
+  absl::Status CheckHeldBack(const Needs& needs) const {
+    const int64_t held_back = needs.kernel_memory - converter_->MemoryBound(needs.input_size);
+    const int64_t limit = state().memory.limit();
+    if (held_back <= 0 || MemoryFor(needs) <= limit) return absl::OkStatus();
+    return kernels::LimitError(
+        "max_group_span",
+        absl::StrCat("computing the scales in one pass holds ", held_back,
+                     " bytes back, but max_memory is ", limit,
+                     ", which leaves a smaller max_group_span: observe and calibrate first"));
   }
 
   int64_t ReplyMemory(int64_t data_size, double groups) const {
@@ -163,14 +183,15 @@ class ConvertSession : public TensorSession {
                                             " bytes: use ConvertStream"));
   }
 
-  // Takes one turn: steps until the request is used up or the turn's output is full.
+  // Takes one turn: steps until the request is used up, or the turn's output or time.
   absl::Status Convert() {
     ASSIGN_OR_RETURN(const Regions::Loan input_loan, BorrowInput());
+    turn_ = Turn();
     drained_ = false;
     if (output_.size > 0) {
       const bool span_lasts = output_.size > shared_per_turn_;
       RETURN_IF_ERROR(ConvertToShared());
-      if (drained_ || span_lasts) return absl::OkStatus();
+      if (drained_ || span_lasts || turn_.over()) return absl::OkStatus();
     }
     return ConvertToData();
   }
@@ -209,7 +230,7 @@ class ConvertSession : public TensorSession {
   }
 
   // Steps until there is no progress, and returns the bytes written. Sets `drained_` unless it was
-  // the room that ran out.
+  // the room or the time that ran out.
   absl::StatusOr<int64_t> Fill(kernels::MutableBytes room) {
     size_t produced = 0;
     for (;;) {
@@ -218,6 +239,10 @@ class ConvertSession : public TensorSession {
       if (step.consumed == 0 && step.produced == 0) break;
       Consume(step.consumed);
       produced += step.produced;
+      if (converter_->output_left() > 0 && turn_.over()) {
+        may_hold_output_ = true;
+        return static_cast<int64_t>(produced);
+      }
     }
     const auto room_left = static_cast<int64_t>(room.size() - produced);
     may_hold_output_ = room_left < std::min(kMinOutput, converter_->output_left());
@@ -266,6 +291,7 @@ class ConvertSession : public TensorSession {
   // What is left of the span that the result goes to.
   Span output_;
 
+  Turn turn_;
   bool drained_ = false;
   bool may_hold_output_ = false;
   bool parameters_waiting_ = false;

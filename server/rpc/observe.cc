@@ -14,9 +14,6 @@
 namespace quantwire::server {
 namespace {
 
-// Bounds how long a cancelled call goes on, and how long others wait for a thread.
-constexpr int64_t kInputPerTurn = 64 * kMiB;
-
 double MostGroupsAndBins(const v1::ObserveHeader& header) {
   double elements = 1;
   for (int64_t length : header.shape()) elements *= static_cast<double>(length);
@@ -48,7 +45,7 @@ class ObserveSession : public TensorSession {
   absl::StatusOr<std::optional<Reply>> Advance() override {
     ASSIGN_OR_RETURN(const Regions::Loan loan, BorrowInput());
     v1::ObserveResponse reply;
-    for (int64_t observed = 0; !TakeStatistics(reply) && observed < kInputPerTurn;) {
+    for (const Turn turn; !TakeStatistics(reply);) {
       if (input_size() == 0) {
         reply.set_released(EndRequest());
         if (observer_->input_left() == 0) RETURN_IF_ERROR(Report(*reply.mutable_report()));
@@ -56,7 +53,7 @@ class ObserveSession : public TensorSession {
       }
       ASSIGN_OR_RETURN(const size_t consumed, observer_->Step(input()));
       Consume(consumed);
-      observed += static_cast<int64_t>(consumed);
+      if (turn.over()) break;
     }
     if (reply.ByteSizeLong() == 0) return std::nullopt;
     return Serialize(reply);

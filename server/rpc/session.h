@@ -12,6 +12,7 @@
 
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <optional>
 
@@ -22,8 +23,20 @@
 
 namespace quantwire::server {
 
-// Work on fewer bytes than this takes microseconds, and never queues behind larger work.
+// The cheapest work on fewer bytes than this takes microseconds, and never queues behind larger
+// work.
 inline constexpr int64_t kBulkSize = 128 * kKiB;
+
+// One call of Advance. Its length, and that of the kernels' last step in it, is how long a
+// cancelled call goes on and how long others wait for its thread.
+class Turn {
+ public:
+  bool over() const { return std::chrono::steady_clock::now() > end_; }
+
+ private:
+  std::chrono::steady_clock::time_point end_ =
+      std::chrono::steady_clock::now() + std::chrono::milliseconds(5);
+};
 
 class Session {
  public:
@@ -35,7 +48,7 @@ class Session {
   // Whether there is something for Advance to do.
   virtual bool busy() const = 0;
 
-  // Works for a bounded time, and gives at most one reply.
+  // Works for about a Turn, and gives at most one reply.
   virtual absl::StatusOr<std::optional<Reply>> Advance() = 0;
 
   // The call's outcome, given that the client will send no more.
@@ -44,7 +57,7 @@ class Session {
   // Tells the session that its replies have all been sent, and that no request is waiting.
   virtual void Rest() {}
 
-  // Whether its work may take long, as on a tensor that is larger than kBulkSize.
+  // Whether its work may take long, as on a tensor whose size times its cost passes kBulkSize.
   virtual bool bulk() const { return false; }
 
   // Whether ending the call now would leave a tensor unfinished.

@@ -23,39 +23,28 @@ inline absl::Status ParseSmall(const Pieces& message, google::protobuf::Message&
                                           " bytes, but this method takes at most ", kMaxSize));
 }
 
-class SimpleSession : public Session {
- public:
-  absl::Status Accept(const Pieces& message) final {
-    ASSIGN_OR_RETURN(reply_, Answer(message));
-    return absl::OkStatus();
-  }
-
-  bool busy() const final { return reply_.has_value(); }
-
-  absl::StatusOr<std::optional<Reply>> Advance() final { return std::exchange(reply_, {}); }
-
- private:
-  virtual absl::StatusOr<Reply> Answer(const Pieces& message) = 0;
-
-  std::optional<Reply> reply_;
-};
-
 // A session that calls `absl::Status answer(const Request&, Response&)` on small requests.
 template <class Request, class Response, class Function>
 std::unique_ptr<Session> AnswerWith(Function answer) {
-  class Answering : public SimpleSession {
+  class Answering : public Session {
    public:
     explicit Answering(Function answer) : answer_(std::move(answer)) {}
 
-   private:
-    absl::StatusOr<Reply> Answer(const Pieces& message) override {
+    absl::Status Accept(const Pieces& message) override {
       Request request;
       Response response;
       RETURN_IF_ERROR(ParseSmall(message, request));
       RETURN_IF_ERROR(answer_(request, response));
-      return Serialize(response);
+      reply_ = Serialize(response);
+      return absl::OkStatus();
     }
 
+    bool busy() const override { return reply_.has_value(); }
+
+    absl::StatusOr<std::optional<Reply>> Advance() override { return std::exchange(reply_, {}); }
+
+   private:
+    std::optional<Reply> reply_;
     Function answer_;
   };
   return std::make_unique<Answering>(std::move(answer));

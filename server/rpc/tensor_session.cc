@@ -46,12 +46,17 @@ absl::Status TensorSession::CheckNotDraining() const {
   return absl::UnavailableError("the server is shutting down: send this tensor again");
 }
 
+int64_t TensorSession::MemoryFor(const Needs& needs) {
+  const int64_t requests = kRequestsHeld * std::min(needs.input_size, kUsualPiece) + 64 * kKiB;
+  return needs.kernel_memory + needs.reply_memory + requests;
+}
+
 absl::Status TensorSession::BeginTensor(const Needs& needs, const TensorMetrics& metrics) {
   metrics_ = &metrics;
-  bulk_ = std::max(needs.input_size, needs.output_size) > kBulkSize;
+  bulk_ = std::max(needs.input_size, needs.output_size) > kBulkSize / needs.cost;
   tensor_memory_ = needs.kernel_memory + needs.reply_memory;
-  usual_request_memory_ = kRequestsHeld * std::min(needs.input_size, kUsualPiece) + 64 * kKiB;
-  return memory_.GrowTo(tensor_memory_ + usual_request_memory_);
+  usual_request_memory_ = MemoryFor(needs) - tensor_memory_;
+  return memory_.GrowTo(MemoryFor(needs));
 }
 
 absl::Status TensorSession::BeginRequest(int64_t input_left) {

@@ -55,10 +55,14 @@ class TensorSession : public Session {
   struct Needs {
     int64_t input_size = 0;
     int64_t output_size = 0;
+    // As Converter::cost.
+    int64_t cost = 1;
     int64_t reply_memory = 0;
     int64_t kernel_memory = 0;
   };
 
+  // What is set aside for such a tensor.
+  static int64_t MemoryFor(const Needs& needs);
   absl::Status BeginTensor(const Needs& needs, const TensorMetrics& metrics);
 
   // Ends Accept. `input_left` is what the tensor still expects.

@@ -30,11 +30,17 @@ kernels::Encoding Read(const v1::Encoding& from) {
   return to;
 }
 
-kernels::Conversion Read(const v1::ConvertHeader& from) {
-  return {.input = ReadInput(from),
-          .target = Read(from.target()),
-          .cast = from.cast(),
-          .measure_error = from.measure_error()};
+absl::StatusOr<kernels::Conversion> Read(const v1::ConvertHeader& from) {
+  kernels::Conversion to{.input = ReadInput(from),
+                         .target = Read(from.target()),
+                         .cast = from.cast(),
+                         .measure_error = from.measure_error(),
+                         .importance = ToVector(from.importance())};
+  const bool named = std::erase(to.input.streamed, "importance") != 0;
+  if (named != to.importance.empty()) return to;
+  return absl::InvalidArgumentError(
+      named ? "streamed names importance, but the header has none"
+            : "importance is given, but streamed must name it, so that an older server refuses it");
 }
 
 kernels::Calibration Read(const v1::CalibrateRequest& from) {

@@ -2,6 +2,7 @@
 
 #pragma once
 
+#include "absl/status/statusor.h"
 #include "quantwire/kernels/converter.h"
 #include "quantwire/kernels/encoding.h"
 #include "quantwire/kernels/observer.h"
@@ -52,7 +53,7 @@ kernels::Input ReadInput(const Message& from) {
           .streamed = {from.streamed().begin(), from.streamed().end()}};
 }
 
-kernels::Conversion Read(const v1::ConvertHeader& from);
+absl::StatusOr<kernels::Conversion> Read(const v1::ConvertHeader& from);
 kernels::Calibration Read(const v1::CalibrateRequest& from);
 Span Read(const v1::SharedSpan& from);
 

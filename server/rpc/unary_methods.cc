@@ -1,47 +1,16 @@
-// Calibrate, GetCapabilities and CreateRegion.
+// GetCapabilities and CreateRegion.
 
 #include <algorithm>
 #include <memory>
 #include <string>
 
-#include "absl/strings/str_cat.h"
 #include "quantwire/kernels/catalog.h"
-#include "quantwire/kernels/observer.h"
 #include "quantwire/v1/quantizer.pb.h"
 #include "server/rpc/methods.h"
 #include "server/rpc/simple_session.h"
-#include "server/rpc/translate.h"
 
 namespace quantwire::server {
 namespace {
-
-class CalibrateSession : public SimpleSession {
- public:
-  explicit CalibrateSession(State& state) : memory_(state.memory) {}
-
-  // A search over even a few bins may take long.
-  bool bulk() const override { return true; }
-
- private:
-  absl::StatusOr<Reply> Answer(const Pieces& message) override {
-    v1::CalibrateRequest request;
-    // Twice, since the result is about as large as the request.
-    RETURN_IF_ERROR(memory_.Resize(2 * ParsedSize(message, *v1::CalibrateRequest::descriptor())));
-    RETURN_IF_ERROR(Parse(message, request));
-    ASSIGN_OR_RETURN(const kernels::Encoding encoding, kernels::Calibrate(Read(request)));
-    v1::CalibrateResponse response;
-    Write(encoding, *response.mutable_encoding());
-    Reply reply = Serialize(response);
-    if (std::ssize(reply.head) <= kMaxReplySize) return reply;
-    return kernels::LimitError(
-        "max_reply_size",
-        absl::StrCat("the parameters of ", request.statistics().min_size(), " groups take ",
-                     reply.head.size(), " bytes, but max_reply_size is ", kMaxReplySize,
-                     ": ask for 131072 groups at a time"));
-  }
-
-  Quota::Share memory_;
-};
 
 void Describe(const State& state, v1::GetCapabilitiesResponse& response) {
   response.set_version(QUANTWIRE_VERSION);
@@ -68,10 +37,6 @@ void Describe(const State& state, v1::GetCapabilitiesResponse& response) {
 }
 
 }  // namespace
-
-std::unique_ptr<Session> OpenCalibrate(State& state) {
-  return std::make_unique<CalibrateSession>(state);
-}
 
 std::unique_ptr<Session> OpenGetCapabilities(State& state) {
   return AnswerWith<v1::GetCapabilitiesRequest, v1::GetCapabilitiesResponse>(

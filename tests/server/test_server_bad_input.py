@@ -127,3 +127,12 @@ def test_an_error_that_quotes_a_long_name_still_arrives(stub):
 def test_compressed_requests_are_refused(stub):
     with fails(Code.UNIMPLEMENTED, "gzip"):
         stub.Convert(whole(np.zeros(1000, np.float32)), compression=grpc.Compression.Gzip)
+
+
+def test_importance_and_its_name_in_streamed_come_together(server):
+    stub = stub_for(server.address)
+    x, target = floats(2, 32), {"dtype": "q4_0"}
+    with fails(Code.INVALID_ARGUMENT, "streamed must name it"):
+        stub.Convert(whole(x, target=target, importance=[1] * 32))
+    with fails(Code.INVALID_ARGUMENT, "the header has none"):
+        stub.Convert(whole(x, target=target, streamed=["importance"]))

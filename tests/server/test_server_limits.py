@@ -30,6 +30,7 @@ from calls import (
 )
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
+import quantwire as qw
 from quantwire.v1 import quantizer_pb2 as pb
 
 EXHAUSTED = Code.RESOURCE_EXHAUSTED
@@ -189,3 +190,36 @@ def test_a_slow_stream_that_keeps_sending_outlasts_the_idle_timeout(start_server
         stream.send(request)
         time.sleep(0.1)
     assert data_of(stream.finish()) == int8_bytes(x)
+
+
+@pytest.mark.parametrize(
+    ("source", "row_bytes"), [("q4_0", 576), ("int4", 512), ("int2", 256), ("bit", 128)]
+)
+def test_a_slice_of_a_packed_type_is_converted_within_the_budget(start_server, source, row_bytes):
+    server = start_server("--max-memory=64MiB")
+    skip_if_sanitized(server)
+    rows = 20 * MIB // row_bytes
+    size, output_size = rows * row_bytes, (rows - 1) * 1024
+    encoding = {"dtype": source, "scale": [1] if source.startswith("int") else []}
+    start = header(
+        rows, 1024, source=encoding, target={"dtype": "int8"}, begin=[1, 0], size=[rows - 1, 1024]
+    )
+    with contextlib.closing(Region(server, size + output_size)) as region:
+        request = pb.ConvertRequest(
+            header=start,
+            shared_data=region.span(0, size),
+            shared_output=region.span(size, output_size),
+        )
+        before = memory_status(server, "VmHWM")
+        assert convert(stub_for(server.unix_address), [request])[-1].report.count == output_size
+        assert memory_status(server, "VmHWM") - before < size + output_size + 16 * MIB
+
+
+def test_a_tensor_whose_held_input_could_never_fit_takes_two_passes(start_server):
+    server = start_server("--max-memory=24MiB")
+    x = floats(6 * MIB)
+    with fails(EXHAUSTED, "max_memory", limit="max_group_span"):
+        convert(stub_for(server.address), in_chunks(x, target={"dtype": "int8"}))
+    with qw.Client(server.address) as client:
+        codes = client.quantize(x, "int8").data
+    assert codes.tobytes() == int8_bytes(x, np.abs(x).max() / np.float32(127))

@@ -183,6 +183,21 @@ def test_metrics_count_calls_elements_bytes_and_clipping(start_server):
     assert metric(server, "process_cpu_seconds_total") > 0
 
 
+def test_overflows_are_counted_and_labels_are_canonical_names(start_server):
+    server = start_server()
+    stub = stub_for(server.address)
+    x = np.float32([70_000, -70_000, np.inf, 1])
+    for name in ("float16", "FP16", "Half"):
+        assert stub.Convert(whole(x, target={"dtype": name})).report.overflow_count == 2
+    assert metric(server, "quantwire_overflow_total", operation="cast", dtype="float16") == 6
+
+    source = {"dtype": "INT8", "profile": "ORT", "scale": [1]}
+    stub.Convert(whole(np.int8([1]), source=source, target={"dtype": "float32"}))
+    observation = pb.ObserveRequest(header={"shape": [1], "source": source}, data=b"1")
+    list(stub.Observe(iter([observation])))
+    assert metric(server, "quantwire_tensors_total", dtype="int8", profile="onnx") == 2
+
+
 def test_a_clients_text_reaches_no_label_and_breaks_no_log_line(start_server):
     server = start_server("--log-level=debug")
     stub = stub_for(server.address)
