@@ -6,6 +6,7 @@
 #include <cstdint>
 
 #include "kernels/formats/format.h"
+#include "kernels/formats/search/encoder.h"
 #include "kernels/isa/groups.h"
 #include "kernels/isa/loops.h"
 #include "kernels/isa/packing.h"
@@ -24,9 +25,6 @@ struct GgmlLayout {
   static constexpr float kLowest = kBits == 8 ? -127 : 0;
   static constexpr float kHighest = kBits == 8 ? 127 : (1 << kBits) - 1;
   static constexpr float kZero = kBits == 8 || kHasMin ? 0 : 1 << (kBits - 1);
-
-  // What a code stands for, in steps.
-  static Floats Level(Words code) { return ToFloats(code - static_cast<uint32_t>(kZero)); }
 
   // From a byte a code.
   static void Pack(const uint8_t* codes, uint8_t* out) {
@@ -224,7 +222,8 @@ template <class Layout>
     for (int64_t block = 0; block < kBlocks; ++block) {
       for (int64_t k = 0; k < kGgmlBlock; k += kLanes) {
         const int64_t i = block * kGgmlBlock + k;
-        Floats value = Layout::Level(Widen<int8_t>(codes + i)) * headers[2 * block];
+        const Words code = Widen<int8_t>(codes + i) - static_cast<uint32_t>(Layout::kZero);
+        Floats value = ToFloats(code) * headers[2 * block];
         if constexpr (Layout::kHasMin) value += headers[2 * block + 1];
         // CPUs differ in the NaN that they make of infinity times zero.
         Put<float>(run, first + i, Select(IsNan(value), Splat(__builtin_nanf("")), value));
@@ -235,15 +234,46 @@ template <class Layout>
   tally.nan += Sum(nans);
 }
 
+// How the types of four and five bits search, once they have an importance.
+template <class Plain>
+struct WeightedGgml {
+  struct Blocks {
+    static constexpr int kBlock = kGgmlBlock;
+    static constexpr int kSpanBytes = search::kSpan / kBlock * Plain::kBytes;
+
+    static void Pack(const uint8_t* numbers, uint8_t* out) {
+      for (int block = 0; block < search::kSpan / kBlock; ++block, out += Plain::kBytes) {
+        __builtin_memcpy(out, numbers + search::kHeaders + 4 * block, Plain::kHeaderBytes);
+        Plain::Pack(numbers + block * kBlock, out + Plain::kHeaderBytes);
+      }
+    }
+  };
+  static constexpr search::Shape kShape = {
+      .part = kGgmlBlock,
+      .lowest = static_cast<int>(-Plain::kZero),
+      .highest = static_cast<int>(Plain::kHighest - Plain::kZero),
+      .has_min = Plain::kHasMin};
+  static constexpr search::Method kMethod = {
+      .search = Plain::kHasMin ? search::Search::kLineFit : search::Search::kSweep,
+      .weight = search::Weight::kRowImportance,
+      .trials = Plain::kHasMin ? search::kWeightedTrials : search::Trials{}};
+  static constexpr Weighting kWeighting = {.encode = search::Encode<WeightedGgml, kMethod>,
+                                           .cost = search::Cost(kMethod),
+                                           .add_to_row_sum = search::AddSquares};
+};
+
 template <int kCodeBits, bool kStoresMin>
 constexpr Format GgmlBlocks(std::string_view name) {
   using Layout = GgmlLayout<kCodeBits, kStoresMin>;
+  Weighting weighting;
+  if constexpr (kCodeBits < 8) weighting = WeightedGgml<Layout>::kWeighting;
   return {.name = name,
           .unit_elements = kGgmlBlock,
           .unit_bytes = Layout::kBytes,
           .block = kGgmlBlock,
           .decoder = Only<DecodeGgml<Layout>>,
-          .encoder = Only<EncodeGgml<Layout>>};
+          .encoder = Only<EncodeGgml<Layout>>,
+          .weighting = weighting};
 }
 
 }  // namespace quantwire::kernels::QUANTWIRE_ISA

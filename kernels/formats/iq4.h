@@ -1,29 +1,40 @@
-// ggml's 4-bit blocks whose codes stand for unevenly spaced levels.
+// ggml's IQ4 types, whose codes stand for 16 uneven levels.
 
 #pragma once
 
-#include <cstdint>
+#include "kernels/formats/search/encoder.h"
+#include "kernels/formats/search/layout.h"
 
-#include "kernels/formats/format.h"
-#include "kernels/formats/ggml.h"
-#include "kernels/isa/vector.h"
+namespace quantwire::kernels::QUANTWIRE_ISA::search {
 
-namespace quantwire::kernels::QUANTWIRE_ISA {
-
-inline constexpr float kIq4Levels[16] = {-127, -104, -83, -65, -49, -35, -22, -10,
-                                         1,    13,   25,  38,  53,  69,  89,  113};
-
-// A block lies as q4_0's does.
-struct Iq4NlLayout : GgmlLayout<4, /*kStoresMin=*/false> {
-  static Floats Level(Words code) { return LookUp16(kIq4Levels, code); }
+struct Iq4Nl {
+  using Blocks = Layout<32, 18, Field{.from = kHeaders, .count = 2, .at = 0},
+                        Field{.from = kCodes, .count = 32, .at = 2, .bits = 4, .run = 16}>;
+  static constexpr Shape kShape = {.part = 32, .lowest = 0, .highest = 15, .levels = true};
+  static constexpr Method kPlain = {.search = Search::kLevelSweep, .weight = Weight::kSquare};
+  static constexpr Method kWeighted = {
+      .search = Search::kLevelSweep, .weight = Weight::kBlockImportance, .sigma_divisor = 16};
 };
 
-constexpr Format Iq4Nl(std::string_view name) {
-  return {.name = name,
-          .unit_elements = kGgmlBlock,
-          .unit_bytes = Iq4NlLayout::kBytes,
-          .block = kGgmlBlock,
-          .decoder = Only<DecodeGgml<Iq4NlLayout>>};
-}
+struct Iq4Xs {
+  using Blocks =
+      Layout<256, 136, Field{.from = kHeaders, .count = 2, .at = 0},
+             Field{.from = kScaleMultipliers, .count = 8, .at = 2, .bits = 2, .shift = 4},
+             Field{.from = kScaleMultipliers, .count = 8, .at = 4, .bits = 4},
+             Field{.from = kCodes, .count = 256, .at = 8, .bits = 4, .run = 16}>;
+  static constexpr Shape kShape = {.part = 32,
+                                   .lowest = 0,
+                                   .highest = 15,
+                                   .levels = true,
+                                   .lowest_multiplier = -32,
+                                   .multiplier_bias = 32};
+  static constexpr Method kPlain = {.search = Search::kLevelSweep,
+                                    .weight = Weight::kSquare,
+                                    .factoring = Factoring::kPeakForLevels};
+  static constexpr Method kWeighted = {.search = Search::kLevelSweep,
+                                       .weight = Weight::kBlockImportance,
+                                       .factoring = Factoring::kPeakForLevels,
+                                       .sigma_divisor = 128};
+};
 
-}  // namespace quantwire::kernels::QUANTWIRE_ISA
+}  // namespace quantwire::kernels::QUANTWIRE_ISA::search

@@ -10,6 +10,7 @@
 #include "kernels/formats/ggml.h"
 #include "kernels/formats/integers.h"
 #include "kernels/formats/iq4.h"
+#include "kernels/formats/kquants.h"
 #include "kernels/formats/minifloats.h"
 #include "kernels/formats/mx.h"
 #include "kernels/formats/nf4.h"
@@ -49,7 +50,13 @@ inline constexpr Format kFormats[] = {
     GgmlBlocks<5, /*kStoresMin=*/false>("q5_0"),
     GgmlBlocks<5, /*kStoresMin=*/true>("q5_1"),
     Signs("bit"),
-    Iq4Nl("iq4_nl"),
+    search::Searched<search::Q2K>("q2_k"),
+    search::Searched<search::Q3K>("q3_k"),
+    search::Searched<search::Q4K>("q4_k"),
+    search::Searched<search::Q5K>("q5_k"),
+    search::Searched<search::Q6K>("q6_k"),
+    search::Searched<search::Iq4Nl>("iq4_nl"),
+    search::Searched<search::Iq4Xs>("iq4_xs"),
 };
 
 inline constexpr Loops kLoops = {

@@ -19,6 +19,10 @@ constexpr Minifloat kE2m1{2, 1, 1, 6};
 
 using enum Family;
 
+constexpr Format Ggml(std::string_view name, int bits, int block, int bytes) {
+  return {.name = name, .family = kGgml, .bits = bits, .block = block, .block_bytes = bytes};
+}
+
 constexpr Format kFormats[] = {
     {"float64", kFloat, 64},
     {"float32", kFloat, 32},
@@ -42,13 +46,19 @@ constexpr Format kFormats[] = {
     {"mxfp8_e4m3", kMx, 8, 0, 0, kE4m3},
     {"mxfp8_e5m2", kMx, 8, 0, 0, kE5m2},
     {"nf4", kNf4, 4},
-    {"q8_0", kGgml, 8},
-    {"q4_0", kGgml, 4},
-    {"q4_1", kGgml, 4},
-    {"q5_0", kGgml, 5},
-    {"q5_1", kGgml, 5},
+    Ggml("q8_0", 8, 32, 34),
+    Ggml("q4_0", 4, 32, 18),
+    Ggml("q4_1", 4, 32, 20),
+    Ggml("q5_0", 5, 32, 22),
+    Ggml("q5_1", 5, 32, 24),
     {"bit", kBit, 1},
-    {"iq4_nl", kGgml, 4},
+    Ggml("q2_k", 2, 256, 84),
+    Ggml("q3_k", 3, 256, 110),
+    Ggml("q4_k", 4, 256, 144),
+    Ggml("q5_k", 5, 256, 176),
+    Ggml("q6_k", 6, 256, 210),
+    Ggml("iq4_nl", 4, 32, 18),
+    Ggml("iq4_xs", 4, 256, 136),
 };
 
 constexpr std::array<float, 16> kNf4Levels = {
@@ -127,9 +137,8 @@ const Format& FindFormat(std::string_view name) {
 }
 
 int64_t ByteCount(const Format& format, int64_t elements) {
-  const int64_t code_bytes = (elements * format.bits + 7) / 8;
-  if (format.family != kGgml) return code_bytes;
-  return code_bytes + elements / 32 * (format.name.ends_with("_1") ? 4 : 2);
+  if (format.family == kGgml) return elements / format.block * format.block_bytes;
+  return (elements * format.bits + 7) / 8;
 }
 
 int64_t TensorByteCount(const Format& format, const std::vector<int64_t>& shape) {

@@ -43,6 +43,9 @@ struct Format {
   int64_t lowest = 0;
   int64_t highest = 0;
   Minifloat minifloat{};
+  // The elements and the bytes of a ggml block.
+  int block = 0;
+  int block_bytes = 0;
 };
 
 const Format& FindFormat(std::string_view name);

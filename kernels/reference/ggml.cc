@@ -4,6 +4,8 @@
 #include <cmath>
 #include <cstddef>
 
+#include "kernels/reference/searched.h"
+
 namespace quantwire::reference {
 namespace {
 
@@ -12,9 +14,7 @@ constexpr Format kHalf{"float16", Family::kFloat, 16};
 constexpr Format kNibble{"uint4", Family::kInteger, 4};
 constexpr Format kFifthBit{"uint1", Family::kInteger, 1};
 
-constexpr int kIq4Levels[] = {-127, -104, -83, -65, -49, -35, -22, -10,
-                              1,    13,   25,  38,  53,  69,  89,  113};
-
+bool AlwaysSearches(const Format& format) { return format.block > 32 || format.name == "iq4_nl"; }
 bool HasMinimum(const Format& format) { return format.name.ends_with("_1"); }
 size_t HeaderSize(const Format& format) { return HasMinimum(format) ? 4 : 2; }
 
@@ -88,6 +88,7 @@ void EncodeBlock(const Format& format, std::span<const float> values, kernels::M
 }  // namespace
 
 float DecodeGgml(const Format& format, kernels::Bytes bytes, int64_t index) {
+  if (AlwaysSearches(format)) return DecodeSearched(format, bytes, index);
   const int64_t size = ByteCount(format, kBlock);
   const kernels::Bytes block = bytes.subspan(index / kBlock * size, size);
   const auto header = [&](int i) {
@@ -95,14 +96,17 @@ float DecodeGgml(const Format& format, kernels::Bytes bytes, int64_t index) {
   };
   const int code = ReadElement(format, block, static_cast<int>(index % kBlock));
   const int zero = format.bits == 8 || HasMinimum(format) ? 0 : 1 << (format.bits - 1);
-  const int level = format.name == "iq4_nl" ? kIq4Levels[code] : code - zero;
-  float value = header(0) * static_cast<float>(level);
+  float value = header(0) * static_cast<float>(code - zero);
   if (HasMinimum(format)) value += header(1);
   return std::isnan(value) ? NAN : value;
 }
 
-void EncodeGgml(const Format& format, std::span<const float> values, kernels::MutableBytes bytes,
+void EncodeGgml(const Format& format, std::span<const float> values,
+                std::span<const float> importance, kernels::MutableBytes bytes,
                 kernels::Report& report) {
+  if (AlwaysSearches(format) || !importance.empty()) {
+    return EncodeSearched(format, values, importance, bytes, report);
+  }
   const int64_t size = ByteCount(format, kBlock);
   for (int64_t block = 0; block < std::ssize(values) / kBlock; ++block) {
     EncodeBlock(format, values.subspan(block * kBlock, kBlock), bytes.subspan(block * size, size),

@@ -1,4 +1,4 @@
-// ggml's blocks of 32 elements, which hold their own scales.
+// ggml's blocks, which hold their own scales.
 
 #pragma once
 
@@ -12,8 +12,10 @@ namespace quantwire::reference {
 
 float DecodeGgml(const Format& format, kernels::Bytes bytes, int64_t index);
 
-// Writes into zeroed bytes, and adds the clipped values to the report.
-void EncodeGgml(const Format& format, std::span<const float> values, kernels::MutableBytes bytes,
+// Writes one row into zeroed bytes, and adds the clipped values to the report. `importance` is
+// empty, or as long as the row.
+void EncodeGgml(const Format& format, std::span<const float> values,
+                std::span<const float> importance, kernels::MutableBytes bytes,
                 kernels::Report& report);
 
 }  // namespace quantwire::reference

@@ -5,6 +5,7 @@
 #include <cfloat>
 #include <cmath>
 #include <map>
+#include <span>
 #include <string>
 
 #include "kernels/reference/embeddings.h"
@@ -264,6 +265,22 @@ kernels::Parameters Compute(const std::vector<float>& values, const Side& target
   return computed;
 }
 
+// The rows are shared equally among the experts that `importance` has weights for.
+void EncodeGgmlRows(const Side& target, std::span<const float> values,
+                    std::span<const float> importance, Outcome& outcome) {
+  if (values.empty()) return;
+  const int64_t columns = target.shape.back();
+  const int64_t rows = target.count() / columns;
+  const int64_t experts = std::ssize(importance) / columns;
+  const int64_t size = ByteCount(target.format, columns);
+  for (int64_t row = 0; row < rows; ++row) {
+    EncodeGgml(
+        target.format, values.subspan(row * columns, columns),
+        experts == 0 ? importance : importance.subspan(row * experts / rows * columns, columns),
+        std::span(outcome.bytes).subspan(row * size, size), outcome.report);
+  }
+}
+
 }  // namespace
 
 Outcome Convert(const kernels::Conversion& conversion, kernels::Bytes input) {
@@ -285,7 +302,7 @@ Outcome Convert(const kernels::Conversion& conversion, kernels::Bytes input) {
   report.nan_count = std::ranges::count_if(values, [](float x) { return std::isnan(x); });
   outcome.bytes.resize(TensorByteCount(target.format, outcome.shape));
   if (family == Family::kGgml) {
-    EncodeGgml(target.format, values, outcome.bytes, report);
+    EncodeGgmlRows(target, values, conversion.importance, outcome);
   } else {
     const bool direct = SkipsTheFloat(source, target);
     for (int64_t i = 0; i < report.count; ++i) {

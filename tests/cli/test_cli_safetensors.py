@@ -58,14 +58,15 @@ def test_a_mixed_file_keeps_its_metadata_and_what_is_not_a_float(quantwire, clie
 
 
 def test_every_type_comes_back_as_it_does_through_python(quantwire, client):
-    save("w.safetensors", {"x": X})
+    x = np.tile(X, 4)  # Rows that every block divides.
+    save("w.safetensors", {"x": x})
     sources = {"float64", "int32", "float32", "float16", "bfloat16"}
     types = [name for name in client.capabilities().types if name not in sources]
     assert len(types) > 20
     for dtype in types:
         quantwire(*QUANTIZE, dtype, "--force")
         quantwire(*DEQUANTIZE, "--force")
-        q = client.quantize(X, dtype)
+        q = client.quantize(x, dtype)
         assert load("q.safetensors")["x"].tobytes() == q.data.tobytes(), dtype
         assert_same(load("y.safetensors"), {"x": client.dequantize(q)})
 

@@ -118,20 +118,22 @@ Shape RandomShape(int64_t elements, Random& random) {
   return shape;
 }
 
-bool NeedsWholeBlocks(const std::string& dtype) {
-  return FamilyOf(dtype) == Family::kGgml || FamilyOf(dtype) == Family::kMx;
+// What must divide the last axis.
+int64_t BlockOf(const std::string& dtype) {
+  return FamilyOf(dtype) == Family::kMx ? 32 : std::max(FindFormat(dtype).block, 1);
 }
 
 void ChooseShapeAndSlice(const Wish& names, Input& input, Random& random) {
   Shape size = RandomShape(names.elements, random);
-  const bool whole_blocks = NeedsWholeBlocks(names.source) || NeedsWholeBlocks(names.target);
+  const int64_t block = std::max(BlockOf(names.source), BlockOf(names.target));
+  const bool whole_blocks = block > 1;
   if (whole_blocks) {
     if (size.empty()) size = {1};
-    while (size.back() < 32 && size.size() > 1) {
+    while (size.back() < block && size.size() > 1) {
       size[size.size() - 2] *= size.back();
       size.pop_back();
     }
-    size.back() = (size.back() + 31) / 32 * 32;
+    size.back() = (size.back() + block - 1) / block * block;
   }
   input.shape = size;
   if (size.empty() || !random.OneIn(names.profile == "mindspore" ? 2 : 4)) return;
@@ -139,12 +141,12 @@ void ChooseShapeAndSlice(const Wish& names, Input& input, Random& random) {
   input.begin.assign(size.size(), 0);
   for (int cuts = 0; cuts < 3; ++cuts) {
     const int64_t axis = random.Between(0, std::ssize(size) - 1);
-    const int64_t unit = whole_blocks && axis + 1 == std::ssize(size) ? 32 : 1;
+    const int64_t unit = axis + 1 == std::ssize(size) ? block : 1;
     const int64_t extra = unit * random.Size(size[axis] / unit / 2 + 1);
     input.begin[axis] += random.Between(0, extra);
     input.shape[axis] += extra;
   }
-  if (!NeedsWholeBlocks(names.target) && whole_blocks) {
+  if (BlockOf(names.target) == 1 && whole_blocks) {
     size.back() = random.Between(0, size.back());
   }
   if (whole_blocks || !random.OneIn(4)) input.size = size;
@@ -265,6 +267,9 @@ void ChooseTargetOptions(Conversion& conversion, const std::string& profile, Ran
                       FamilyOf(conversion.input.source.dtype) == Family::kFloat && random.OneIn(4);
     if (conversion.cast) target = {.dtype = target.dtype};
     if (format.bits == 8 && random.OneIn(2)) target.saturate = random.OneIn(3);
+  }
+  if (format.family == Family::kGgml && format.bits < 8 && random.OneIn(2)) {
+    conversion.importance = RandomImportance(reference::SliceShape(conversion.input), random);
   }
   conversion.measure_error = random.OneIn(8);
 }

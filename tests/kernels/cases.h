@@ -40,5 +40,7 @@ Feeding RandomFeeding(const Case& which, Random& random);
 // Input for a conversion whose other fields are final.
 std::vector<std::byte> RandomInput(const Conversion& conversion, Random& random);
 float RandomScale(Random& random);
+// For each column, or each column of each expert; none for an empty tensor.
+std::vector<float> RandomImportance(const std::vector<int64_t>& shape, Random& random);
 
 }  // namespace quantwire::kernels

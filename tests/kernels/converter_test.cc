@@ -235,12 +235,12 @@ TEST(ComputedScales, NeverTurnFiniteValuesIntoNanWithoutCountingThemClipped) {
   for (const TypeInfo& type : ListTypes()) {
     if (!CanBeTarget(type.name)) continue;
     for (const std::vector<float>& pattern : patterns) {
-      std::vector<float> x(64);
+      std::vector<float> x(256);
       for (size_t i = 0; i < x.size(); ++i) x[i] = pattern[i % pattern.size()];
       Encoding encoding{.dtype = type.name};
       const reference::Outcome there = Convert(x, kFloat32, encoding);
       encoding.parameters = there.computed;
-      const auto back = Feed(Engines().back(), {{{64}, encoding}, kFloat32}, there.bytes);
+      const auto back = Feed(Engines().back(), {{{256}, encoding}, kFloat32}, there.bytes);
       ASSERT_EQ(back.status(), absl::OkStatus()) << type.name << " of " << pattern[0];
       EXPECT_LE(back->report.nan_count, there.report.clipped_low + there.report.clipped_high)
           << type.name << " of " << pattern[0];

@@ -97,7 +97,8 @@ std::string Describe(const Conversion& conversion) {
   const Input& input = conversion.input;
   return absl::StrCat(Describe(input.source), Field("shape", input.shape),
                       Field("begin", input.begin), Field("size", input.size),
-                      conversion.cast ? " cast to " : " to ", Describe(conversion.target));
+                      conversion.cast ? " cast to " : " to ", Describe(conversion.target),
+                      Field("importance", conversion.importance));
 }
 
 std::string Describe(const Engine& engine, const Feeding& feeding) {

@@ -12,6 +12,7 @@
 #include <utility>
 
 #include "common/status_macros.h"
+#include "kernels/reference/formats.h"
 #include "kernels/reference/groups.h"
 #include "tests/kernels/random.h"
 
@@ -146,7 +147,11 @@ class Sender {
     positions_ = reference::SlicePositions(tensor);
     source_.TakeFrom(tensor.source, "source", tensor.streamed, random);
     target_.TakeFrom(target, "target", tensor.streamed, random);
-    limits_.max_parameters = 32;
+    // The parameters of a whole block wait for its last byte.
+    const auto block = [](const Encoding& side) {
+      return side.dtype.empty() ? 0 : reference::FindFormat(side.dtype).block;
+    };
+    limits_.max_parameters = std::max({32, block(tensor.source), block(target)});
   }
 
   // Calls `create(limits)`, raising `max_parameters` for as long as that is why it refuses.

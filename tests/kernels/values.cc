@@ -160,6 +160,24 @@ float RandomScale(Random& random) {
                       significand * power(-126, -120), significand * power(120, 126), FLT_MAX});
 }
 
+std::vector<float> RandomImportance(const std::vector<int64_t>& shape, Random& random) {
+  if (reference::ElementCount(shape) == 0) return {};
+  const bool experts = shape.size() > 2 && random.OneIn(2);
+  std::vector<float> weights(experts ? reference::ElementCount(shape) / shape.end()[-2]
+                                     : shape.back());
+  const double scale = random.OneIn(4) ? RandomScale(random) : 1;
+  const double spread = random.Pick({0, 3, 3, 30});
+  const int64_t rarity = random.Pick<int64_t>({INT32_MAX, INT32_MAX, 20, 2});
+  const int64_t run = random.Pick({1, 32});
+  bool unused = false;
+  for (int64_t i = 0; i < std::ssize(weights); ++i) {
+    if (i % run == 0) unused = random.OneIn(rarity);
+    const double weight = scale * std::exp2(spread * random.Real(-1, 1));
+    weights[i] = unused ? 0 : static_cast<float>(std::min<double>(weight, FLT_MAX));
+  }
+  return weights;
+}
+
 std::vector<std::byte> RandomInput(const Conversion& conversion, Random& random) {
   const Format& source = reference::FindFormat(conversion.input.source.dtype);
   std::vector<std::byte> bytes(TensorByteCount(source, conversion.input.shape));

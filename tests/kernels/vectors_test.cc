@@ -69,6 +69,7 @@ Vector ReadVector(const json& object) {
   Read(object, "shape", conversion.input.shape);
   Read(object, "begin", conversion.input.begin);
   Read(object, "size", conversion.input.size);
+  Read(object, "importance", conversion.importance);
   Read(object, "profile",
        object.at("op") == "dequantize" ? conversion.input.source.profile
                                        : conversion.target.profile);

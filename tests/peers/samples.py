@@ -70,3 +70,45 @@ def group_shape(shape, axis=None, block_size=None):
     if block_size is None:
         return (shape[axis],)
     return tuple(-(-n // block_size) if i == axis else n for i, n in enumerate(shape))
+
+
+def hard_blocks(shape, rng):
+    """Blocks of 256 in runs that are zero, constant or nearly so, of one sign, tied or have an
+    outlier, at magnitudes from subnormal to the largest."""
+
+    def magnitudes(count):
+        ranges = [(-150, 127), (-150, -120), (-54, -44), (-30, 0), *[(-8, 4)] * 4]
+        return 2 ** rng.uniform(*rng.choice(ranges, (count, 1)).transpose(2, 0, 1))
+
+    def in_runs(length):
+        x = rng.normal(size=(np.prod(shape) // length, length))
+        constant = rng.normal(size=(len(x), 1))
+        chosen = np.arange(length) == rng.integers(length, size=constant.shape)
+        levels = 2 ** rng.integers(1, 9, constant.shape)
+        kinds = [
+            x,
+            0 * x,
+            constant,
+            np.where(chosen, 1000, 1) * x,
+            chosen * x,
+            np.copysign(x, constant),
+            np.copysign(constant, x),
+            x * 2 ** rng.uniform(-40, 0, x.shape),
+            rng.integers(-levels, levels + 1, x.shape) / 2,
+            constant * (1 + x * 2 ** rng.uniform(-25, 0, constant.shape)),
+            -abs(constant) * (1 + 2.0**-23 * rng.integers(0, 4, x.shape)),
+        ]
+        x = np.choose(rng.integers(len(kinds), size=constant.shape), kinds)
+        x *= np.where(rng.random(constant.shape) < 0.1, np.minimum(magnitudes(len(x)), 1e3), 1)
+        return x.reshape(-1, 256)
+
+    forms = [in_runs(length) for length in (16, 32, 256)]
+    x = np.choose(rng.integers(len(forms), size=(len(forms[0]), 1)), forms)
+    return np.clip(x * magnitudes(len(x)), -3e38, 3e38).astype(np.float32).reshape(shape)
+
+
+def importances(columns, rng):
+    """Four experts' weights: ordinary, all equal, with unused columns, and far apart."""
+    v = np.exp(rng.normal(size=(4, columns)) * [[1], [0], [1], [8]])
+    v[2] *= (rng.random(columns) < 0.5) * np.repeat(rng.random(columns // 32) < 0.8, 32)
+    return v.astype(np.float32)

@@ -7,10 +7,10 @@ from pathlib import Path
 import numpy as np
 
 
-def vector(package, op, x, source, y, target, shape=None, **more):
+def vector(package, op, x, source, y, target, shape=None, by=None, **more):
     return {
         "name": f"{more.get('profile', package)}-{op}-{source['dtype']}-{target['dtype']}",
-        "by": f"{package} {version(package)}",
+        "by": by or f"{package} {version(package)}",
         "op": op,
         "shape": list(shape or x.shape),
         "from": source,

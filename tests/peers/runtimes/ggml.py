@@ -5,8 +5,13 @@ import functools
 import os
 from pathlib import Path
 
+import numpy as np
+
 # The bytes of a block of 32 elements.
 BLOCK_BYTES = {"q8_0": 34, "q4_0": 18, "q4_1": 20, "q5_0": 22, "q5_1": 24}
+# The types that always search for their scales, and all that take an importance, by their numbers.
+SEARCHED = {"q2_k": 10, "q3_k": 11, "q4_k": 12, "q5_k": 13, "q6_k": 14, "iq4_nl": 20, "iq4_xs": 23}
+WEIGHTED = {**SEARCHED, "q4_0": 2, "q4_1": 3, "q5_0": 6, "q5_1": 7}
 
 
 @functools.cache
@@ -14,6 +19,10 @@ def _library():
     library = c.CDLL(Path(os.environ["GGML_LIBRARY_DIR"], "libggml-cpu.so"))
     library.ggml_cpu_init()
     return library
+
+
+def _spelled(dtype):
+    return dtype.replace("_k", "_K")
 
 
 def _bind(function, x, out, count):
@@ -31,4 +40,27 @@ def quantizer(x, out, dtype, reference=False):
 
 
 def dequantizer(blocks, out, dtype):
-    return _bind(f"dequantize_row_{dtype}", blocks, out, out.size)
+    return _bind(f"dequantize_row_{_spelled(dtype)}", blocks, out, out.size)
+
+
+def row_bytes(dtype, columns):
+    return _library().ggml_row_size(WEIGHTED[dtype], c.c_int64(columns))
+
+
+def chunk_quantizer(x, dtype, importance=None, library=None):
+    """What llama-quantize calls, on the rows of float32 `x`; or what that calls in `library`."""
+    rows, columns = x.size // x.shape[-1], x.shape[-1]
+    out = np.empty((rows, row_bytes(dtype, columns)), np.uint8)
+    shape = c.c_int64(rows), c.c_int64(columns)
+
+    def call():
+        source, target = c.c_void_p(x.ctypes.data), c.c_void_p(out.ctypes.data)
+        weights = None if importance is None else c.c_void_p(importance.ctypes.data)
+        if library:
+            getattr(library, f"quantize_{_spelled(dtype)}")(source, target, *shape, weights)
+        else:
+            quantize = _library().ggml_quantize_chunk
+            quantize(WEIGHTED[dtype], source, target, c.c_int64(0), *shape, weights)
+        return out
+
+    return call
