@@ -1,8 +1,6 @@
 #include "quantwire/kernels/catalog.h"
 
-#include "absl/algorithm/container.h"
 #include "absl/strings/str_join.h"
-#include "absl/strings/str_split.h"
 #include "kernels/engine/errors.h"
 #include "kernels/formats/format.h"
 #include "kernels/plan/profiles.h"
@@ -10,8 +8,13 @@
 namespace quantwire::kernels {
 
 bool TypeSet::Has(const Format& format) const {
-  const absl::string_view wanted(format.name.data(), format.name.size());
-  return names_ == kAll || absl::c_linear_search(absl::StrSplit(names_.data(), ", "), wanted);
+  for (size_t at = 0; (at = names_.find(format.name, at)) != std::string_view::npos; ++at) {
+    const size_t end = at + format.name.size();
+    if ((at == 0 || names_[at - 1] == ' ') && (end == names_.size() || names_[end] == ',')) {
+      return true;
+    }
+  }
+  return names_ == kAll;
 }
 
 std::string Coverage(const Profile& profile) {
