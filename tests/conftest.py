@@ -31,7 +31,7 @@ class Server:
     `log` the lines of standard error so far.
     """
 
-    def __init__(self, *flags, env=None):
+    def __init__(self, *flags, env=None, bin_dir=BIN_DIR):
         # pytest's tmp_path can be longer than a socket's path may be.
         self._folder = tempfile.TemporaryDirectory(prefix="qw-")
         defaults = {
@@ -41,7 +41,7 @@ class Server:
         given = {flag.partition("=")[0] for flag in flags}
         flags = [*flags, *(f"{k}={v}" for k, v in defaults.items() if k not in given)]
         self.process = subprocess.Popen(
-            [BIN_DIR / "quantwire-server", "--exit-with-stdin", *flags],
+            [bin_dir / "quantwire-server", "--exit-with-stdin", *flags],
             stdin=subprocess.PIPE,
             stderr=subprocess.PIPE,
             text=True,
@@ -89,8 +89,8 @@ class Server:
 def _servers():
     with contextlib.ExitStack() as stack:
 
-        def start(*flags, env=None):
-            server = Server(*flags, env=env)
+        def start(*flags, **options):
+            server = Server(*flags, **options)
             stack.callback(_stop_and_check, server)
             return server
 

@@ -23,6 +23,8 @@ type Capabilities struct {
 	Limits Limits
 }
 
+func (c *Capabilities) hasType(name string) bool { return c.Types[name] != TypeInfo{} }
+
 // TypeInfo is the size of an element type: each UnitElements elements take UnitBytes bytes.
 type TypeInfo struct {
 	UnitElements, UnitBytes int

@@ -40,6 +40,11 @@ func (c *Client) convert(ctx context.Context, x Source, to Encoding, unscaled bo
 	if o.into != nil && !holds(o.intoType, to.DType) {
 		return nil, invalidf("the output is a []%s, but the result's dtype is %q", o.intoType, to.DType)
 	}
+	if unscaled {
+		o.importance = nil
+	} else if o.importance != nil && len(o.importance) == 0 {
+		return nil, invalidf("importance is empty, but needs a value for each column")
+	}
 	out, err := newOutput(in, o)
 	if err != nil {
 		return nil, err
@@ -86,12 +91,17 @@ func (v *conversion) attempt(ctx context.Context, t *transfer) error {
 		Size:         convertAll[int64](v.options.size),
 		Cast:         v.unscaled,
 		MeasureError: v.options.measureError,
+		Importance:   v.options.importance,
 	}
 	header.Streamed = t.pacer.streamed()
+	if header.Importance != nil {
+		// An older server would ignore the field, but refuses this name.
+		header.Streamed = append(header.Streamed, "importance")
+	}
 
 	stream, ok := t.carrier.(streamCarrier)
-	small := len(v.in.data) <= min(largestUnary, stream.chunk) && product(v.in.shape) <= largestUnary
-	if ok && small && v.in.reader == nil && header.Streamed == nil {
+	small := len(v.in.data)+4*len(header.Importance) <= min(largestUnary, stream.chunk) && product(v.in.shape) <= largestUnary
+	if ok && small && v.in.reader == nil && len(t.pacer.arrays) == 0 {
 		var m pb.ConvertResponse
 		if err := t.replica.invoke(ctx, pb.Quantizer_Convert_FullMethodName, &pb.ConvertRequest{Header: header, Data: v.in.data}, &m); err != nil {
 			return err

@@ -11,6 +11,7 @@ type callOptions struct {
 	intoType     string
 	writer       io.Writer
 	measureError bool
+	importance   []float32
 	rangeOnly    bool
 	method       string
 	percentile   *float64
@@ -43,6 +44,16 @@ func ToWriter(w io.Writer) Option {
 // MeasureError fills in [Report].Error, at the cost of decoding the result again.
 func MeasureError() Option {
 	return func(o *callOptions) { o.measureError = true }
+}
+
+// Importance says how much the error of each column counts, when [Client.Quantize] or
+// [Client.Requantize] writes a ggml type that searches for its scales, such as "q4_k". It has a weight
+// for each index of the result's last axis, or such a row for each expert of a stack of matrices.
+func Importance(weights []float32) Option {
+	if weights == nil {
+		weights = []float32{}
+	}
+	return func(o *callOptions) { o.importance = weights }
 }
 
 // RangeOnly has [Client.Observe] leave out the histogram, which is quicker. Only the "minmax" method

@@ -20,6 +20,7 @@ import (
 
 // A replica is one entry of a client's address.
 type replica struct {
+	address string
 	conn    *grpc.ClientConn
 	known   atomic.Pointer[knownCapabilities]
 	suspect atomic.Bool // Whether a call has timed out on it, and it has not answered since.
@@ -75,7 +76,7 @@ func newReplica(address string, alone bool, security []grpc.DialOption) (*replic
 		options = append(options, grpc.WithNoProxy())
 	}
 	conn, err := grpc.NewClient(target.String(), options...)
-	return &replica{conn: conn}, err
+	return &replica{address: address, conn: conn}, err
 }
 
 // A timedConn ends when the server stops reading, as gRPC has TCP do. Otherwise gRPC would wait 5
@@ -128,6 +129,13 @@ func splitAddress(list string) ([]string, error) {
 func unixPath(address string) (string, bool) {
 	path, ok := strings.CutPrefix(address, "unix:")
 	return strings.TrimPrefix(path, "//"), ok
+}
+
+// isName reports whether the address has a host's name, behind which there may be several servers.
+func isName(address string) bool {
+	_, isUnix := unixPath(address)
+	_, err := netip.ParseAddrPort(address)
+	return !isUnix && err != nil
 }
 
 // onThisHost knows more spellings than net/http, which sends "LOCALHOST" and "0.0.0.0" to a proxy.

@@ -1,9 +1,12 @@
 package quantwire
 
 import (
+	"cmp"
 	"context"
 	"math/rand/v2"
+	"regexp"
 	"slices"
+	"strings"
 	"time"
 
 	"google.golang.org/grpc/codes"
@@ -24,6 +27,7 @@ func (c *Client) retry(ctx context.Context, in *input, attempt func(*replica) er
 	}
 	for left, pause := c.retries, firstPause; ; left, pause = left-1, min(2*pause, longestPause) {
 		var failure error
+		hopeful := false
 		for untried := c.replicas; len(untried) > 0; {
 			r := c.pick(ctx, untried)
 			err := attempt(r)
@@ -35,16 +39,19 @@ func (c *Client) retry(ctx context.Context, in *input, attempt func(*replica) er
 			if len(c.replicas) > 1 && details(err).Code == codes.DeadlineExceeded {
 				r.doubt()
 			}
-			if !r.transient(err) || ctx.Err() != nil || in != nil && !in.rewind() {
+			lack := r.lack(err)
+			transient := r.transient(err) || lack != nil && isName(r.address)
+			if err = cmp.Or(lack, err); !transient && lack == nil || ctx.Err() != nil || in != nil && !in.rewind() {
 				return err
 			}
 			// A replica that answered has more to say than one that is away.
 			if failure == nil || details(err).Code != codes.Unavailable {
 				failure = err
 			}
+			hopeful = hopeful || transient
 			untried = slices.DeleteFunc(slices.Clone(untried), func(other *replica) bool { return other == r })
 		}
-		if left == 0 {
+		if left == 0 || !hopeful {
 			return failure
 		}
 		select {
@@ -61,6 +68,20 @@ func (r *replica) transient(err error) bool {
 		// A server cancels a call that races with its shutdown; the client's own Close does so too.
 		e.Code == codes.Canceled && r.conn.GetState() != connectivity.Shutdown ||
 		e.Code == codes.ResourceExhausted && (e.Limit == "max_streams" || e.Limit == "max_memory")
+}
+
+var unknownType = regexp.MustCompile(`^(source|target)\.dtype is ".*", but must be one of`)
+
+// lack returns the error to show if err is how a server refuses what only a later release has, and
+// otherwise nil. Capabilities cannot tell: behind one name, they may be another server's.
+func (r *replica) lack(err error) error {
+	switch e := details(err); {
+	case e.Code == codes.InvalidArgument && unknownType.MatchString(e.Message):
+		return err
+	case e.Code == codes.InvalidArgument && strings.HasPrefix(e.Message, `streamed has "importance"`):
+		return invalidf("the server at %s is too old to take importance", r.address)
+	}
+	return nil
 }
 
 // pick takes turns among the replicas that are connected, and waits for the first to be. One that

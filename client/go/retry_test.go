@@ -126,3 +126,16 @@ func TestBadOptionsAreRefusedBeforeAnyCall(t *testing.T) {
 	_, err = quantwire.NewClient(standard.tcp, &quantwire.Options{TokenFile: t.TempDir() + "/none"})
 	equal(t, "missing file", errors.Is(err, fs.ErrNotExist), true)
 }
+
+// A replica that lacks a type or importance refuses the header, and the next then needs no seeker.
+func TestAHeaderThatAnOlderServerMayRefuseGoesBeforeAnyInputIsRead(t *testing.T) {
+	x := quantwire.FromSlice(noise(1, 1<<16), 256, 256)
+	onEachLane(t, standard, func(t *testing.T, c *quantwire.Client) {
+		pipe := bytes.NewBuffer(x.Data)
+		_, err := c.Quantize(t.Context(), streamOf(x, pipe), encoding{DType: "q9_k"})
+		refused(t, err, codes.InvalidArgument, "q9_k")
+		_, err = c.Quantize(t.Context(), streamOf(x, pipe), tenth, quantwire.Importance([]float32{1}))
+		refused(t, err, codes.InvalidArgument, "importance")
+		equal(t, "bytes left", pipe.Len(), len(x.Data))
+	})
+}

@@ -3,7 +3,9 @@ package quantwire
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
+	"sync"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
@@ -16,6 +18,9 @@ type transfer struct {
 	in      *input
 	pacer   *pacer
 	carrier carrier
+	// Whether the header goes alone, and the input is not read before the server has accepted it. A
+	// reader that cannot seek is then still whole for the next replica.
+	headerFirst bool
 }
 
 // A job is what a transfer needs to know of its call.
@@ -61,6 +66,12 @@ func (c *Client) newTransfer(ctx context.Context, r *replica, j job, inPlace boo
 	if to := j.target; to != nil {
 		traffic.outSize = layoutOf(capabilities.Types[to.DType], keptRow).elementSize()
 		traffic.heldBack = len(to.Scale)+len(to.Multiplier)+len(to.Min) == 0 && traffic.outSize < traffic.inSize
+		weights, room := len(j.options.importance), capabilities.Limits.MaxMessageSize/8
+		if int64(weights) > room {
+			message := fmt.Sprintf("importance has %d values, but max_message_size leaves room for %d; convert fewer experts at a time", weights, room)
+			return nil, &Error{Code: codes.ResourceExhausted, Message: message, Limit: "max_message_size"}
+		}
+		t.headerFirst = weights > 0 || !capabilities.hasType(j.in.encoding.DType) || !capabilities.hasType(to.DType)
 	}
 	if c.lane == LaneShared || c.lane != LaneStream && c.shared.check(capabilities) == nil && traffic.bytes() >= smallestShared {
 		t.carrier, err = c.newSharedCarrier(ctx, r, capabilities, j, traffic, inPlace)
@@ -85,15 +96,15 @@ func (t *transfer) exchange(ctx context.Context, method string, message func(pie
 		return t.carrier.settle(statusError(err, nil))
 	}
 
-	sent := make(chan error, 1)
+	sent, answered := make(chan error, 1), make(chan struct{})
 	go func() {
-		err := t.send(streamCtx, stream, message)
+		err := t.send(streamCtx, stream, message, answered)
 		if err != nil {
 			cancel(err)
 		}
 		sent <- err
 	}()
-	err = receiveAll(stream, receive)
+	err = receiveAll(stream, receive, sync.OnceFunc(func() { close(answered) }))
 	// If the sender failed first, its error is why the stream was cancelled.
 	if cancel(errReceived); err != nil && ctx.Err() == nil && context.Cause(streamCtx) != errReceived {
 		err = context.Cause(streamCtx)
@@ -120,8 +131,18 @@ func (t *transfer) exchange(ctx context.Context, method string, message func(pie
 
 var errReceived = errors.New("the receiver has stopped")
 
-func (t *transfer) send(ctx context.Context, stream grpc.ClientStream, message func(piece) proto.Message) error {
-	for first := true; first || !t.in.ended; first = false {
+func (t *transfer) send(ctx context.Context, stream grpc.ClientStream, message func(piece) proto.Message, answered <-chan struct{}) error {
+	if t.headerFirst {
+		if err := stream.SendMsg(request{message: message(piece{})}); err != nil && err != io.EOF {
+			return statusError(err, nil)
+		}
+		select {
+		case <-answered:
+		case <-ctx.Done():
+			return nil
+		}
+	}
+	for first := !t.headerFirst; first || !t.in.ended; first = false {
 		p, err := t.carrier.load(ctx, t.in, t.pacer.room(t.in.position))
 		if err != nil {
 			return err
@@ -149,7 +170,7 @@ func (t *transfer) send(ctx context.Context, stream grpc.ClientStream, message f
 }
 
 // receiveAll reads on past the report, since input beyond the tensor's end is refused only then.
-func receiveAll(stream grpc.ClientStream, receive func(next func(any) error) (bool, error)) error {
+func receiveAll(stream grpc.ClientStream, receive func(next func(any) error) (bool, error), answered func()) error {
 	next := func(m any) error {
 		err := stream.RecvMsg(m)
 		if err != nil && err != io.EOF {
@@ -167,6 +188,7 @@ func receiveAll(stream grpc.ClientStream, receive func(next func(any) error) (bo
 		case err != nil:
 			return err
 		}
+		answered()
 		whole = ended
 	}
 }

@@ -45,11 +45,12 @@ def _set(fields):
     return {name: value for name, value in fields.items() if value not in (None, [], "")}
 
 
-def _encoding_in(fields):
-    def write(name, value):
-        return np.asarray(value, "<f4").tobytes().hex() if name in FLOATS else value
+def _hex(floats):
+    return np.asarray(floats, "<f4").tobytes().hex()
 
-    return {name: write(name, value) for name, value in fields.items()}
+
+def _encoding_in(fields):
+    return {name: _hex(value) if name in FLOATS else value for name, value in fields.items()}
 
 
 def _encoding_out(fields):
@@ -90,6 +91,8 @@ class Driven:
             request["x"] = {"shape": x.shape, "encoding": _encoding_in(x.encoding), "data": data}
         if "to" in request:
             request["to"] = _encoding_in(request["to"])
+        if "importance" in request:
+            request["importance"] = _hex(request["importance"])
         for name in request.keys() & {"statistics", "other", "file"}:
             request[name] = self._file(name, request[name])
         self._out.unlink(missing_ok=True)

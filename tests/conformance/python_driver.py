@@ -53,7 +53,7 @@ class Driver:
         self.client = qw.Client.embedded() if address is None else qw.Client(address, **options)
 
     def _convert(self, method, x, to, out, **options):
-        result = method(x, **encoding_in(to), **options)
+        result = method(x, **encoding_in(to | options))
         if isinstance(result, np.ndarray):
             report, name = self.client.last_report, result.dtype.name
             if name == "float4_e2m1fn":

@@ -2,6 +2,8 @@
 
 import collections
 import contextlib
+import functools
+import itertools
 import os
 import random
 import signal
@@ -11,6 +13,7 @@ import tempfile
 import threading
 import urllib.request
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import grpc
 from driven import Driven, Tensor
@@ -91,6 +94,38 @@ class Scripted(quantizer_pb2_grpc.QuantizerServicer):
         return self._play(self._stub.ConvertStream(requests), context)
 
 
+class Older(Scripted):
+    """Stands in for the last release, in its words. Like it, it ignores a field that it lacks."""
+
+    LACKS = ("q2_k", "q3_k", "q4_k", "q5_k", "q6_k", "iq4_nl", "iq4_xs")
+
+    def GetCapabilities(self, request, context):
+        reply = super().GetCapabilities(request, context)
+        types = [info for info in reply.types if info.name not in self.LACKS]
+        return quantizer_pb2.GetCapabilitiesResponse(types=types, limits=reply.limits)
+
+    def _read(self, request, context):
+        header, invalid = request.header, grpc.StatusCode.INVALID_ARGUMENT
+        if "importance" in header.streamed:
+            context.abort(invalid, 'streamed has "importance", but may name only the source\'s or')
+        for side in ("source", "target"):
+            if (dtype := getattr(getattr(header, side, None), "dtype", "")) in self.LACKS:
+                context.abort(invalid, f'{side}.dtype is "{dtype}", but must be one of: float64')
+        if getattr(header, "importance", None):
+            header.ClearField("importance")
+        return request
+
+    def Convert(self, request, context):
+        return super().Convert(self._read(request, context), context)
+
+    def ConvertStream(self, requests, context):
+        first = self._read(next(requests), context)
+        return super().ConvertStream(itertools.chain([first], requests), context)
+
+    def Observe(self, requests, context):
+        return self._stub.Observe(itertools.chain([self._read(next(requests), context)], requests))
+
+
 class Relay(socketserver.ThreadingTCPServer):
     """Joins each connection to `target`, and lists them in `seen`.
 
@@ -149,6 +184,14 @@ class World(contextlib.ExitStack):
     def replica(self, *flags, host=None):
         return self._own(Replica(self._start_server, self.folder(), *flags, host=host))
 
+    def older(self, kind):
+        """The last "release", which ./dev release builds, or a "mock" of it."""
+        if kind == "mock":
+            return self._own(Older(self._stub))
+        programs = Path(os.environ["QUANTWIRE_RELEASE_BIN_DIR"])
+        start = functools.partial(self._start_server, bin_dir=programs)
+        return self._own(Replica(start, self.folder()))
+
     def scripted(self, *script):
         return self._own(Scripted(self._stub, *script))
 
@@ -175,6 +218,8 @@ def convert_directly(stub, x, to, **header):
         clamp = encoding.get("clamp")
         return encoding | {"clamp": clamp and {"low": clamp[0], "high": clamp[1]}}
 
+    if "importance" in header:
+        header["streamed"] = ["importance"]
     header |= {"shape": x.shape, "source": message(x.encoding), "target": message(to)}
     replies = list(
         stub.ConvertStream(iter([quantizer_pb2.ConvertRequest(header=header, data=x.data)]))

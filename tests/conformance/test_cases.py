@@ -92,8 +92,8 @@ def test_each_vector_gives_its_bytes(tight, path):
         if profile := vector.get("profile"):
             (source if vector["op"] == "dequantize" else to)["profile"] = profile
         x = Tensor(vector["shape"], source, bytes.fromhex(vector["input"]))
-        cut = {name: vector[name] for name in ("begin", "size") if name in vector}
-        result = tight.convert(vector["op"], x, to, **cut)
+        options = {name: vector[name] for name in ("begin", "size", "importance") if name in vector}
+        result = tight.convert(vector["op"], x, to, **options)
         assert result.data.hex() == vector["expected"], vector["name"]
         for name in ("scale", "zero_point"):
             if expected := vector.get(f"expected_{name}"):
@@ -181,7 +181,52 @@ def test_every_alias_and_letter_case_gives_the_canonical_name(c):
     assert c.calibrate(c.observe(spelled), {"dtype": "FP8"})["dtype"] == "float8_e4m3fn"
 
 
+SEARCHING = ["q2_k", "q3_k", "q4_k", "q5_k", "q6_k", "iq4_nl", "iq4_xs"]
+
+
+def importance(*shape):
+    return noise(*shape, seed=1).ravel() ** 2
+
+
+@each("dtype", [*SEARCHING, "q4_0", "q4_1", "q5_0", "q5_1"])
+def test_importance_steers_the_search_whatever_the_limits(tight, directly, dtype):
+    x, to = tensor(noise(2, 40, 256)), {"dtype": dtype}
+    results = [directly(x, to).data]
+    for weights in (importance(256), importance(2, 256)):
+        q = tight.quantize(x, to, importance=weights)
+        assert q == directly(x, to, importance=weights)
+        results.append(q.data)
+    assert len(set(results)) == 3
+
+
+def test_importance_is_of_the_results_columns(c, directly):
+    # Its scales travel beside the data.
+    q = c.quantize(tensor(noise(300, 512)), INT8 | {"axis": 1, "block_size": 2})
+    to, weights = {"dtype": "q4_k", "profile": "onnx"}, importance(256)
+    for cut in ({"begin": [0, 256]}, {"size": [1, 256]}):
+        result = c.requantize(q, to, importance=weights, **cut)
+        assert result == directly(q, to, importance=weights, **cut)
+
+
 # Arguments
+
+
+@each(
+    ("dtype", "weights", "word"),
+    [
+        ("q4_k", [1] * 255, "256"),
+        ("q4_k", [], "empty"),
+        ("q4_k", [1] * 255 + [-1], "importance[255]"),
+        ("q4_k", [NAN] * 256, "finite"),
+        ("q4_0", [INF] * 256, "finite"),
+        ("int8", [1] * 256, "takes none"),
+    ],
+    ids=lambda value: label(value)[:8],
+)
+def test_bad_importance_is_named(c, dtype, weights, word):
+    for rows in (1, 4096):
+        with refused("importance", word):
+            c.quantize(tensor(noise(rows, 256)), {"dtype": dtype}, importance=weights)
 
 
 @each(
@@ -311,6 +356,15 @@ def test_a_limit_that_no_client_can_work_around_is_named(world, tight_server):
     with refused("parameters", code=Code.RESOURCE_EXHAUSTED):
         to = INT8 | {"axis": 1, "scale": np.ones(1000)}
         world.connect(tight_server.address).quantize(tensor(noise(400, 1000)), to)
+
+
+def test_importance_may_fill_half_a_message(world, directly):
+    c, to = world.connect(world.replica("--max-message-size=64KiB").tcp), {"dtype": "q4_0"}
+    for rows in (1, 3):
+        x, weights = tensor(noise(rows, 8192)), importance(8192)
+        assert c.quantize(x, to, importance=weights) == directly(x, to, importance=weights)
+    with refused("importance", "max_message_size", code=Code.RESOURCE_EXHAUSTED):
+        c.quantize(tensor(noise(1, 65536)), to, importance=importance(65536))
 
 
 def test_each_replica_gets_requests_within_its_own_limits(world):
@@ -653,7 +707,7 @@ def test_unpacking_gives_a_code_for_each_element(offline, encoding, shape, codes
 # Retries
 
 
-def fail(code, limit=None):
+def fail(code, limit=None, message="as scripted"):
     """A step of a script. A large result fails after its first bytes."""
 
     def step(replies, context):
@@ -664,7 +718,7 @@ def fail(code, limit=None):
             if reply.data:
                 break
         context.set_trailing_metadata([("quantwire-limit", limit)] if limit else [])
-        context.abort(code, "as scripted")
+        context.abort(code, message)
 
     return step
 
@@ -790,6 +844,65 @@ def test_replicas_take_turns_and_stand_in_for_each_other(world):
     a.stop()
     for _ in range(6):
         works(c)
+
+
+# Old and new servers
+
+each_older = each("older", ["mock", pytest.param("release", marks=pytest.mark.slow)])
+BLOCKS = Tensor([64, 256], {"dtype": "iq4_nl"}, (b"\0\x3c" + bytes(range(16))) * 512)
+# A call that the last release cannot serve, and what it lacks. It has q4_0, but would not weigh it.
+each_novelty = each(
+    ("call", "lack"),
+    [
+        (lambda c, x: c.quantize(x, {"dtype": "q4_0"}, importance=importance(256)), "importance"),
+        (lambda c, x: c.quantize(x, {"dtype": "Q4_K"}), "q4_k"),
+        (lambda c, _: c.dequantize(BLOCKS), "iq4_nl"),
+        (lambda c, _: c.observe(BLOCKS), "iq4_nl"),
+    ],
+    ids=["importance", "target", "source", "observed"],
+)
+
+
+@each_older
+@each_novelty
+def test_a_call_moves_on_from_a_replica_that_is_too_old(world, server, older, call, lack):
+    old, new = world.older(older), world.replica()
+    for x in (tensor(noise(2, 256)), tensor(noise(1100, 256))):
+        expected = call(world.connect(server.address), x)
+        for addresses in ((old.tcp, new.tcp), (new.unix, old.tcp, old.tcp)):
+            c = world.connect(*addresses, retries=0)
+            for _ in range(4):
+                assert call(c, x) == expected
+
+
+@each_older
+@each_novelty
+def test_what_no_replica_can_serve_names_what_they_lack(world, older, call, lack):
+    old, absent, x = world.older(older).tcp, f"unix:{world.folder()}/none", tensor(noise(2, 256))
+    # So many retries would outlast the test.
+    for addresses, retries in (([old], 1000), ([old, old], 1000), ([old, absent], 1)):
+        c = world.connect(*addresses, retries=retries)
+        for _ in range(2):
+            with refused(lack, "too old" if lack == "importance" else "dtype"):
+                call(c, x)
+        works(c)
+
+
+@each("message", ['streamed has "importance", but', 'target.dtype is "q4_k", but must be one of'])
+def test_a_host_name_is_tried_again_since_it_may_stand_for_a_newer_server_too(world, message):
+    server = world.scripted(*[fail(Code.INVALID_ARGUMENT, message=message)] * 2)
+    works(world.connect(server.tcp.replace("127.0.0.1", "localhost")))
+    assert server.calls == 3
+
+
+@pytest.mark.slow
+def test_the_release_gives_the_same_bytes_on_each_lane_for_names_that_it_never_knew(
+    world, directly
+):
+    old, x = world.older("release"), tensor(noise(LARGE))
+    for lane in ("stream", "shared"):
+        q = world.connect(old.unix, lane=lane).quantize(x, {"dtype": "FP8", "profile": "ORT"})
+        assert q == directly(x, {"dtype": "float8_e4m3fn"})
 
 
 # Proxies and security
@@ -999,8 +1112,9 @@ def test_a_slow_answer_is_waited_for(world, size):
 
 
 @waits
-def test_pings_neither_offend_a_server_nor_drop_one_that_stalls_for_a_moment(world):
-    replica = world.replica()
+@each("age", ["new", pytest.param("release", marks=pytest.mark.slow)])
+def test_pings_neither_offend_a_server_nor_drop_one_that_stalls_for_a_moment(world, age):
+    replica = world.replica() if age == "new" else world.older(age)
     relay = world.relay(replica.tcp)
     c = world.connect(relay.tcp, retries=0)
     works(c)

@@ -44,6 +44,7 @@ type request struct {
 	Begin, Size  []int
 	MeasureError bool `json:"measure_error"`
 	RangeOnly    bool `json:"range_only"`
+	Importance   *floats
 	Method       string
 	Percentile   *float64
 }
@@ -149,6 +150,9 @@ func (r *request) options() []quantwire.Option {
 	options := []quantwire.Option{quantwire.Slice(r.Begin, r.Size), quantwire.Method(r.Method)}
 	if r.MeasureError {
 		options = append(options, quantwire.MeasureError())
+	}
+	if r.Importance != nil {
+		options = append(options, quantwire.Importance(*r.Importance))
 	}
 	if r.RangeOnly {
 		options = append(options, quantwire.RangeOnly())
