@@ -7,6 +7,11 @@ set(_quantwire_wanted ${quantwire_FIND_COMPONENTS})
 if(NOT _quantwire_wanted)
   set(_quantwire_wanted client kernels)
 endif()
+if("client" IN_LIST _quantwire_wanted)
+  # The client links the kernels.
+  list(PREPEND _quantwire_wanted kernels)
+  list(REMOVE_DUPLICATES _quantwire_wanted)
+endif()
 set(_quantwire_folder "${CMAKE_CURRENT_LIST_DIR}")
 
 find_dependency(absl)

@@ -19,6 +19,7 @@ HERE = Path(__file__).parent
 CLIENTS = {
     "python": ["stream", "shared", "embedded"],
     "go": ["stream", "shared"],
+    "cpp": ["stream", "shared", "embedded"],
 }
 REMOTE = [name for name, lanes in CLIENTS.items() if "stream" in lanes]
 ROUTES = [(name, lane) for name, lanes in CLIENTS.items() for lane in lanes]

@@ -1,26 +1,20 @@
-// The operations, from memory and from sources, within a server's limits.
+// Buffers, sources and sinks, on every backend. What all clients share is in tests/conformance.
 
-#include <cmath>
+#include <sys/wait.h>
+#include <unistd.h>
+
 #include <cstring>
-#include <numeric>
 #include <random>
+#include <thread>
 
+#include "absl/time/clock.h"
 #include "tests/cpp/support.h"
 
 namespace quantwire::test {
 namespace {
 
-constexpr auto kInvalid = absl::StatusCode::kInvalidArgument;
-
-std::vector<float> Gaussian(int64_t count, unsigned seed = 1) {
-  std::mt19937 random(seed);
-  std::normal_distribution<float> normal;
-  std::vector<float> values(count);
-  for (float& value : values) value = normal(random);
-  return values;
-}
-
-// Limits so low that small tensors need many requests, streamed parameters and two passes.
+// Limits so low that small tensors need many requests, streamed parameters and two passes. The
+// embedded backend keeps its own.
 Client Cramped(Lane lane) {
   static const Server server({"--max-parameters=64", "--max-group-span=1024",
                               "--max-message-size=4096", "--max-region-size=65536"});
@@ -28,41 +22,7 @@ Client Cramped(Lane lane) {
 }
 
 using Convert = LaneTest;
-ON_BOTH_LANES(Convert);
-
-TEST_P(Convert, QuantizesWithAReportAndDequantizes) {
-  const std::vector<float> x = {0.25F, -1.0F, 100.0F, -100.0F, NAN, 0.75F};
-  const Tensor q =
-      Value(client_.Quantize(View(x, {2, 3}), {.dtype = "int8", .scale = {0.5F}, .zero_point = {1}},
-                             {.measure_error = true}));
-  EXPECT_TRUE(SameBytes(q.data, BytesOf<int8_t>({1, -1, 127, -128, -128, 3})));
-  EXPECT_EQ(q.shape, Shape({2, 3}));
-  EXPECT_EQ(q.encoding.profile, "onnx");
-  EXPECT_EQ(q.report.count, 6);
-  EXPECT_EQ(q.report.clipped_low, 1);
-  EXPECT_EQ(q.report.clipped_high, 1);
-  EXPECT_EQ(q.report.nan_count, 1);
-  EXPECT_EQ(q.report.error.value().max_error, 37);
-  EXPECT_TRUE(
-      SameBytes(Value(client_.Dequantize(q)).data, BytesOf<float>({0, -1, 63, -64.5, -64.5, 1})));
-}
-
-TEST_P(Convert, TakesScalarsAndEmptyTensors) {
-  const std::vector<float> one = {3};
-  EXPECT_EQ(Value(client_.Quantize(View(one, {}), kUnitInt8)).values<int8_t>()[0], 3);
-  const Tensor q = Value(client_.Quantize(View(Ramp(0), {0, 5}), {.dtype = "int8", .axis = 1}));
-  EXPECT_EQ(q.shape, Shape({0, 5}));
-  EXPECT_EQ(q.encoding.scale, std::vector<float>(5, 1));
-  EXPECT_TRUE(Value(client_.Dequantize(q)).data.empty());
-}
-
-TEST_P(Convert, CarriesTensorsOfManyChunksBothWays) {
-  constexpr int64_t kCount = 5'000'003;
-  const std::vector<float> x = Ramp(kCount);
-  const Tensor q = Value(client_.Quantize(View(x, {kCount}), kUnitInt8));
-  EXPECT_TRUE(IsRamp(q.data, kCount));
-  EXPECT_TRUE(SameBytes(Value(client_.Dequantize(q)).data, BytesOf(x)));
-}
+ON_EVERY_LANE(Convert);
 
 TEST_P(Convert, WritesIntoTheCallersBufferAndNoFurther) {
   std::vector<std::byte> out(1001, std::byte{7});
@@ -81,23 +41,6 @@ TEST_P(Convert, RefusesABufferThatIsShortOrOverlapsTheInput) {
   EXPECT_TRUE(Fails(
       client_.Quantize(View(x, {1000}), kUnitInt8, {.out = std::as_writable_bytes(std::span(x))}),
       kInvalid, "overlaps"));
-}
-
-TEST_P(Convert, PassesOnWhatTheServerFindsWrong) {
-  const std::vector<float> x = Ramp(600'000);
-  const auto quantize = [&](const Shape& shape, const Encoding& target) {
-    return client_.Quantize(View(x, shape), target);
-  };
-  EXPECT_TRUE(Fails(quantize({600'000}, {.dtype = "int8", .scale = {0}}), kInvalid, "scale"));
-  EXPECT_TRUE(Fails(quantize({600'000}, {.dtype = "int7"}), kInvalid, "int7"));
-  EXPECT_TRUE(Fails(quantize({600'001}, kUnitInt8), kInvalid, ""));
-  EXPECT_TRUE(Fails(quantize({599'999}, kUnitInt8), kInvalid, ""));
-  EXPECT_TRUE(Fails(quantize({1 << 19}, kUnitInt8), kInvalid, ""));
-  EXPECT_TRUE(Fails(quantize({1 << 25, 1 << 25}, kUnitInt8), kInvalid, ""));
-  EXPECT_TRUE(Fails(quantize({1L << 40, 1L << 40}, kUnitInt8), kInvalid, "shape"));
-  EXPECT_TRUE(Fails(quantize({-1}, kUnitInt8), kInvalid, "shape"));
-  EXPECT_TRUE(
-      Fails(client_.Dequantize(Value(quantize({600'000}, kUnitInt8)), "int8"), kInvalid, ""));
 }
 
 TEST_P(Convert, StreamsFromASourceToASinkInBoundedPieces) {
@@ -146,8 +89,10 @@ TEST_P(Convert, GivesBackTheErrorOfASourceOrASinkWithoutRetrying) {
 }
 
 TEST_P(Convert, TakesParametersFromSourcesAndGivesThemToSinks) {
-  const std::vector<float> x = Gaussian(3000 * 8);
-  const Tensor input = View(x, {3000, 8});
+  // Too many rows for a header. Small limits would make that many requests slow.
+  const int64_t count = GetParam() == Lane::kEmbedded ? 70'000 : 3000;
+  const std::vector<float> x = Gaussian(count * 8);
+  const Tensor input = View(x, {count, 8});
   const Encoding rows{.dtype = "uint8", .axis = 0};
   const Tensor expected = Value(client_.Quantize(input, rows));
 
@@ -162,13 +107,14 @@ TEST_P(Convert, TakesParametersFromSourcesAndGivesThemToSinks) {
   const ParameterStreams<Source> given{.scale = SourceOf(scales),
                                        .zero_point = SourceOf(zero_points)};
   EXPECT_TRUE(SameBytes(Value(cramped.Convert(input, {rows, given}, {})).data, expected.data));
-  const TensorSource back{{3000, 8}, rows, SourceOf(codes), given};
+  const TensorSource back{{count, 8}, rows, SourceOf(codes), given};
   EXPECT_TRUE(SameBytes(Value(cramped.Convert(back, {{.dtype = "float32"}}, {})).data,
                         Value(client_.Dequantize(expected)).data));
 }
 
 TEST_P(Convert, GivesTheSameResultWhateverTheServersLimits) {
   const Client cramped = Cramped(GetParam());
+  const Client roomy = Server::Shared().Connect(Lane::kAuto);
   std::mt19937 random(7);
   const auto pick = [&](int low, int high) {
     return std::uniform_int_distribution<int64_t>(low, high)(random);
@@ -184,103 +130,97 @@ TEST_P(Convert, GivesTheSameResultWhateverTheServersLimits) {
     for (const int64_t length : shape) slice.begin.push_back(pick(0, length - 1));
     SCOPED_TRACE(testing::PrintToString(shape) + EncodingFile{target}.ToJson());
 
-    const Tensor q = Value(client_.Quantize(View(x, shape), target));
+    const Tensor q = Value(roomy.Quantize(View(x, shape), target));
     const Tensor computed = Value(cramped.Quantize(View(x, shape), target));
     EXPECT_TRUE(SameBytes(computed.data, q.data));
     EXPECT_TRUE(computed.encoding == q.encoding) << EncodingFile{computed.encoding}.ToJson();
-    const Tensor part = Value(client_.Requantize(q, target, slice));
+    const Tensor part = Value(roomy.Requantize(q, target, slice));
     EXPECT_TRUE(SameBytes(Value(cramped.Requantize(q, target, slice)).data, part.data));
     EXPECT_TRUE(SameBytes(Value(cramped.Requantize(q, part.encoding, slice)).data, part.data));
   }
 }
 
-TEST_P(Convert, KeepsTheSourcesProfileWhenItNeedsTwoPasses) {
-  const std::vector<float> x = Gaussian(20'000);
-  const Tensor q =
-      Value(client_.Quantize(View(x, {20'000}), {.dtype = "int8", .profile = "pytorch"}));
-  const Encoding wider{.dtype = "uint8"};
-  EXPECT_TRUE(Value(Cramped(GetParam()).Requantize(q, wider)).encoding ==
-              Value(client_.Requantize(q, wider)).encoding);
-}
-
-TEST_P(Convert, SaysWhyASourceThatIsReadOnceCannotHaveWideGroups) {
-  const std::vector<float> x = Ramp(20'000);
-  TensorSource input{{20'000}, {.dtype = "float32"}, SourceOf(BytesOf(x))};
+TEST_P(Convert, ReadsASourceTwiceForWideGroupsUnlessItIsReadOnce) {
+  constexpr int64_t kCount = 9'000'000;
+  std::vector<float> x = Ramp(kCount);
+  x.back() = 127;
+  TensorSource input{{kCount}, {.dtype = "float32"}, SourceOf(BytesOf(x))};
+  const Tensor q = Value(client_.Convert(input, {{.dtype = "int8"}}, {}));
+  EXPECT_EQ(q.encoding.scale, std::vector<float>{1});
+  EXPECT_TRUE(IsRamp(q.data.first(kCount - 1), kCount - 1));
+  EXPECT_TRUE(
+      SameBytes(Value(client_.Quantize(View(x, {kCount}), {.dtype = "int8"})).data, q.data));
   input.data.once = true;
-  EXPECT_TRUE(Fails(Cramped(GetParam()).Convert(input, {{.dtype = "int8"}}, {}),
+  EXPECT_TRUE(Fails(client_.Convert(input, {{.dtype = "int8"}}, {}),
                     absl::StatusCode::kResourceExhausted, "the scales must be given"));
 }
 
-TEST_P(Convert, CalibratesOnMergedStatisticsAsOnTheWholeTensor) {
-  std::vector<float> x = Gaussian(600);
-  x[0] = NAN;
-  x[599] = INFINITY;
-  const Tensor whole = View(x, {100, 6});
-  Statistics merged = Value(client_.Observe(whole, {.axis = 1, .size = {30, 6}}));
-  ASSERT_TRUE(merged.Merge(Value(client_.Observe(whole, {.axis = 1, .begin = {30, 0}}))).ok());
-  EXPECT_TRUE(merged == Value(client_.Observe(whole, {.axis = 1})));
-  EXPECT_EQ(merged.count, 600);
-  EXPECT_EQ(merged.nan_count, 1);
-  EXPECT_EQ(merged.infinite_count, 1);
-  EXPECT_TRUE(Value(client_.Calibrate(merged, {.dtype = "uint8"})) ==
-              Value(client_.Quantize(whole, {.dtype = "uint8", .axis = 1})).encoding);
-  EXPECT_TRUE(Fails(merged.Merge(Value(client_.Observe(whole))), kInvalid, "shape [6]"));
-}
-
-TEST_P(Convert, CalibratesInPartsOfWhichSomeHaveNoFiniteValue) {
-  std::vector<float> x(513, NAN);
-  const auto calibrate = [&](const Client& client) {
-    return client.Calibrate(Value(client.Observe(View(x, {513}), {.axis = 0})), {.dtype = "int8"});
+TEST_P(Convert, EndsAtTheTimeoutOrWhenCancelledInTheMiddle) {
+  constexpr int64_t kCount = 20'000'000;
+  const std::vector<float> x = Ramp(kCount);
+  std::stop_source stop;
+  int64_t written = 0;
+  const Sink sink = [&](Bytes bytes) {
+    written += std::ssize(bytes);
+    stop.request_stop();
+    absl::SleepFor(absl::Milliseconds(200));
+    return absl::OkStatus();
   };
-  EXPECT_TRUE(Fails(calibrate(Cramped(GetParam())), kInvalid, "finite"));
-  x.back() = 254;
-  const Encoding encoding = Value(calibrate(Cramped(GetParam())));
-  EXPECT_TRUE(encoding == Value(calibrate(client_)));
-  EXPECT_EQ(encoding.scale.back(), 2);
+  const auto convert = [&](const ConvertOptions& options) {
+    written = 0;
+    return client_.Convert(View(x, {kCount}), {kUnitInt8}, {.data = sink}, options);
+  };
+  EXPECT_TRUE(Fails(convert({.stop = stop.get_token()}), absl::StatusCode::kCancelled, ""));
+  EXPECT_TRUE(written > 0 && written < kCount) << written;
+  EXPECT_TRUE(Fails(convert({.timeout = absl::Milliseconds(100)}),
+                    absl::StatusCode::kDeadlineExceeded, ""));
+  EXPECT_LT(written, kCount);
+  EXPECT_TRUE(Fails(client_.Observe(View(x, {kCount}), {.stop = stop.get_token()}),
+                    absl::StatusCode::kCancelled, ""));
 }
 
-TEST_P(Convert, CalibratesOnAHistogramInPartsAsInOne) {
-  std::vector<float> x = Gaussian(20 * 300);
-  std::fill_n(x.begin(), 20 * 150, NAN);
-  const Tensor rows = View(x, {300, 20});
-  const Statistics seen = Value(Cramped(GetParam()).Observe(rows, {.axis = 0}));
-  EXPECT_TRUE(seen == Value(client_.Observe(rows, {.axis = 0})));
-  EXPECT_EQ(std::reduce(seen.bin_counts.begin(), seen.bin_counts.end()), 20 * 150);
-  for (const char* dtype : {"int4", "uint8"}) {
-    const Encoding widest = Value(client_.Calibrate(seen, {.dtype = dtype}));
-    for (const CalibrateOptions& options :
-         {CalibrateOptions{.method = "mse"}, {.method = "percentile", .percentile = 80}}) {
-      const Encoding encoding = Value(client_.Calibrate(seen, {.dtype = dtype}, options));
-      EXPECT_TRUE(encoding ==
-                  Value(Cramped(GetParam()).Calibrate(seen, {.dtype = dtype}, options)));
-      EXPECT_TRUE(!options.percentile || encoding.scale.back() < widest.scale.back());
-    }
+TEST_P(Convert, LetsASinkThrow) {
+  const std::vector<float> x = Ramp(6'000'000);
+  const Tensor input = View(x, {6'000'000});
+  const Sink sink = [](Bytes) -> absl::Status { throw std::length_error("full"); };
+  EXPECT_THROW(client_.Convert(input, {kUnitInt8}, {.data = sink}).IgnoreError(),
+               std::length_error);
+  EXPECT_TRUE(IsRamp(Value(client_.Quantize(input, kUnitInt8)).data, 6'000'000));
+}
+
+TEST_P(Convert, ServesManyThreadsAtOnce) {
+  std::vector<std::jthread> threads;
+  for (const int64_t count : {100, 5'000, 1'500'000, 3'000'000}) {
+    threads.emplace_back([&, count] {
+      const std::vector<float> x = Ramp(count);
+      for (int i = 0; i < 5; ++i) {
+        const auto q = client_.Quantize(View(x, {count}), kUnitInt8);
+        EXPECT_TRUE(q.ok() && IsRamp(q->data, count)) << q.status();
+      }
+    });
   }
 }
 
-TEST_P(Convert, LosesTheHistogramInAMergeWithRangesAlone) {
-  const std::vector<float> x = Gaussian(100);
-  Statistics seen = Value(client_.Observe(View(x, {100})));
-  const Statistics ranges = Value(client_.Observe(View(x, {100}), {.range_only = true}));
-  EXPECT_TRUE(ranges.bins.empty());
-  ASSERT_TRUE(seen.Merge(ranges).ok());
-  EXPECT_TRUE(seen.range_only && seen.bins.empty() && seen.count == 200);
-  EXPECT_TRUE(
-      Fails(client_.Calibrate(seen, {.dtype = "int8"}, {.method = "mse"}), kInvalid, "range_only"));
+TEST_P(Convert, IsRefusedInAForkedChild) {
+  ASSERT_EQ(client_.Health(), absl::OkStatus());
+  const pid_t child = fork();
+  if (child == 0) _exit(client_.Empty(0).status().raw_code());
+  int ending = 0;
+  waitpid(child, &ending, 0);
+  EXPECT_EQ(WEXITSTATUS(ending), static_cast<int>(absl::StatusCode::kFailedPrecondition));
 }
 
-TEST_P(Convert, CarriesFloatRangesLikeAnyOtherParameters) {
-  const Client cramped = Cramped(GetParam());
-  const std::vector<float> x = Gaussian(3000 * 8);
-  for (const Encoding& target :
-       {Encoding{.dtype = "uint8", .profile = "faiss", .axis = 0},
-        {.dtype = "int8", .profile = "sentence-transformers", .axis = 1}}) {
-    const Tensor q = Value(client_.Quantize(View(x, {3000, 8}), target));
-    EXPECT_EQ(std::ranges::max(q.encoding.max), std::ranges::max(x));
-    EXPECT_TRUE(Value(cramped.Quantize(View(x, {3000, 8}), target)).encoding == q.encoding);
-    EXPECT_TRUE(SameBytes(Value(cramped.Quantize(View(x, {3000, 8}), q.encoding)).data, q.data));
-    EXPECT_TRUE(SameBytes(Value(cramped.Dequantize(q)).data, Value(client_.Dequantize(q)).data));
-  }
+TEST_P(Convert, CalibratesOnlyForTheAxisThatWasObserved) {
+  const std::vector<float> x = Gaussian(16);
+  const auto calibrate = [&](const ObserveOptions& groups, int64_t axis) {
+    return client_.Calibrate(Value(client_.Observe(View(x, {4, 4}), groups)),
+                             {.dtype = "int8", .axis = axis});
+  };
+  EXPECT_TRUE(Fails(calibrate({.axis = 1}, 0), kInvalid, "target.axis is 0"));
+  EXPECT_TRUE(Fails(calibrate({.axis = 0}, -1), kInvalid, "axis 0"));
+  EXPECT_TRUE(Fails(calibrate({.axis = 1, .block_size = 2}, -2), kInvalid, "axis 1"));
+  EXPECT_EQ(Value(calibrate({.axis = 1}, -1)).scale, Value(calibrate({.axis = 1}, 1)).scale);
+  EXPECT_EQ(Value(calibrate({.axis = 1, .block_size = 2}, -1)).block_size, 2);
 }
 
 TEST_P(Convert, PadsEachRowOfBits) {
@@ -294,24 +234,6 @@ TEST_P(Convert, PadsEachRowOfBits) {
     const Tensor ones = Value(client_.Quantize(signs, {.dtype = "uint8", .scale = {1}}));
     EXPECT_TRUE(SameBytes(ones.data, BytesOf(Value(bits.Unpack()))));
   }
-}
-
-TEST_P(Convert, RoundsScalesToTheSourcesTypeInTwoPassesAsInOne) {
-  const std::vector<float> x = Gaussian(20'000);
-  const Tensor weights = Value(client_.Cast(View(x, {20'000}), {.dtype = "bfloat16"}));
-  const Encoding target{.dtype = "int8", .profile = "compressed-tensors"};
-  const Tensor two = Value(Cramped(GetParam()).Quantize(weights, target));
-  const Tensor one = Value(client_.Quantize(weights, target));
-  EXPECT_TRUE(two.encoding == one.encoding);
-  EXPECT_TRUE(SameBytes(two.data, one.data));
-}
-
-TEST(Client, ListsTheServersCapabilities) {
-  const Capabilities found = Value(Cramped(Lane::kAuto).GetCapabilities());
-  EXPECT_EQ(found.limits.max_parameters, 64);
-  EXPECT_EQ(found.profiles.at(0).name, "onnx");
-  EXPECT_GT(found.threads, 0);
-  EXPECT_EQ(std::ranges::count(found.types, "int8", &Capabilities::Type::name), 1);
 }
 
 }  // namespace

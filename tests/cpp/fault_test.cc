@@ -36,7 +36,7 @@ class Faults : public testing::TestWithParam<Lane> {
   TensorSource input_{{kCount}, {.dtype = "float32"}, SourceOf(std::as_bytes(std::span(x_)))};
   std::vector<std::byte> codes_;
 };
-ON_BOTH_LANES(Faults);
+ON_LANES(Faults, Lane::kStream, Lane::kShared);
 
 TEST_P(Faults, ASinkSeesEachByteOnceThoughTheServerRestarts) {
   Value(ConvertWith(client_, [&] {
@@ -83,19 +83,13 @@ TEST_P(Faults, AnotherThreadCancelsACallToAFrozenServer) {
   EXPECT_TRUE(Works(client_));
 }
 
-TEST_P(Faults, ASinkMayThrow) {
-  EXPECT_THROW(ConvertWith(client_, [] { throw std::length_error("full"); }).IgnoreError(),
-               std::length_error);
-  EXPECT_TRUE(Works(client_));
-}
-
 TEST_P(Faults, NoCallFromManyThreadsFailsWhileReplicasRestartInTurn) {
   Server second;
   const Client client =
       Value(Client::Connect(server_.socket() + ", " + second.socket(), {.lane = GetParam()}));
   std::atomic<int> calls = 0;
   std::vector<std::jthread> threads;
-  for (const int64_t count : {100, 5'000, 300'000, 1'000'000}) {
+  for (const int64_t count : {100, 5'000, 1'500'000, 3'000'000}) {
     threads.emplace_back([&, count](const std::stop_token& stop) {
       for (; !stop.stop_requested(); ++calls) {
         const auto q = client.Quantize(View(std::span(x_).first(count), {count}), kUnitInt8);
@@ -111,57 +105,6 @@ TEST_P(Faults, NoCallFromManyThreadsFailsWhileReplicasRestartInTurn) {
       for (const int before = calls; calls < before + 40;) absl::SleepFor(absl::Milliseconds(5));
     }
   }
-}
-
-TEST(Retries, CallsTakeTurnsOverReplicas) {
-  const Server one({"--threads=1"});
-  const Server two({"--threads=2"});
-  const Client client = Value(Client::Connect(one.tcp() + "," + two.tcp()));
-  int threads = 0;
-  for (int i = 0; i < 6; ++i) threads += Value(client.GetCapabilities()).threads;
-  EXPECT_EQ(threads, 9);
-}
-
-TEST(Retries, WaitForAServerThatIsBusy) {
-  const Server server({"--max-streams=1"});
-  const std::vector<float> x = Ramp(6'000'000);
-  const Tensor tensor = View(x, {6'000'000});
-  const Client impatient = Value(Client::Connect(server.tcp(), {.retries = 0}));
-  const Client patient = Value(Client::Connect(server.tcp(), {.retries = 8}));
-  std::jthread waiting;
-  const auto while_busy = [&](const ResultHeader&) {
-    EXPECT_TRUE(Fails(impatient.Quantize(tensor, kUnitInt8), absl::StatusCode::kResourceExhausted,
-                      "streams"));
-    waiting = std::jthread([&] { EXPECT_TRUE(patient.Quantize(tensor, kUnitInt8).ok()); });
-    absl::SleepFor(absl::Milliseconds(50));
-    return absl::OkStatus();
-  };
-  Value(impatient.Convert(tensor, {kUnitInt8}, {.header = while_busy}));
-}
-
-TEST(Retries, EndWithTheirCountOrTheTimeoutAndNameTheAddress) {
-  Server server;
-  server.Stop(SIGKILL);
-  EXPECT_TRUE(Fails(Value(Client::Connect(server.socket(), {.retries = 1})).Health(),
-                    absl::StatusCode::kUnavailable, server.socket()));
-  const Client stubborn = Value(Client::Connect(server.socket(), {.retries = 1000}));
-  EXPECT_TRUE(Fails(stubborn.Health({.timeout = absl::Milliseconds(200)}),
-                    absl::StatusCode::kDeadlineExceeded, ""));
-  server.Start();
-  EXPECT_EQ(stubborn.Health(), absl::OkStatus());
-}
-
-TEST(Client, RefusesBadOptionsBeforeAnyCall) {
-  constexpr auto kInvalid = absl::StatusCode::kInvalidArgument;
-  const std::string& address = Server::Shared().tcp();
-  EXPECT_TRUE(Fails(Client::Connect(""), kInvalid, "HOST:PORT"));
-  EXPECT_TRUE(Fails(Client::Connect(address + ","), kInvalid, "HOST:PORT"));
-  EXPECT_TRUE(Fails(Client::Connect("http://" + address), kInvalid, "HOST:PORT"));
-  EXPECT_TRUE(Fails(Client::Connect(address, {.retries = -1}), kInvalid, "retries"));
-  EXPECT_TRUE(Fails(Client::Connect(address, {.tls_cert = "c.pem"}), kInvalid, "tls_key"));
-  EXPECT_TRUE(Fails(Client::Connect(address, {.tls_ca = "/dev/null"}), kInvalid, "not a PEM"));
-  EXPECT_TRUE(Fails(Client::Connect(address, {.token_file = "/dev/null"}), kInvalid, "one line"));
-  EXPECT_TRUE(Fails(Client::Connect(address, {.token_file = "missing"}), kInvalid, "missing"));
 }
 
 }  // namespace

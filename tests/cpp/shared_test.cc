@@ -1,8 +1,9 @@
-// The choice of lane, and buffers in shared memory.
+// Buffers in shared memory.
 
 #include <atomic>
 #include <csignal>
 #include <cstring>
+#include <fstream>
 #include <thread>
 
 #include "absl/time/clock.h"
@@ -26,21 +27,18 @@ Buffer SharedRamp(const Client& client) {
   return buffer;
 }
 
-TEST(Shared, IsChosenOnAUnixSocketForAllButSmallTensors) {
-  const Client local = Server::Shared().Connect(Lane::kAuto);
-  EXPECT_EQ(LaneFor(local, 768), Lane::kStream);
-  EXPECT_EQ(LaneFor(local, kValues), Lane::kShared);
-  EXPECT_EQ(LaneFor(Value(Client::Connect(Server::Shared().tcp())), kValues), Lane::kStream);
+TEST(Shared, BuffersAreOrdinaryMemoryWhereItIsOffUnlessForced) {
+  const Server off({"--max-region-size=0"});
+  EXPECT_FALSE(Value(off.Connect(Lane::kAuto).Empty(100)).shared);
+  EXPECT_TRUE(Fails(off.Connect(Lane::kShared).Empty(100), absl::StatusCode::kFailedPrecondition,
+                    "is off"));
 }
 
-TEST(Shared, GivesWayToTheStreamWhereItIsOffUnlessForced) {
-  const Server off({"--max-region-size=0"});
-  EXPECT_EQ(LaneFor(off.Connect(Lane::kAuto), kValues), Lane::kStream);
-  EXPECT_FALSE(Value(off.Connect(Lane::kAuto).Empty(100)).shared);
-  constexpr auto kCode = absl::StatusCode::kFailedPrecondition;
-  EXPECT_TRUE(Fails(off.Connect(Lane::kShared).Empty(100), kCode, "is off"));
-  const Client tcp = Value(Client::Connect(off.tcp(), {.lane = Lane::kShared}));
-  EXPECT_TRUE(Fails(tcp.Quantize(View(Ramp(1), {1}), kUnitInt8), kCode, "unix:PATH"));
+TEST(Shared, BuffersLieWhereTheyCanHaveHugePages) {
+  const Client client = Server::Shared().Connect(Lane::kShared);
+  for (const int64_t size : {5000, (3 << 20) + 1}) {
+    EXPECT_EQ(reinterpret_cast<uintptr_t>(Value(client.Empty(size)).data.data()) % (2 << 20), 0U);
+  }
 }
 
 TEST(Shared, CarriesATensorLargerThanTheCapAndYieldsOnceTheCapIsTaken) {
@@ -108,6 +106,35 @@ TEST(Shared, ACallThatTimesOutReturnsItsBufferOnlyOnceTheServerHasStopped) {
   std::memset(out.data.data(), 0, out.data.size());
   absl::SleepFor(absl::Milliseconds(50));
   EXPECT_TRUE(SameBytes(out.data, std::vector<std::byte>(kValues)));
+  EXPECT_TRUE(IsRamp(Value(client.Quantize(x, kUnitInt8, {.out = out.data})).data, kValues));
+}
+
+TEST(Shared, AServerThatStaysFrozenIsCutOffFromTheBufferWhichKeepsItsContents) {
+  const Server server;
+  const Client client = server.Connect(Lane::kShared);
+  const Buffer in = SharedRamp(client);
+  const Buffer out = Value(client.Empty(kValues));
+  const Tensor x = View(in.values<float>(), {kValues});
+  const std::vector<std::byte> sevens(kValues, std::byte{7});
+  std::memcpy(out.data.data(), sevens.data(), kValues);
+
+  server.Signal(SIGSTOP);
+  EXPECT_TRUE(
+      Fails(client.Quantize(x, kUnitInt8, {.out = out.data, .timeout = absl::Milliseconds(100)}),
+            absl::StatusCode::kDeadlineExceeded, ""));
+  EXPECT_TRUE(SameBytes(out.data, sevens));
+  // Writes as the server would on waking, through the file that both have mapped.
+  int regions = 0;
+  for (const auto& file : std::filesystem::directory_iterator("/proc/self/fd")) {
+    std::error_code gone;
+    if (!read_symlink(file, gone).string().starts_with("/memfd:") || file_size(file) >= 4 * kValues)
+      continue;
+    regions +=
+        static_cast<bool>(std::fstream(file.path()) << std::string(kValues, 'x') << std::flush);
+  }
+  EXPECT_EQ(regions, 1);
+  EXPECT_TRUE(SameBytes(out.data, sevens));
+  server.Signal(SIGCONT);
   EXPECT_TRUE(IsRamp(Value(client.Quantize(x, kUnitInt8, {.out = out.data})).data, kValues));
 }
 

@@ -8,6 +8,7 @@
 #include <csignal>
 #include <cstring>
 #include <fstream>
+#include <random>
 #include <sstream>
 
 #include "absl/time/clock.h"
@@ -32,13 +33,13 @@ std::vector<T> RampOf(int64_t count) {
   return values;
 }
 
-}  // namespace
-
 std::string ReadAll(const std::filesystem::path& path) {
   std::ostringstream text;
   text << std::ifstream(path).rdbuf();
   return text.str();
 }
+
+}  // namespace
 
 Server::Server(std::vector<std::string> flags) : flags_(std::move(flags)) {
   char folder[] = "/tmp/qw-XXXXXX";
@@ -99,7 +100,10 @@ void Server::Stop(int signal) {
   if (log.find("Sanitizer") != std::string::npos) ADD_FAILURE() << log;
 }
 
-Client Server::Connect(Lane lane) const { return Value(Client::Connect(socket(), {.lane = lane})); }
+Client Server::Connect(Lane lane) const {
+  return Value(lane == Lane::kEmbedded ? Client::Embedded()
+                                       : Client::Connect(socket(), {.lane = lane}));
+}
 
 testing::AssertionResult Fails(const absl::Status& status, absl::StatusCode code,
                                const std::string& words) {
@@ -118,6 +122,14 @@ testing::AssertionResult SameBytes(Bytes a, Bytes b) {
   }
   return testing::AssertionFailure()
          << "byte " << std::mismatch(a.begin(), a.end(), b.begin()).first - a.begin() << " differs";
+}
+
+std::vector<float> Gaussian(int64_t count, unsigned seed) {
+  std::mt19937 random(seed);
+  std::normal_distribution<float> normal;
+  std::vector<float> values(count);
+  for (float& value : values) value = normal(random);
+  return values;
 }
 
 std::vector<float> Ramp(int64_t count) { return RampOf<float>(count); }

@@ -5,6 +5,7 @@
 #include <gtest/gtest.h>
 #include <sys/types.h>
 
+#include <array>
 #include <filesystem>
 #include <stdexcept>
 #include <string>
@@ -27,6 +28,7 @@ class Server {
 
   const std::string& tcp() const { return tcp_; }
   std::string socket() const { return "unix:" + (folder_ / "socket").string(); }
+  // With kEmbedded, a client that leaves this server alone.
   Client Connect(Lane lane) const;
 
   void Signal(int number) const;
@@ -65,8 +67,9 @@ Bytes BytesOf(const std::vector<T>& values) {
   return std::as_bytes(std::span(values));
 }
 
-std::string ReadAll(const std::filesystem::path& path);
+inline constexpr auto kInvalid = absl::StatusCode::kInvalidArgument;
 
+std::vector<float> Gaussian(int64_t count, unsigned seed = 1);
 // Whole numbers from -125 to 125, so that a scale of 1 gives them back as codes.
 std::vector<float> Ramp(int64_t count);
 // Whether `codes` are those of a Ramp.
@@ -76,14 +79,17 @@ inline const Encoding kUnitInt8{.dtype = "int8", .scale = {1}};
 Source SourceOf(Bytes bytes);
 Sink SinkTo(std::vector<std::byte>& bytes);
 
-// Runs each test on both lanes.
 class LaneTest : public testing::TestWithParam<Lane> {
  protected:
   Client client_ = Server::Shared().Connect(GetParam());
 };
 
-#define ON_BOTH_LANES(Suite)                                                           \
-  INSTANTIATE_TEST_SUITE_P(Lane, Suite, testing::Values(Lane::kStream, Lane::kShared), \
-                           [](const auto& p) { return p.index == 0 ? "Stream" : "Shared"; })
+inline std::string NameOfLane(const testing::TestParamInfo<Lane>& lane) {
+  return std::array{"Auto", "Stream", "Shared", "Embedded"}[static_cast<int>(lane.param)];
+}
+
+#define ON_LANES(Suite, ...) \
+  INSTANTIATE_TEST_SUITE_P(Lane, Suite, testing::Values(__VA_ARGS__), NameOfLane)
+#define ON_EVERY_LANE(Suite) ON_LANES(Suite, Lane::kStream, Lane::kShared, Lane::kEmbedded)
 
 }  // namespace quantwire::test

@@ -30,22 +30,24 @@ struct Call {
   std::string authorization;
   // Set once a source that cannot be read again has been read from.
   bool spent = false;
+  // Set to prefer servers that have not lately refused a call as too new for them.
+  bool may_be_too_new = false;
 };
 
 // How long a wait goes on before it looks at Call::Check again.
 inline constexpr absl::Duration kCheckInterval = absl::Milliseconds(20);
 
-// A status from the server or the way to it carries this payload, which tells it from one of the
-// caller's sources and sinks. Its value is the name of the limit that refused the call, if any.
-inline constexpr char kRemote[] = "type.quantwire.dev/limit";
+// A status from a backend carries this payload, which tells it from one of the caller's sources and
+// sinks. Its value is the name of the limit that refused the call, if any.
+inline constexpr char kBackendPayload[] = "type.quantwire.dev/limit";
 
-inline absl::Status Remote(absl::Status status, const std::string& limit = "") {
-  status.SetPayload(kRemote, absl::Cord(limit));
+inline absl::Status FromBackend(absl::Status status, const std::string& limit = "") {
+  status.SetPayload(kBackendPayload, absl::Cord(limit));
   return status;
 }
 
 inline bool RefusedBy(const absl::Status& status, const char* limit) {
-  const auto name = status.GetPayload(kRemote);
+  const auto name = status.GetPayload(kBackendPayload);
   return name.has_value() && *name == limit;
 }
 

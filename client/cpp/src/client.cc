@@ -1,151 +1,177 @@
 #include "quantwire/client.h"
 
-#include <google/protobuf/empty.pb.h>
-#include <google/protobuf/wrappers.pb.h>
-
 #include <algorithm>
+#include <functional>
 
 #include "absl/strings/str_cat.h"
-#include "client/cpp/src/operations.h"
-#include "client/cpp/src/rpc.h"
+#include "client/cpp/src/backend.h"
+#include "client/cpp/src/statistics.h"
 #include "common/status_macros.h"
 
 namespace quantwire {
 namespace {
 
+using internal::Backend;
 using internal::Call;
-using internal::Connection;
 using internal::Input;
-using internal::Replica;
+using internal::Side;
 
-absl::StatusOr<Tensor> ConvertInMemory(Connection& connection, const Tensor& tensor,
-                                       const Encoding& target, bool cast,
-                                       const ConvertOptions& options) {
-  const Input input(tensor, options.begin, options.size);
-  return internal::Convert(connection, {input, target, nullptr, cast, {}, options});
+template <class Options>
+absl::StatusOr<Call> Begin(const Backend& backend, const Options& options) {
+  RETURN_IF_ERROR(backend.CheckProcess());
+  return Call(options);
 }
 
-template <class Tensor>
-absl::StatusOr<quantwire::Tensor> ConvertToSink(Connection& connection, const Tensor& tensor,
-                                                const Target& target, const TensorSink& sink,
-                                                const ConvertOptions& options) {
-  const Input input(tensor, options.begin, options.size);
-  return internal::Convert(
-      connection, {input, target.encoding, &target.parameters, target.cast, sink, options});
+bool Overlap(Bytes a, Bytes b) {
+  const std::less<> before;
+  return !a.empty() && !b.empty() && before(a.data(), b.data() + b.size()) &&
+         before(b.data(), a.data() + a.size());
 }
 
-template <class Tensor>
-absl::StatusOr<Statistics> ObserveGroups(Connection& connection, const Tensor& tensor,
-                                         const ObserveOptions& options) {
-  Call call(options);
-  return internal::Observe(connection, Input(tensor, options.begin, options.size),
-                           {.axis = options.axis,
-                            .block_size = options.block_size,
-                            .block_shape = options.block_shape,
-                            .range_only = options.range_only},
+bool CanReadTwice(const Input& input) {
+  return !input.data.once() && std::ranges::none_of(input.source.arrays, &internal::Feed::once);
+}
+
+// The parameters that the backend would have computed, had the groups fitted in its memory.
+absl::StatusOr<Encoding> ComputeParameters(Backend& backend, const Input& input,
+                                           const Encoding& target, Call& call) {
+  Statistics statistics{.axis = target.axis,
+                        .block_size = target.block_size,
+                        .block_shape = target.block_shape,
+                        .range_only = true};
+  RETURN_IF_ERROR(backend.Observe(input, statistics, call));
+  return backend.Calibrate({.statistics = statistics,
+                            .target = internal::Canonical(target),
+                            .source = input.source.outline,
+                            .options = {},
+                            .allow_empty = true},
                            call);
+}
+
+// Whether a float target without a scale has one computed, or takes the values as they are.
+enum class Scaling { kComputed, kNone };
+
+template <class TensorOrSource>
+absl::StatusOr<Tensor> ConvertWith(Backend& backend, const TensorOrSource& tensor,
+                                   const Encoding& target, Scaling scaling,
+                                   const ConvertOptions& options, const TensorSink& sink = {},
+                                   const ParameterStreams<Source>* target_streams = nullptr) {
+  ASSIGN_OR_RETURN(Call call, Begin(backend, options));
+  const Input input(tensor, options.begin, options.size);
+  if (options.out && Overlap(*options.out, input.data.memory())) {
+    return absl::InvalidArgumentError("out overlaps the input");
+  }
+  internal::Delivery result(sink, options.out, input.data.size());
+  const auto convert = [&](const Side& side) {
+    return backend.Convert({input, side, scaling == Scaling::kNone, options}, result, call);
+  };
+
+  if (const absl::Status status = convert(Side(target, target_streams)); !status.ok()) {
+    if (!internal::RefusedBy(status, "max_group_span")) return status;
+    if (!CanReadTwice(input)) {
+      return absl::ResourceExhaustedError(absl::StrCat(
+          "the source can be read only once, so the scales must be given: ", status.message()));
+    }
+    ASSIGN_OR_RETURN(const Encoding calibrated, ComputeParameters(backend, input, target, call));
+    RETURN_IF_ERROR(convert(Side(calibrated)));
+    RETURN_IF_ERROR(result.AddParameters(calibrated));
+  }
+  return std::move(result).Take(target);
+}
+
+template <class TensorOrSource>
+absl::StatusOr<Statistics> ObserveWith(Backend& backend, const TensorOrSource& tensor,
+                                       const ObserveOptions& options) {
+  ASSIGN_OR_RETURN(Call call, Begin(backend, options));
+  Statistics statistics{.axis = options.axis,
+                        .block_size = options.block_size,
+                        .block_shape = options.block_shape,
+                        .range_only = options.range_only};
+  RETURN_IF_ERROR(backend.Observe(Input(tensor, options.begin, options.size), statistics, call));
+  return statistics;
+}
+
+Scaling ScalingOf(const Target& target) {
+  return target.cast ? Scaling::kNone : Scaling::kComputed;
 }
 
 }  // namespace
 
-Client::Client(std::shared_ptr<Connection> connection) : connection_(std::move(connection)) {}
-
-absl::StatusOr<Client> Client::Connect(const std::string& address, const ClientOptions& options) {
-  ASSIGN_OR_RETURN(auto connection, Connection::Create(address, options));
-  return Client(std::move(connection));
-}
-
 absl::StatusOr<Tensor> Client::Quantize(const Tensor& x, const Encoding& target,
                                         const ConvertOptions& options) const {
-  return ConvertInMemory(*connection_, x, target, /*cast=*/false, options);
+  return ConvertWith(*backend_, x, target, Scaling::kComputed, options);
 }
 
 absl::StatusOr<Tensor> Client::Dequantize(const Tensor& q, const std::string& dtype,
                                           const ConvertOptions& options) const {
-  return ConvertInMemory(*connection_, q, {.dtype = dtype}, /*cast=*/true, options);
+  return ConvertWith(*backend_, q, {.dtype = dtype}, Scaling::kNone, options);
 }
 
 absl::StatusOr<Tensor> Client::Requantize(const Tensor& q, const Encoding& target,
                                           const ConvertOptions& options) const {
-  return ConvertInMemory(*connection_, q, target, /*cast=*/false, options);
+  return ConvertWith(*backend_, q, target, Scaling::kComputed, options);
 }
 
 absl::StatusOr<Tensor> Client::Cast(const Tensor& x, const Encoding& target,
                                     const ConvertOptions& options) const {
-  return ConvertInMemory(*connection_, x, target, /*cast=*/true, options);
+  return ConvertWith(*backend_, x, target, Scaling::kNone, options);
 }
 
 absl::StatusOr<Tensor> Client::Convert(const TensorSource& input, const Target& target,
                                        const TensorSink& sink,
                                        const ConvertOptions& options) const {
-  return ConvertToSink(*connection_, input, target, sink, options);
+  return ConvertWith(*backend_, input, target.encoding, ScalingOf(target), options, sink,
+                     &target.parameters);
 }
 
 absl::StatusOr<Tensor> Client::Convert(const Tensor& input, const Target& target,
                                        const TensorSink& sink,
                                        const ConvertOptions& options) const {
-  return ConvertToSink(*connection_, input, target, sink, options);
+  return ConvertWith(*backend_, input, target.encoding, ScalingOf(target), options, sink,
+                     &target.parameters);
 }
 
 absl::StatusOr<Statistics> Client::Observe(const Tensor& x, const ObserveOptions& options) const {
-  return ObserveGroups(*connection_, x, options);
+  return ObserveWith(*backend_, x, options);
 }
 
 absl::StatusOr<Statistics> Client::Observe(const TensorSource& input,
                                            const ObserveOptions& options) const {
-  return ObserveGroups(*connection_, input, options);
+  return ObserveWith(*backend_, input, options);
 }
 
 absl::StatusOr<Encoding> Client::Calibrate(const Statistics& statistics, const Encoding& target,
                                            const CalibrateOptions& options) const {
-  Call call(options);
-  return internal::Calibrate(*connection_, statistics, target, options, /*source=*/nullptr, call);
+  ASSIGN_OR_RETURN(Call call, Begin(*backend_, options));
+  RETURN_IF_ERROR(internal::CheckArrays(statistics));
+  ASSIGN_OR_RETURN(Encoding grouped,
+                   internal::WithGroupsOf(statistics, internal::Canonical(target)));
+  // A backend may take the groups in parts, of which one has no finite value where the whole has.
+  const bool any_value = !std::ranges::equal(statistics.min, statistics.max, std::greater());
+  return backend_->Calibrate({.statistics = statistics,
+                              .target = std::move(grouped),
+                              .source = {},
+                              .options = options,
+                              .allow_empty = any_value},
+                             call);
 }
 
 absl::StatusOr<Buffer> Client::Empty(int64_t size, const CallOptions& options) const {
   if (size < 0) {
     return absl::InvalidArgumentError(absl::StrCat("size is ", size, ", but must be 0 or more"));
   }
-  const Lane lane = connection_->lane();
-  if (lane == Lane::kStream || size == 0) return internal::Allocate(size);
-  Call call(options);
-  std::shared_ptr<internal::Region> region;
-  RETURN_IF_ERROR(connection_->Retry(call, [&](Replica& replica) -> absl::Status {
-    ASSIGN_OR_RETURN(const auto capabilities, replica.GetCapabilities(call));
-    const absl::Status status = [&]() -> absl::Status {
-      RETURN_IF_ERROR(replica.CheckSharedLane(*capabilities));
-      ASSIGN_OR_RETURN(region, replica.CreateRegion(size, call));
-      return absl::OkStatus();
-    }();
-    return lane == Lane::kShared ? status : call.Check();
-  }));
-  if (!region) return internal::Allocate(size);
-  return Buffer{.data = region->bytes(), .owner = region, .shared = true};
+  ASSIGN_OR_RETURN(Call call, Begin(*backend_, options));
+  return backend_->Empty(size, call);
 }
 
 absl::StatusOr<Capabilities> Client::GetCapabilities(const CallOptions& options) const {
-  Call call(options);
-  std::shared_ptr<const Capabilities> capabilities;
-  RETURN_IF_ERROR(connection_->Retry(call, [&](Replica& replica) -> absl::Status {
-    replica.ForgetCapabilities();
-    ASSIGN_OR_RETURN(capabilities, replica.GetCapabilities(call));
-    return absl::OkStatus();
-  }));
-  return *capabilities;
+  ASSIGN_OR_RETURN(Call call, Begin(*backend_, options));
+  return backend_->GetCapabilities(call);
 }
 
 absl::Status Client::Health(const CallOptions& options) const {
-  Call call(options);
-  return connection_->Retry(call, [&](Replica& replica) -> absl::Status {
-    // These have the wire form of grpc.health.v1's messages. Linking those themselves would clash
-    // with a program that has its own copy.
-    constexpr int kServing = 1;
-    google::protobuf::Int32Value reply;
-    RETURN_IF_ERROR(internal::Rpc(replica.channel(), call)
-                        .Unary("/grpc.health.v1.Health/Check", google::protobuf::Empty(), reply));
-    if (reply.value() == kServing) return absl::OkStatus();
-    return internal::Remote(absl::UnavailableError("the server is not serving"));
-  });
+  ASSIGN_OR_RETURN(Call call, Begin(*backend_, options));
+  return backend_->Health(call);
 }
 
 }  // namespace quantwire

@@ -10,6 +10,7 @@
 #include <type_traits>
 
 #include "absl/strings/str_cat.h"
+#include "client/cpp/src/encodings.h"
 #include "client/cpp/src/statistics.h"
 #include "common/status_macros.h"
 #include "quantwire/encoding.h"
@@ -235,10 +236,13 @@ absl::StatusOr<EncodingFile> EncodingFile::FromJson(std::string_view json) {
   RETURN_IF_ERROR(Open(json, kEncodingFormat, "an encoding file", object));
   EncodingFile file;
   RETURN_IF_ERROR(ReadFields(object, file));
+  file.encoding = internal::Canonical(std::move(file.encoding));
   return file;
 }
 
-std::string EncodingFile::ToJson() const { return WriteFields(kEncodingFormat, *this); }
+std::string EncodingFile::ToJson() const {
+  return WriteFields(kEncodingFormat, EncodingFile{internal::Canonical(encoding), shape});
+}
 
 absl::StatusOr<Statistics> Statistics::FromJson(std::string_view json) {
   Json object;

@@ -6,11 +6,23 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "client/cpp/src/job.h"
+#include "client/cpp/src/input.h"
 #include "common/status_macros.h"
 
 namespace quantwire {
 namespace internal {
+namespace {
+
+// Whether `axis` is that of the statistics, perhaps counted from the other end. Only those of
+// blocks tell how many axes their tensor had; others are taken to be of two or more.
+bool MayBeAxisOf(const Statistics& statistics, int64_t axis) {
+  const auto [low, high] = std::minmax({axis, statistics.axis.value_or(axis)});
+  if (low >= 0 || high < 0) return low == high;
+  if (statistics.block_size) return low + std::ssize(statistics.parameter_shape) == high;
+  return low != -1 || high != 0;
+}
+
+}  // namespace
 
 absl::Status CheckArrays(const Statistics& statistics) {
   const auto invalid = [](const auto&... parts) {
@@ -22,6 +34,15 @@ absl::Status CheckArrays(const Statistics& statistics) {
     return invalid("min has ", groups, " values and max has ", statistics.max.size(),
                    ", but parameter_shape is [", absl::StrJoin(statistics.parameter_shape, ", "),
                    "]");
+  }
+  for (int64_t i = 0; i < groups; ++i) {
+    const float min = statistics.min[i];
+    const float max = statistics.max[i];
+    const bool no_values = min == INFINITY && max == -INFINITY;
+    if (!no_values && !(std::isfinite(min) && std::isfinite(max) && min <= max)) {
+      return invalid("min[", i, "] is ", min, " and max is ", max,
+                     ", but they must be finite and in order, or inf and -inf for no values");
+    }
   }
   const std::vector<int64_t>& bins = statistics.bins;
   if (bins.size() != statistics.bin_counts.size()) {
@@ -48,6 +69,40 @@ absl::Status CheckArrays(const Statistics& statistics) {
     unbinned -= count;
   }
   return absl::OkStatus();
+}
+
+std::string DescribeGroups(const Statistics& statistics) {
+  std::string text = absl::StrCat("shape [", absl::StrJoin(statistics.parameter_shape, ", "), "]");
+  if (statistics.axis) absl::StrAppend(&text, ", axis ", *statistics.axis);
+  if (statistics.block_size) absl::StrAppend(&text, ", block_size ", *statistics.block_size);
+  if (!statistics.block_shape.empty()) {
+    absl::StrAppend(&text, ", block_shape [", absl::StrJoin(statistics.block_shape, ", "), "]");
+  }
+  return text;
+}
+
+absl::StatusOr<Encoding> WithGroupsOf(const Statistics& statistics, Encoding target) {
+  // Statistics that a caller has filled in may leave it to the target to name their groups.
+  const bool named = statistics.axis || statistics.block_size || !statistics.block_shape.empty();
+  if (!named && statistics.min.size() != 1) return target;
+  const auto differs = [&](const char* field, const auto& value) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("target.", field, " is ", value, ", but the statistics are of ",
+                     DescribeGroups(statistics), "; leave it out, or observe those groups"));
+  };
+  if (target.axis && !(statistics.axis && MayBeAxisOf(statistics, *target.axis))) {
+    return differs("axis", *target.axis);
+  }
+  if (target.block_size && target.block_size != statistics.block_size) {
+    return differs("block_size", *target.block_size);
+  }
+  if (!target.block_shape.empty() && target.block_shape != statistics.block_shape) {
+    return differs("block_shape", absl::StrCat("[", absl::StrJoin(target.block_shape, ", "), "]"));
+  }
+  if (!target.axis) target.axis = statistics.axis;
+  target.block_size = statistics.block_size;
+  target.block_shape = statistics.block_shape;
+  return target;
 }
 
 void BinSum::Add(std::span<const int64_t> bins, std::span<const int64_t> counts) {
@@ -84,22 +139,13 @@ void BinSum::WriteTo(Statistics& statistics) {
 
 namespace {
 
-std::string DescribeGroups(const Statistics& statistics) {
-  std::string text = absl::StrCat("shape [", absl::StrJoin(statistics.parameter_shape, ", "), "]");
-  if (statistics.axis) absl::StrAppend(&text, ", axis ", *statistics.axis);
-  if (statistics.block_size) absl::StrAppend(&text, ", block_size ", *statistics.block_size);
-  if (!statistics.block_shape.empty()) {
-    absl::StrAppend(&text, ", block_shape [", absl::StrJoin(statistics.block_shape, ", "), "]");
-  }
-  return text;
-}
-
 // Puts -0 below 0, so that the order of merging does not decide between them.
 bool Below(float a, float b) { return a < b || (a == b && std::signbit(a)); }
 
 }  // namespace
 
 absl::Status Statistics::Merge(const Statistics& other) {
+  using internal::DescribeGroups;
   if (DescribeGroups(*this) != DescribeGroups(other)) {
     return absl::InvalidArgumentError(absl::StrCat("statistics of ", DescribeGroups(*this),
                                                    " cannot merge with those of ",

@@ -16,6 +16,14 @@ inline constexpr int64_t kBinsPerGroup = 1 << 16;
 // Whether the arrays agree with each other, as those from a file or a caller may not.
 absl::Status CheckArrays(const Statistics& statistics);
 
+// `target` with the groups of the statistics, or an error if it names others.
+absl::StatusOr<Encoding> WithGroupsOf(const Statistics& statistics, Encoding target);
+
+template <class T, class Values>
+void Append(std::vector<T>& to, const Values& values) {
+  to.insert(to.end(), values.begin(), values.end());
+}
+
 // Adds up bins that come in any order, in memory that follows the number of different ones.
 class BinSum {
  public:

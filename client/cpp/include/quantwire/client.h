@@ -1,6 +1,7 @@
-// The client of the quantwire service. One client serves any number of threads.
+// The client of quantwire, which works through servers or in this process. One client serves any
+// number of threads.
 //
-//   absl::StatusOr<Client> client = Client::Connect("127.0.0.1:50051");
+//   absl::StatusOr<Client> client = Client::Connect("127.0.0.1:50051");  // or Client::Embedded()
 //   absl::StatusOr<Tensor> q = client->Quantize(View(x, {4, 768}), {.dtype = "int8", .axis = 0});
 //   absl::StatusOr<Tensor> y = client->Dequantize(*q);
 //
@@ -26,13 +27,13 @@
 namespace quantwire {
 
 namespace internal {
-class Connection;
+class Backend;
 }  // namespace internal
 
 struct ClientOptions {
   // kAuto uses shared memory on a Unix socket for all but small tensors, where it can be had.
   Lane lane = Lane::kAuto;
-  // How often to try again, with backoff, when a server is away or busy.
+  // How often to try the replicas again, with backoff, when all are away or busy.
   int retries = 4;
   // Use TLS with the system's roots. Any of the next four turns TLS on too.
   bool tls = false;
@@ -40,10 +41,18 @@ struct ClientOptions {
   std::string tls_ca{};
   std::string tls_cert{};
   std::string tls_key{};
-  // The name to expect in the server's certificate, if not the address's.
+  // The name to expect in the server's certificate, if not the address's; "localhost" on a Unix
+  // socket.
   std::string tls_server_name{};
   // The path of a bearer token, which is read for each call.
   std::string token_file{};
+};
+
+struct EmbeddedOptions {
+  // 0 means the CPUs that this process may use, within its container's quota.
+  int threads = 0;
+  // "auto", or an instruction set that this CPU has: "scalar", "avx2", "avx512" or "neon".
+  std::string isa = "auto";
 };
 
 struct CallOptions {
@@ -64,6 +73,9 @@ struct ConvertOptions {
   std::optional<MutableBytes> out{};
   absl::Duration timeout = absl::InfiniteDuration();
   std::stop_token stop{};
+  // For the ggml types that search for their scales, how much each column's error counts: a weight
+  // for each index of the result's last axis, or such a row for each of its matrices.
+  std::vector<float> importance{};
 };
 
 struct ObserveOptions {
@@ -115,13 +127,17 @@ struct Capabilities {
   Limits limits;
 };
 
-// Copies share their connections. A forked child cannot use its parent's client.
+// Copies share their connections or threads. A forked child cannot use its parent's client.
 class Client {
  public:
   // `address` is "HOST:PORT" or "unix:PATH", or several of those with commas between. Calls take
   // turns over them, and over the addresses of a host name. No server is reached until a call.
   static absl::StatusOr<Client> Connect(const std::string& address,
                                         const ClientOptions& options = {});
+
+  // Converts in this process, with no server and no socket. Its bytes, errors and limits are those
+  // of a server with default flags.
+  static absl::StatusOr<Client> Embedded(const EmbeddedOptions& options = {});
 
   // A target without parameters has them computed.
   absl::StatusOr<Tensor> Quantize(const Tensor& x, const Encoding& target,
@@ -146,7 +162,8 @@ class Client {
   absl::StatusOr<Statistics> Observe(const TensorSource& input,
                                      const ObserveOptions& options = {}) const;
 
-  // Completes `target` with parameters. One that names no groups takes those of the statistics.
+  // Completes `target` with parameters. Its groups are those of the statistics, and it may name no
+  // others.
   absl::StatusOr<Encoding> Calibrate(const Statistics& statistics, const Encoding& target,
                                      const CalibrateOptions& options = {}) const;
 
@@ -156,13 +173,13 @@ class Client {
 
   absl::StatusOr<Capabilities> GetCapabilities(const CallOptions& options = {}) const;
 
-  // OK if the standard health service says that the server is serving.
+  // OK if the standard health service says that the server is serving, and when embedded.
   absl::Status Health(const CallOptions& options = {}) const;
 
  private:
-  explicit Client(std::shared_ptr<internal::Connection> connection);
+  explicit Client(std::shared_ptr<internal::Backend> backend) : backend_(std::move(backend)) {}
 
-  std::shared_ptr<internal::Connection> connection_;
+  std::shared_ptr<internal::Backend> backend_;
 };
 
 }  // namespace quantwire

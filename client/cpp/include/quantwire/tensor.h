@@ -24,8 +24,9 @@ namespace quantwire {
 using Bytes = std::span<const std::byte>;
 using MutableBytes = std::span<std::byte>;
 
-// How a tensor's bytes reach the server: inside gRPC messages, or through shared memory.
-enum class Lane { kAuto, kStream, kShared };
+// How a tensor's bytes reach the kernels: inside gRPC messages, through shared memory, or where
+// they lie. Only a report has kEmbedded.
+enum class Lane { kAuto, kStream, kShared, kEmbedded };
 
 // As `ErrorReport` in proto/quantwire/v1/quantizer.proto.
 struct ErrorReport {

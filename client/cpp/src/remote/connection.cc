@@ -1,11 +1,10 @@
-#include "client/cpp/src/connection.h"
+#include "client/cpp/src/remote/connection.h"
 
 #include <grpcpp/create_channel.h>
 #include <grpcpp/security/credentials.h>
 #include <grpcpp/support/channel_arguments.h>
 #include <openssl/err.h>
 #include <openssl/pem.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <cerrno>
@@ -15,13 +14,16 @@
 #include <system_error>
 #include <type_traits>
 
+#include "absl/cleanup/cleanup.h"
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
+#include "client/cpp/src/remote/liveness.h"
 #include "common/grpc_lifetime.h"
 #include "common/status_macros.h"
+#include "quantwire/kernels/catalog.h"
 
 namespace quantwire::internal {
 namespace {
@@ -30,6 +32,10 @@ constexpr absl::Duration kFirstBackoff = absl::Milliseconds(100);
 constexpr absl::Duration kMaxBackoff = absl::Seconds(2);
 
 absl::StatusOr<std::string> ReadFile(const char* option, const std::string& path) {
+  if (const size_t at = path.find("://"); at != std::string::npos && at < path.find('/')) {
+    return absl::InvalidArgumentError(
+        absl::StrCat(option, ": ", path, " is a URL, but must be the path of a local file"));
+  }
   const std::ifstream file(path, std::ios::binary);
   if (!file) {
     return absl::InvalidArgumentError(
@@ -86,7 +92,10 @@ absl::StatusOr<std::shared_ptr<grpc::ChannelCredentials>> Credentials(const Clie
   return grpc::SslCredentials(tls);
 }
 
-grpc::ChannelArguments Arguments(const ClientOptions& options) {
+grpc::ChannelArguments Arguments(const ClientOptions& options, bool on_unix_socket) {
+  const auto milliseconds = [](absl::Duration time) {
+    return static_cast<int>(absl::ToInt64Milliseconds(time));
+  };
   grpc::ChannelArguments arguments;
   arguments.SetLoadBalancingPolicyName("round_robin");
   // gRPC's own retries would keep a copy of what was sent.
@@ -96,20 +105,45 @@ grpc::ChannelArguments Arguments(const ClientOptions& options) {
   arguments.SetInt(GRPC_ARG_MAX_RECONNECT_BACKOFF_MS, 500);
   arguments.SetInt(GRPC_ARG_DNS_MIN_TIME_BETWEEN_RESOLUTIONS_MS, 500);
   arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
-  // Finds a host that vanished, no more often than gRPC's servers allow by default.
-  arguments.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS, 6 * 60 * 1000);
+  // Despite its name, this is how long a server has to answer a new connection.
+  arguments.SetInt(GRPC_ARG_MIN_RECONNECT_BACKOFF_MS, milliseconds(kAnswerTimeout));
+  arguments.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS, milliseconds(kPingInterval));
+  // Later versions of gRPC read the second in place of the first.
+  arguments.SetInt(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, milliseconds(kAnswerTimeout));
+  arguments.SetInt("grpc.http2.ping_timeout_ms", milliseconds(kAnswerTimeout));
+  arguments.SetInt(GRPC_ARG_KEEPALIVE_PERMIT_WITHOUT_CALLS, 1);
+  arguments.SetInt(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
   // gRPC would send even a call to loopback through $http_proxy.
   arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
-  if (!options.tls_server_name.empty()) arguments.SetSslTargetNameOverride(options.tls_server_name);
+  if (!options.tls_server_name.empty()) {
+    arguments.SetSslTargetNameOverride(options.tls_server_name);
+  } else if (on_unix_socket) {
+    arguments.SetSslTargetNameOverride("localhost");
+  }
   return arguments;
+}
+
+bool Busy(const absl::Status& status) {
+  return RefusedBy(status, "max_streams") || RefusedBy(status, "max_memory");
 }
 
 // NOT_FOUND is a token that another thread's failed call has just had retired, and CANCELLED is
 // what gRPC answers to a call that races with the server's shutdown.
 bool Transient(const absl::Status& status) {
-  if (!status.GetPayload(kRemote)) return false;
+  if (!status.GetPayload(kBackendPayload)) return false;
   return absl::IsUnavailable(status) || absl::IsNotFound(status) || absl::IsCancelled(status) ||
-         RefusedBy(status, "max_streams") || RefusedBy(status, "max_memory");
+         Busy(status);
+}
+
+// The field or the type that an older server has refused a sound request for, or "".
+std::string Lacked(const absl::Status& status) {
+  if (!absl::IsInvalidArgument(status) || !status.GetPayload(kBackendPayload)) return "";
+  if (absl::StrContains(status.message(), R"(streamed has "importance")")) return "importance";
+  for (const kernels::TypeInfo& type : kernels::ListTypes()) {
+    const std::string refusal = absl::StrCat("dtype is \"", type.name, "\", but must be one of");
+    if (absl::StrContains(status.message(), refusal)) return "the type " + type.name;
+  }
+  return "";
 }
 
 // Waits on the channel where it is down, since gRPC reconnects only while somebody does.
@@ -126,28 +160,30 @@ absl::Status Pause(grpc::Channel& channel, absl::Duration backoff, const Call& c
 
 }  // namespace
 
-Connection::Connection(ClientOptions options) : options_(std::move(options)), process_(getpid()) {}
-
-absl::StatusOr<std::shared_ptr<Connection>> Connection::Create(const std::string& addresses,
+absl::StatusOr<std::unique_ptr<Connection>> Connection::Create(const std::string& addresses,
                                                                const ClientOptions& options) {
   if (options.retries < 0) {
     return absl::InvalidArgumentError(
         absl::StrCat("retries is ", options.retries, ", but must be 0 or more"));
   }
+  if (options.lane == Lane::kEmbedded) {
+    return absl::InvalidArgumentError("lane is kEmbedded, but that needs Client::Embedded");
+  }
   KeepGrpcInitialized();
   ASSIGN_OR_RETURN(const auto credentials, Credentials(options));
-  auto connection = std::make_shared<Connection>(options);
+  auto connection = std::make_unique<Connection>(options);
   Call probe(CallOptions{});
   RETURN_IF_ERROR(connection->Authorize(probe));
   for (const absl::string_view part : absl::StrSplit(addresses, ',')) {
     const std::string address(absl::StripAsciiWhitespace(part));
-    if (address.empty() || absl::StartsWith(address, "/") || absl::StartsWith(address, "http://") ||
-        absl::StartsWith(address, "https://")) {
+    if (address.empty() || address == "unix:" || absl::StartsWith(address, "/") ||
+        absl::StartsWith(address, "http://") || absl::StartsWith(address, "https://")) {
       return absl::InvalidArgumentError(absl::StrCat(
           "address is \"", addresses, "\", but must be HOST:PORT or unix:PATH, or a list of them"));
     }
+    const grpc::ChannelArguments arguments = Arguments(options, address.starts_with("unix"));
     connection->replicas_.emplace_back(
-        address, grpc::CreateCustomChannel(address, credentials, Arguments(options)));
+        address, [=] { return grpc::CreateCustomChannel(address, credentials, arguments); });
   }
   // Clients that start together then do not all begin with the same replica.
   connection->turn_ = std::random_device{}();
@@ -166,43 +202,98 @@ absl::Status Connection::Authorize(Call& call) const {
   return absl::OkStatus();
 }
 
-Replica& Connection::Pick() {
-  const size_t count = replicas_.size();
-  if (count == 1) return replicas_.front();
-  for (size_t tried = 0; tried < count; ++tried) {
-    Replica& replica = replicas_[turn_++ % count];
-    if (replica.channel()->GetState(true) != GRPC_CHANNEL_TRANSIENT_FAILURE) return replica;
-  }
-  return replicas_[turn_++ % count];
+int Connection::ServerCount() {
+  int count = 0;
+  for (Replica& replica : replicas_) count += replica.ServerCount();
+  return count;
 }
 
-absl::Status Connection::Retry(Call& call, const std::function<absl::Status(Replica&)>& attempt) {
-  if (getpid() != process_) {
-    return absl::FailedPreconditionError("a forked child cannot use its parent's client");
+absl::StatusOr<Replica*> Connection::Pick(const Round& round, const Call& call) {
+  const size_t count = replicas_.size();
+  if (count == 1) return round.tried.empty() ? &replicas_.front() : nullptr;
+  for (;;) {
+    // A frozen server's system still accepts connections, which then never become ready.
+    Replica* connecting = nullptr;
+    Replica* best = nullptr;
+    const auto rank = [&](Replica& replica) {
+      return std::pair(call.may_be_too_new && replica.old(), replica.Load());
+    };
+    const size_t first = turn_++;
+    for (size_t i = 0; i < count; ++i) {
+      Replica& replica = replicas_[(first + i) % count];
+      if (std::ranges::count(round.tried, &replica) != 0) continue;
+      const grpc_connectivity_state state = replica.State();
+      if (IsConnecting(state)) connecting = &replica;
+      if (state != GRPC_CHANNEL_READY) continue;
+      if (best == nullptr || rank(replica) < rank(*best)) best = &replica;
+    }
+    if (best != nullptr) return best;
+    // One that is down says why. One that is busy is a better bet than one that does not answer.
+    if (connecting == nullptr) return round.tried.empty() ? &replicas_[first % count] : nullptr;
+    if (round.busy) return nullptr;
+    RETURN_IF_ERROR(call.Check());
+    connecting->channel()->WaitForStateChange(GRPC_CHANNEL_CONNECTING,
+                                              absl::ToChronoTime(absl::Now() + kCheckInterval));
   }
+}
+
+absl::Status Connection::Try(Replica& replica, const Attempt& attempt, Call& call) {
+  RETURN_IF_ERROR(Authorize(call));
+  ++replica.calls;
+  const absl::Cleanup leave = [&] { --replica.calls; };
+  absl::Status status = attempt(replica);
+  // The addresses of a host name take turns, among the calls of all threads.
+  for (int tries = 1; tries < 4 * replica.ServerCount() - 2; ++tries) {
+    if (call.spent || Lacked(status).empty()) break;
+    status = attempt(replica);
+  }
+  if (absl::IsDeadlineExceeded(status)) replica.Suspect();
+  // The server may be a new one with other limits.
+  if (absl::IsUnavailable(status) || absl::IsResourceExhausted(status)) {
+    replica.ForgetCapabilities();
+  }
+  return status;
+}
+
+absl::Status Connection::Retry(Call& call, const Attempt& attempt) {
   absl::Duration backoff = kFirstBackoff;
-  Replica* replica = &Pick();
-  for (int retries = options_.retries;; --retries) {
-    RETURN_IF_ERROR(Authorize(call));
-    absl::Status status = attempt(*replica);
-    // The server may be a new one with other limits.
-    if (absl::IsUnavailable(status) || absl::IsResourceExhausted(status)) {
-      replica->ForgetCapabilities();
+  Round round;
+  const auto interrupted = [&](const absl::Status& end) {
+    if (round.failure.ok()) return end;
+    return absl::Status(
+        end.code(), absl::StrCat(end.message(), "; the last try gave: ", round.failure.message()));
+  };
+  for (int retries = options_.retries;;) {
+    const absl::StatusOr<Replica*> picked = Pick(round, call);
+    if (!picked.ok()) return interrupted(picked.status());
+    if (Replica* replica = *picked) {
+      absl::Status status = Try(*replica, attempt, call);
+      const std::string lacked = Lacked(status);
+      if (lacked.empty() && !Transient(status)) {
+        if (RefusedBy(status, "")) status.ErasePayload(kBackendPayload);
+        return status;
+      }
+      std::string where = replica->address();
+      if (!lacked.empty()) {
+        replica->MarkOld();
+        absl::StrAppend(&where, " lacks ", lacked, ", and needs a later quantwire-server");
+      }
+      round.tried.push_back(replica);
+      round.failure = {status.code(), absl::StrCat(where, ": ", status.message())};
+      round.busy = Busy(status);
+      if (call.spent) return round.failure;
+      continue;
     }
-    if (!Transient(status)) {
-      if (RefusedBy(status, "")) status.ErasePayload(kRemote);
-      return status;
-    }
-    if (retries == 0 || call.spent) {
-      return {status.code(), absl::StrCat(replica->address(), ": ", status.message())};
-    }
-    if (const absl::Status end = Pause(*replica->channel(), backoff, call); !end.ok()) {
-      return {end.code(), absl::StrCat(end.message(), "; the last try gave: ", status.message())};
+    if (retries-- == 0) return round.failure;
+    Replica& last = *round.tried.back();
+    // Behind a balancer of connections, another one may reach a later server.
+    if (absl::IsInvalidArgument(round.failure) && last.ServerCount() == 1) last.Redial();
+    if (const absl::Status end = Pause(*last.channel(), backoff, call); !end.ok()) {
+      return interrupted(end);
     }
     backoff = std::min(2 * backoff, kMaxBackoff);
-    // Other threads take turns too, so the next may be the one that has just failed.
-    Replica* failed = std::exchange(replica, &Pick());
-    if (replica == failed) replica = &Pick();
+    round.tried.clear();
+    round.busy = false;
   }
 }
 

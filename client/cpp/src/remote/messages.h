@@ -3,6 +3,7 @@
 #pragma once
 
 #include "quantwire/client.h"
+#include "quantwire/kernels/encoding.h"
 #include "quantwire/v1/quantizer.pb.h"
 
 namespace quantwire::internal {
@@ -22,10 +23,10 @@ std::span<const T> AsSpan(const google::protobuf::RepeatedField<T>& field) {
   return {field.data(), static_cast<size_t>(field.size())};
 }
 
-// All but the parameter arrays.
-v1::Encoding OutlineToProto(const Encoding& encoding);
 v1::Encoding ToProto(const Encoding& encoding);
+v1::Parameters ToProto(const kernels::Parameters& parameters);
 
+kernels::Parameters FromProto(const v1::Parameters& message);
 Encoding FromProto(const v1::Encoding& message);
 ResultHeader FromProto(const v1::ResultHeader& message);
 Report FromProto(const v1::Report& message);

@@ -1,5 +1,7 @@
-#include "client/cpp/src/rpc.h"
+#include "client/cpp/src/remote/rpc.h"
 
+#include <google/protobuf/empty.pb.h>
+#include <google/protobuf/wrappers.pb.h>
 #include <grpcpp/generic/generic_stub.h>
 
 #include <array>
@@ -8,6 +10,7 @@
 #include <mutex>
 #include <thread>
 
+#include "client/cpp/src/remote/liveness.h"
 #include "common/status_macros.h"
 
 namespace quantwire::internal {
@@ -48,7 +51,7 @@ class SpareQueues {
 absl::Status FromGrpc(const grpc::Status& status, const grpc::ClientContext& context) {
   const auto& trailers = context.GetServerTrailingMetadata();
   const auto limit = trailers.find("quantwire-limit");
-  return Remote(
+  return FromBackend(
       absl::Status(static_cast<absl::StatusCode>(status.error_code()), status.error_message()),
       limit == trailers.end() ? "" : std::string(limit->second.begin(), limit->second.end()));
 }
@@ -123,8 +126,8 @@ class Rpc::State {
   std::atomic<int> lent = 0;
 };
 
-Rpc::Rpc(const std::shared_ptr<grpc::Channel>& channel, const Call& call)
-    : call_(call), state_(std::make_unique<State>(channel)) {}
+Rpc::Rpc(Replica& replica, std::shared_ptr<grpc::Channel> channel, const Call& call)
+    : replica_(replica), call_(call), state_(std::make_unique<State>(std::move(channel))) {}
 
 Rpc::~Rpc() {
   if (!state_->finished) state_->context->TryCancel();
@@ -139,8 +142,9 @@ Rpc::~Rpc() {
 }
 
 grpc::Slice Rpc::Lend(Bytes bytes) {
-  // A call that may have to leave a write behind cannot leave the caller's memory with it.
-  if (call_.interruptible()) return {bytes.data(), bytes.size()};
+  // A call that may have to leave a write behind cannot leave the caller's memory with it. Any
+  // call on a Unix socket may have to: only TCP ends a write that the server never takes.
+  if (call_.interruptible() || replica_.on_unix_socket()) return {bytes.data(), bytes.size()};
   ++state_->lent;
   return {const_cast<std::byte*>(bytes.data()), bytes.size(),
           [](void* lent) { --*static_cast<std::atomic<int>*>(lent); }, &state_->lent};
@@ -155,9 +159,50 @@ absl::Status Rpc::Prepare() {
   return call_.Check();
 }
 
+// gRPC's own deadline and its pings both wait behind a write that the socket has not taken.
+// NOLINTBEGIN(misc-no-recursion): a probe ends before it is time for it to probe.
+absl::Status Rpc::Await() {
+  const auto interval =
+      absl::ToChronoMilliseconds(call_.interruptible() ? kCheckInterval : absl::Seconds(0.25));
+  absl::Time since = absl::Now();
+  while (!state_->Wait(Clock::now() + interval)) {
+    RETURN_IF_ERROR(call_.Check());
+    if (absl::Now() - since < kPingInterval) continue;
+    const Call probe(CallOptions{.timeout = std::min(kAnswerTimeout, call_.deadline - absl::Now()),
+                                 .stop = call_.stop});
+    const absl::Status answer = Rpc(replica_, state_->channel, probe).Health();
+    RETURN_IF_ERROR(call_.Check());
+    if (absl::IsDeadlineExceeded(answer)) {
+      replica_.Suspect();
+      return FromBackend(absl::UnavailableError("the server has stopped answering"));
+    }
+    since = absl::Now();
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Rpc::Health() {
+  // These have the wire form of grpc.health.v1's messages. Linking those themselves would clash
+  // with a program that has its own copy.
+  constexpr int kServing = 1;
+  google::protobuf::Int32Value reply;
+  RETURN_IF_ERROR(Unary("/grpc.health.v1.Health/Check", google::protobuf::Empty(), reply));
+  if (reply.value() == kServing) return absl::OkStatus();
+  return FromBackend(absl::UnavailableError("the server is not serving"));
+}
+// NOLINTEND(misc-no-recursion)
+
 absl::Status Rpc::Outcome() {
   state_->finished = true;
-  if (state_->status.ok()) return absl::OkStatus();
+  // A call that reached no server has no peer.
+  if (!replica_.on_unix_socket() &&
+      (state_->status.ok() || state_->status.error_code() == grpc::INVALID_ARGUMENT)) {
+    replica_.Met(state_->context->peer());
+  }
+  if (state_->status.ok()) {
+    replica_.Heard();
+    return absl::OkStatus();
+  }
   RETURN_IF_ERROR(call_.Check());
   return FromGrpc(state_->status, *state_->context);
 }
@@ -169,11 +214,7 @@ absl::Status Rpc::Unary(const char* method, const Request& request, Reply& reply
                     .PrepareUnaryCall(&*state.context, method, request.bytes, state.queue.get());
   state.unary->StartCall();
   state.unary->Finish(&state.incoming, &state.status, State::Start(state.finish));
-  // gRPC's own deadline would wait for a write that the socket has not taken.
-  const auto interval = absl::ToChronoMilliseconds(kCheckInterval);
-  while (!state.Wait(call_.interruptible() ? Clock::now() + interval : Clock::time_point::max())) {
-    RETURN_IF_ERROR(call_.Check());
-  }
+  RETURN_IF_ERROR(Await());
   RETURN_IF_ERROR(Outcome());
   return reply.Take(state.incoming);
 }
@@ -188,7 +229,6 @@ absl::Status Rpc::Stream(const char* method,
   context.set_initial_metadata_corked(true);
   state.stream = grpc::GenericStub(state.channel).PrepareCall(&context, method, state.queue.get());
   state.stream->StartCall(nullptr);
-  const std::stop_callback cancel(call_.stop, [&context] { context.TryCancel(); });
 
   bool sent_all = false;
   const auto send = [&]() -> absl::Status {
@@ -204,9 +244,12 @@ absl::Status Rpc::Stream(const char* method,
 
   RETURN_IF_ERROR(send());
   state.stream->Read(&state.incoming, State::Start(state.read));
-  while (state.Wait()) {
+  for (;;) {
+    RETURN_IF_ERROR(call_.Check());
+    RETURN_IF_ERROR(Await());
     if (!state.read.pending) {
       if (!state.read.ok) break;
+      replica_.Heard();
       grpc::ByteBuffer message;
       message.Swap(&state.incoming);
       state.stream->Read(&state.incoming, State::Start(state.read));
@@ -216,7 +259,7 @@ absl::Status Rpc::Stream(const char* method,
     RETURN_IF_ERROR(send());
   }
   state.stream->Finish(&state.status, State::Start(state.finish));
-  while (state.finish.pending) state.Wait();
+  while (state.finish.pending) RETURN_IF_ERROR(Await());
   return Outcome();
 }
 

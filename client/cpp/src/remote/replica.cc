@@ -1,9 +1,11 @@
-#include "client/cpp/src/replica.h"
+#include "client/cpp/src/remote/replica.h"
+
+#include <algorithm>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
-#include "client/cpp/src/messages.h"
-#include "client/cpp/src/rpc.h"
+#include "client/cpp/src/remote/messages.h"
+#include "client/cpp/src/remote/rpc.h"
 #include "common/status_macros.h"
 
 namespace quantwire::internal {
@@ -11,15 +13,69 @@ namespace {
 
 // Idle rings count against the server's cap on shared memory.
 constexpr size_t kMaxIdleRings = 8;
+constexpr absl::Duration kConnectGrace = absl::Milliseconds(250);
+constexpr absl::Duration kSuspectSilence = absl::Seconds(1);
+// How long it is trusted that a server is there, or that it is old.
+constexpr absl::Duration kMemory = absl::Seconds(30);
 
 }  // namespace
 
-Replica::Replica(const std::string& address, std::shared_ptr<grpc::Channel> channel)
-    : address_(address), channel_(std::move(channel)) {
+Replica::Replica(const std::string& address, Dial dial)
+    : address_(address), dial_(std::move(dial)), channel_(dial_()) {
   absl::string_view path = address;
   if (absl::ConsumePrefix(&path, "unix://") || absl::ConsumePrefix(&path, "unix:")) {
     side_socket_ = absl::StrCat(path, ".shm");
   }
+}
+
+std::shared_ptr<grpc::Channel> Replica::channel() {
+  const std::lock_guard lock(mutex_);
+  return channel_;
+}
+
+grpc_connectivity_state Replica::State() {
+  const std::shared_ptr<grpc::Channel> current = channel();
+  std::call_once(first_connection_, [&] {
+    const auto end = absl::ToChronoTime(absl::Now() + kConnectGrace);
+    auto state = current->GetState(true);
+    while (IsConnecting(state) && current->WaitForStateChange(state, end)) {
+      state = current->GetState(true);
+    }
+  });
+  return current->GetState(true);
+}
+
+void Replica::Suspect() {
+  if (absl::Now() - absl::FromUnixNanos(heard_) < kSuspectSilence) return;
+  const std::lock_guard lock(mutex_);
+  if (channel_->GetState(false) == GRPC_CHANNEL_READY) channel_ = dial_();
+}
+
+void Replica::Redial() {
+  const std::lock_guard lock(mutex_);
+  channel_ = dial_();
+}
+
+void Replica::Met(std::string peer) {
+  const absl::Time now = absl::Now();
+  const std::lock_guard lock(mutex_);
+  peers_[std::move(peer)] = now;
+  std::erase_if(peers_, [&](const auto& met) { return now - met.second > kMemory; });
+}
+
+int Replica::ServerCount() {
+  const std::lock_guard lock(mutex_);
+  return std::max(1, static_cast<int>(peers_.size()));
+}
+
+bool Replica::old() {
+  const std::lock_guard lock(mutex_);
+  return absl::Now() - marked_old_ < kMemory;
+}
+
+void Replica::MarkOld() {
+  const std::lock_guard lock(mutex_);
+  marked_old_ = absl::Now();
 }
 
 absl::StatusOr<std::shared_ptr<const Capabilities>> Replica::GetCapabilities(const Call& call) {
@@ -29,7 +85,7 @@ absl::StatusOr<std::shared_ptr<const Capabilities>> Replica::GetCapabilities(con
   }
   v1::GetCapabilitiesResponse reply;
   RETURN_IF_ERROR(
-      Rpc(channel_, call)
+      Rpc(*this, call)
           .Unary("/quantwire.v1.Quantizer/GetCapabilities", v1::GetCapabilitiesRequest(), reply));
   const std::lock_guard lock(mutex_);
   return capabilities_ = std::make_shared<const Capabilities>(FromProto(reply));
@@ -55,12 +111,15 @@ absl::StatusOr<std::shared_ptr<Region>> Replica::CreateRegion(int64_t size, cons
   v1::CreateRegionRequest request;
   request.set_size(size);
   v1::CreateRegionResponse reply;
-  RETURN_IF_ERROR(
-      Rpc(channel_, call).Unary("/quantwire.v1.Quantizer/CreateRegion", request, reply));
-  ASSIGN_OR_RETURN(auto region, Region::Redeem(side_socket_, reply.ticket(), size, call));
+  RETURN_IF_ERROR(Rpc(*this, call).Unary("/quantwire.v1.Quantizer/CreateRegion", request, reply));
+  auto region = Region::Redeem(side_socket_, reply.ticket(), size, call);
+  if (!region.ok()) {
+    Suspect();
+    return region;
+  }
   const std::lock_guard lock(mutex_);
   std::erase_if(regions_, [](const std::weak_ptr<Region>& known) { return known.expired(); });
-  regions_.push_back(region);
+  regions_.push_back(*region);
   return region;
 }
 

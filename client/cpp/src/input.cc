@@ -1,7 +1,8 @@
-#include "client/cpp/src/job.h"
+#include "client/cpp/src/input.h"
 
 #include <algorithm>
 #include <cmath>
+#include <cstring>
 
 namespace quantwire::internal {
 
@@ -17,14 +18,15 @@ absl::Status Feed::Read(int64_t offset, MutableBytes into, Call& call) const {
 }
 
 Side::Side(const Encoding& encoding, const ParameterStreams<Source>* streams)
-    : outline(OutlineToProto(encoding)) {
-  ForEachArray(encoding, [&](int index, const auto& values) {
+    : outline(OutlineOf(encoding)) {
+  const auto from_memory = [&](int index, const auto& values) {
     arrays[index] = Feed(std::as_bytes(std::span(values)));
-  });
-  if (streams == nullptr) return;
-  ForEachArray(*streams, [&](int index, const Source& source) {
+  };
+  const auto from_source = [&](int index, const Source& source) {
     if (source.size != 0) arrays[index] = Feed(source);
-  });
+  };
+  ForEachArray(from_memory, encoding);
+  if (streams != nullptr) ForEachArray(from_source, *streams);
 }
 
 Input::Input(const Tensor& tensor, const Shape& begin, const Shape& size)

@@ -14,6 +14,7 @@
 
 #include "absl/status/statusor.h"
 #include "client/cpp/src/call.h"
+#include "client/cpp/src/remote/replica.h"
 #include "common/wire.h"
 #include "quantwire/tensor.h"
 
@@ -47,7 +48,7 @@ class Reply {
 
 class Rpc {
  public:
-  Rpc(const std::shared_ptr<grpc::Channel>& channel, const Call& call);
+  Rpc(Replica& replica, const Call& call) : Rpc(replica, replica.channel(), call) {}
   Rpc(const Rpc&) = delete;
   Rpc& operator=(const Rpc&) = delete;
   ~Rpc();
@@ -62,6 +63,8 @@ class Rpc {
     Reply parsed(reply);
     return Unary(method, Frame(request), parsed);
   }
+  // OK if the standard health service says that the server is serving.
+  absl::Status Health();
   // Sends what `next` gives, up to the last request, and calls `receive` for each message parsed
   // into `reply`. After the first time, `next` may give nothing to wait for another reply.
   absl::Status Stream(const char* method,
@@ -71,9 +74,14 @@ class Rpc {
  private:
   class State;
 
+  Rpc(Replica& replica, std::shared_ptr<grpc::Channel> channel, const Call& call);
+
   absl::Status Prepare();
+  // Waits for an operation to end, while the call may go on and the server is there.
+  absl::Status Await();
   absl::Status Outcome();
 
+  Replica& replica_;
   const Call& call_;
   std::unique_ptr<State> state_;
 };

@@ -1,8 +1,33 @@
-#include "client/cpp/src/messages.h"
+#include "client/cpp/src/remote/messages.h"
 
 namespace quantwire::internal {
 
-v1::Encoding OutlineToProto(const Encoding& encoding) {
+namespace {
+
+// These two take the arrays of a v1::Encoding or a v1::Parameters.
+template <class Arrays, class Message>
+void WriteArrays(const Arrays& arrays, Message& message) {
+  Assign(message.mutable_scale(), arrays.scale);
+  Assign(message.mutable_multiplier(), arrays.multiplier);
+  Assign(message.mutable_zero_point(), arrays.zero_point);
+  Assign(message.mutable_offset(), arrays.offset);
+  Assign(message.mutable_min(), arrays.min);
+  Assign(message.mutable_max(), arrays.max);
+}
+
+template <class Arrays, class Message>
+Arrays ReadArrays(const Message& message) {
+  return {.scale = ToVector(message.scale()),
+          .multiplier = ToVector(message.multiplier()),
+          .zero_point = ToVector(message.zero_point()),
+          .offset = ToVector(message.offset()),
+          .min = ToVector(message.min()),
+          .max = ToVector(message.max())};
+}
+
+}  // namespace
+
+v1::Encoding ToProto(const Encoding& encoding) {
   v1::Encoding message;
   message.set_dtype(encoding.dtype);
   message.set_profile(encoding.profile);
@@ -16,31 +41,26 @@ v1::Encoding OutlineToProto(const Encoding& encoding) {
   if (encoding.symmetric) message.set_symmetric(*encoding.symmetric);
   if (encoding.saturate) message.set_saturate(*encoding.saturate);
   message.set_scale_dtype(encoding.scale_dtype);
+  WriteArrays(encoding, message);
   return message;
 }
 
-v1::Encoding ToProto(const Encoding& encoding) {
-  v1::Encoding message = OutlineToProto(encoding);
-  Assign(message.mutable_scale(), encoding.scale);
-  Assign(message.mutable_multiplier(), encoding.multiplier);
-  Assign(message.mutable_zero_point(), encoding.zero_point);
-  Assign(message.mutable_offset(), encoding.offset);
-  Assign(message.mutable_min(), encoding.min);
-  Assign(message.mutable_max(), encoding.max);
+v1::Parameters ToProto(const kernels::Parameters& parameters) {
+  v1::Parameters message;
+  WriteArrays(parameters, message);
   return message;
+}
+
+kernels::Parameters FromProto(const v1::Parameters& message) {
+  return ReadArrays<kernels::Parameters>(message);
 }
 
 Encoding FromProto(const v1::Encoding& message) {
-  Encoding encoding{.dtype = message.dtype(),
-                    .profile = message.profile(),
-                    .block_shape = ToVector(message.block_shape()),
-                    .scale = ToVector(message.scale()),
-                    .multiplier = ToVector(message.multiplier()),
-                    .zero_point = ToVector(message.zero_point()),
-                    .offset = ToVector(message.offset()),
-                    .min = ToVector(message.min()),
-                    .max = ToVector(message.max()),
-                    .scale_dtype = message.scale_dtype()};
+  auto encoding = ReadArrays<Encoding>(message);
+  encoding.dtype = message.dtype();
+  encoding.profile = message.profile();
+  encoding.block_shape = ToVector(message.block_shape());
+  encoding.scale_dtype = message.scale_dtype();
   if (message.has_axis()) encoding.axis = message.axis();
   if (message.has_block_size()) encoding.block_size = message.block_size();
   if (message.has_clamp()) encoding.clamp = Clamp{message.clamp().low(), message.clamp().high()};

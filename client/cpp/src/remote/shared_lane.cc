@@ -1,4 +1,4 @@
-#include "client/cpp/src/shared_lane.h"
+#include "client/cpp/src/remote/shared_lane.h"
 
 #include <algorithm>
 
@@ -83,8 +83,7 @@ MutableBytes SharedLane::Slot(int64_t index) const {
 }
 
 absl::Status SharedLane::Stage(const Feed& input, int64_t offset, int64_t size, Call& call,
-                               std::optional<v1::SharedSpan>& data,
-                               std::optional<v1::SharedSpan>& output) {
+                               v1::SharedSpan& data, std::optional<v1::SharedSpan>& output) {
   const int64_t slot = staged_ % kSlots;
   if (input_) {
     data = input_.Span(input_.bytes.subspan(offset, size));
@@ -104,6 +103,9 @@ absl::Status SharedLane::Stage(const Feed& input, int64_t offset, int64_t size, 
 
 absl::StatusOr<Bytes> SharedLane::Resolve(const v1::SharedSpan& span) const {
   const Place& place = output_ ? output_ : ring_;
+  if (place && place.region->cut_off()) {
+    return FromBackend(absl::UnavailableError("the server was cut off from the shared memory"));
+  }
   const Bytes all = place ? place.region->bytes() : Bytes();
   if (span.token() != place.token || span.offset() < 0 || span.size() < 0 ||
       span.size() > std::ssize(all) - span.offset()) {

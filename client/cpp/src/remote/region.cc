@@ -1,4 +1,4 @@
-#include "client/cpp/src/memory.h"
+#include "client/cpp/src/remote/region.h"
 
 #include <fcntl.h>
 #include <poll.h>
@@ -10,20 +10,21 @@
 
 #include <algorithm>
 #include <cerrno>
-#include <cstdlib>
 #include <cstring>
 #include <mutex>
 #include <system_error>
 
-#include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_cat.h"
+#include "client/cpp/src/remote/liveness.h"
+#include "common/map_region.h"
 #include "common/status_macros.h"
 
 namespace quantwire::internal {
 namespace {
 
 constexpr ssize_t kTokenSize = 16;
-constexpr int64_t kHugePage = 2 << 20;
+// A server that works ends its turn at a region within milliseconds.
+constexpr absl::Duration kReclaimPatience = absl::Seconds(1);
 
 bool Readable(int socket, absl::Duration wait) {
   pollfd event{.fd = socket, .events = POLLIN, .revents = 0};
@@ -31,7 +32,8 @@ bool Readable(int socket, absl::Duration wait) {
 }
 
 absl::Status Unreachable(const std::string& path, const std::string& cause) {
-  return Remote(absl::UnavailableError(absl::StrCat("no shared memory from ", path, ": ", cause)));
+  return FromBackend(
+      absl::UnavailableError(absl::StrCat("no shared memory from ", path, ": ", cause)));
 }
 
 std::string LastError() { return std::generic_category().message(errno); }
@@ -52,18 +54,6 @@ void Populate(MutableBytes memory) {
 
 }  // namespace
 
-absl::StatusOr<Buffer> Allocate(int64_t size) {
-  // Faulting in small pages takes longer than filling them.
-  const bool huge = size >= 2 * kHugePage;
-  void* memory = nullptr;
-  if (posix_memalign(&memory, huge ? kHugePage : 64, std::max<int64_t>(size, 1)) != 0) {
-    return absl::ResourceExhaustedError(absl::StrCat("cannot allocate ", size, " bytes"));
-  }
-  if (huge) madvise(memory, size, MADV_HUGEPAGE);
-  return Buffer{.data = {static_cast<std::byte*>(memory), static_cast<size_t>(size)},
-                .owner = {memory, std::free}};
-}
-
 absl::StatusOr<std::shared_ptr<Region>> Region::Redeem(const std::string& path,
                                                        const std::string& ticket, int64_t size,
                                                        const Call& call) {
@@ -77,7 +67,10 @@ absl::StatusOr<std::shared_ptr<Region>> Region::Redeem(const std::string& path,
       send(fd, ticket.data(), ticket.size(), MSG_NOSIGNAL) < 0) {
     return Unreachable(path, LastError());
   }
-  while (!Readable(fd, kCheckInterval)) RETURN_IF_ERROR(call.Check());
+  for (const absl::Time end = absl::Now() + kAnswerTimeout; !Readable(fd, kCheckInterval);) {
+    RETURN_IF_ERROR(call.Check());
+    if (absl::Now() >= end) return Unreachable(path, "the server does not answer");
+  }
 
   region->token_.resize(kTokenSize);
   iovec token{.iov_base = region->token_.data(), .iov_len = kTokenSize};
@@ -92,9 +85,8 @@ absl::StatusOr<std::shared_ptr<Region>> Region::Redeem(const std::string& path,
   if (rights == nullptr || rights->cmsg_type != SCM_RIGHTS) {
     return Unreachable(path, "the server refused the ticket");
   }
-  int memfd = -1;
+  int& memfd = region->file_;
   std::memcpy(&memfd, CMSG_DATA(rights), sizeof memfd);
-  const absl::Cleanup close_memfd = [memfd] { close(memfd); };
 
   // Touching a page beyond the file's end would kill this process.
   struct stat file{};
@@ -103,11 +95,10 @@ absl::StatusOr<std::shared_ptr<Region>> Region::Redeem(const std::string& path,
       fstat(memfd, &file) != 0 || file.st_size < size) {
     return Unreachable(path, "the answer is not a token and a sealed region of the size asked for");
   }
-  void* memory = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED, memfd, 0);
-  if (memory == MAP_FAILED) {
+  region->bytes_ = MapRegion(memfd, size);
+  if (region->bytes_.empty()) {
     return absl::ResourceExhaustedError(absl::StrCat("cannot map ", size, " bytes: ", LastError()));
   }
-  region->bytes_ = {static_cast<std::byte*>(memory), static_cast<size_t>(size)};
   Populate(region->bytes_);
   return region;
 }
@@ -115,6 +106,7 @@ absl::StatusOr<std::shared_ptr<Region>> Region::Redeem(const std::string& path,
 Region::~Region() {
   if (!bytes_.empty()) munmap(bytes_.data(), bytes_.size());
   if (socket_ >= 0) close(socket_);
+  if (file_ >= 0) close(file_);
 }
 
 bool Region::Contains(Bytes part) const {
@@ -134,12 +126,31 @@ void Region::Reclaim() {
   token_.clear();
   if (send(socket_, "", 1, MSG_NOSIGNAL) != 1) return;
   while (std::ssize(token_) < kTokenSize) {
-    if (!Readable(socket_, absl::Hours(1))) continue;
+    if (!Readable(socket_, kReclaimPatience)) {
+      if (CutOff()) return token_.clear();
+      continue;
+    }
     char part[kTokenSize];
     const ssize_t received = recv(socket_, part, kTokenSize - token_.size(), 0);
     if (received <= 0) return token_.clear();
     token_.append(part, received);
   }
+}
+
+// A private mapping shows the file's pages until each is written to. No step of this loses what
+// another thread writes meanwhile.
+bool Region::CutOff() {
+  cut_off_ = true;
+  if (mmap(bytes_.data(), bytes_.size(), PROT_READ | PROT_WRITE,
+           MAP_PRIVATE | MAP_FIXED | MAP_NORESERVE, file_, 0) == MAP_FAILED) {
+    return false;
+  }
+  for (size_t at = 0; at < bytes_.size(); at += getpagesize()) {
+    const std::atomic_ref first(bytes_[at]);
+    for (std::byte value = first; !first.compare_exchange_weak(value, value);) continue;
+  }
+  shutdown(socket_, SHUT_RDWR);
+  return true;
 }
 
 }  // namespace quantwire::internal

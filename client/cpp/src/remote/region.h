@@ -1,7 +1,8 @@
-// Memory for tensors: the heap's, and regions shared with a server.
+// Memory that is shared with a server.
 
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <memory>
 #include <shared_mutex>
@@ -12,8 +13,6 @@
 #include "quantwire/tensor.h"
 
 namespace quantwire::internal {
-
-absl::StatusOr<Buffer> Allocate(int64_t size);
 
 // The mapping stays valid until this is destroyed, also after the server has gone.
 class Region {
@@ -35,11 +34,17 @@ class Region {
   // asked to stop.
   std::string Token();
 
-  // Returns once the server has confirmed that no earlier call uses the region, or has gone.
+  // Returns once no earlier call can change the region: the server has confirmed that, or has gone,
+  // or has been silent and is cut off. The region is then ordinary memory, with the same contents.
   void Reclaim();
+  bool cut_off() const { return cut_off_; }
 
  private:
+  bool CutOff();
+
   int socket_ = -1;
+  int file_ = -1;
+  std::atomic<bool> cut_off_ = false;
   MutableBytes bytes_;
   std::shared_mutex mutex_;
   std::string token_;

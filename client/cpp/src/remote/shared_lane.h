@@ -8,8 +8,9 @@
 #include <optional>
 #include <string>
 
-#include "client/cpp/src/job.h"
-#include "client/cpp/src/replica.h"
+#include "client/cpp/src/input.h"
+#include "client/cpp/src/remote/replica.h"
+#include "quantwire/v1/quantizer.pb.h"
 
 namespace quantwire::internal {
 
@@ -44,7 +45,7 @@ class SharedLane {
   // Puts bytes of the input where the server can read them, and names that place and, if it has
   // changed, the place for their result.
   absl::Status Stage(const Feed& input, int64_t offset, int64_t size, Call& call,
-                     std::optional<v1::SharedSpan>& data, std::optional<v1::SharedSpan>& output);
+                     v1::SharedSpan& data, std::optional<v1::SharedSpan>& output);
   // The bytes that a reply names.
   absl::StatusOr<Bytes> Resolve(const v1::SharedSpan& span) const;
   void Release() { ++released_; }

@@ -1,0 +1,123 @@
+// Convert and ConvertStream.
+
+#include "client/cpp/src/remote/remote.h"
+#include "client/cpp/src/remote/spread.h"
+#include "client/cpp/src/remote/upload.h"
+
+namespace quantwire::internal {
+namespace {
+
+// With a scale and a zero point for each, this many elements still fit in one reply.
+constexpr double kMaxUnaryElements = 1 << 17;
+
+// 1 for a type that the server will refuse.
+double BytesPerElement(const Capabilities& capabilities, const std::string& dtype) {
+  for (const Capabilities::Type& type : capabilities.types) {
+    if (type.name == dtype) return static_cast<double>(type.unit_bytes) / type.unit_elements;
+  }
+  return 1;
+}
+
+// Passes the replies of one attempt on to the result.
+class Download {
+ public:
+  // `shared` is null on the stream lane.
+  Download(Delivery& result, SharedLane* shared) : result_(result), shared_(shared) {}
+
+  Reply& reply() { return reply_; }
+
+  absl::Status Receive() {
+    if (!std::exchange(begun_, true)) {
+      if (!message_.has_header()) return absl::DataLossError("the first reply has no header");
+      RETURN_IF_ERROR(result_.Begin(FromProto(message_.header())));
+    }
+    if (message_.has_parameters()) {
+      RETURN_IF_ERROR(result_.AddParameters(FromProto(message_.parameters())));
+    }
+    if (shared_ != nullptr && message_.has_shared_data()) {
+      ASSIGN_OR_RETURN(const Bytes bytes, shared_->Resolve(message_.shared_data()));
+      RETURN_IF_ERROR(result_.AddData(bytes));
+    }
+    for (const Bytes piece : reply_.data()) RETURN_IF_ERROR(result_.AddData(piece));
+    if (shared_ != nullptr && message_.released()) shared_->Release();
+    if (message_.has_report()) report_ = FromProto(message_.report());
+    return absl::OkStatus();
+  }
+
+  // Ends an attempt that the server called a success.
+  absl::Status End() {
+    if (!report_) return absl::DataLossError("the server ended the call without a report");
+    report_->lane = shared_ != nullptr ? Lane::kShared : Lane::kStream;
+    RETURN_IF_ERROR(result_.End(*std::move(report_)));
+    if (shared_ != nullptr) shared_->Succeed();
+    return absl::OkStatus();
+  }
+
+ private:
+  Delivery& result_;
+  SharedLane* shared_;
+  v1::ConvertResponse message_;
+  Reply reply_{message_, v1::ConvertResponse::kDataFieldNumber};
+  bool begun_ = false;
+  std::optional<Report> report_;
+};
+
+absl::Status ConvertOnce(Lane lane, Replica& replica, const Conversion& conversion,
+                         Delivery& result, Call& call) {
+  const Input& input = conversion.input;
+  ASSIGN_OR_RETURN(const auto capabilities, replica.GetCapabilities(call));
+  const SharedLane::Output output{
+      .memory = conversion.options.out.value_or(MutableBytes()),
+      .growth = BytesPerElement(*capabilities, conversion.target.outline.dtype) /
+                BytesPerElement(*capabilities, input.source.outline.dtype)};
+  // Declared before the RPC, which must be cancelled before the lane waits for the server to stop.
+  ASSIGN_OR_RETURN(const auto shared,
+                   SharedLane::Open(lane, replica, *capabilities, input.data, output, call));
+  Rpc rpc(replica, call);
+  Upload upload(input, capabilities->limits, shared.get(), rpc, call);
+
+  v1::ConvertRequest request;
+  v1::ConvertHeader& header = *request.mutable_header();
+  RETURN_IF_ERROR(upload.Describe(header, &conversion.target));
+  header.set_cast(conversion.cast);
+  header.set_measure_error(conversion.options.measure_error);
+  if (!conversion.options.importance.empty()) {
+    Assign(header.mutable_importance(), conversion.options.importance);
+    // A server that would ignore the field refuses its name here.
+    header.add_streamed("importance");
+  }
+
+  Download download(result, shared.get());
+  const auto next = [&] { return upload.Next(request); };
+  const auto receive = [&] { return download.Receive(); };
+  if (upload.self_contained() && input.Count() <= kMaxUnaryElements) {
+    ASSIGN_OR_RETURN(const std::optional<Request> whole, next());
+    RETURN_IF_ERROR(rpc.Unary("/quantwire.v1.Quantizer/Convert", *whole, download.reply()));
+    RETURN_IF_ERROR(receive());
+  } else {
+    RETURN_IF_ERROR(
+        rpc.Stream("/quantwire.v1.Quantizer/ConvertStream", next, download.reply(), receive));
+  }
+  return download.End();
+}
+
+}  // namespace
+
+absl::Status Remote::Convert(const Conversion& conversion, Delivery& result, Call& call) {
+  const auto whole = [&](Lane lane, const Conversion& tensor, Delivery& to, Call& its_call) {
+    return connection_->Retry(its_call, [&](Replica& replica) {
+      return ConvertOnce(lane, replica, tensor, to, its_call);
+    });
+  };
+  const Lane lane = connection_->lane();
+  const std::optional<Spread> spread =
+      connection_->may_be_several() ? Spread::Of(conversion) : std::nullopt;
+  if (!spread) return whole(lane, conversion, result, call);
+  // The wire is far quicker than this work, and each part on the shared lane would hold a ring.
+  const Lane lane_of_parts = lane == Lane::kAuto ? Lane::kStream : lane;
+  return spread->Run(
+      std::bind_front(whole, lane_of_parts), [&] { return connection_->ServerCount(); }, result,
+      call);
+}
+
+}  // namespace quantwire::internal
