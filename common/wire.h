@@ -136,15 +136,18 @@ inline bool Parse(const Pieces& message, google::protobuf::MessageLite& result) 
   return result.ParseFromZeroCopyStream(&stream);
 }
 
+// Appends what makes the next `size` bytes a value of that field.
+inline void AppendOpening(int field, size_t size, std::string& to) {
+  uint8_t opening[16];
+  uint8_t* end = Format::WriteTagToArray(field, Format::WIRETYPE_LENGTH_DELIMITED, opening);
+  to.append(opening, google::protobuf::io::CodedOutputStream::WriteVarint64ToArray(size, end));
+}
+
 // `message`, and then what makes the next `data_size` bytes the value of that `bytes` field.
 inline std::string Head(const google::protobuf::MessageLite& message, int data_field,
                         size_t data_size) {
   std::string head = message.SerializeAsString();
-  if (data_size == 0) return head;
-  uint8_t prefix[16];
-  uint8_t* end = Format::WriteTagToArray(data_field, Format::WIRETYPE_LENGTH_DELIMITED, prefix);
-  head.append(prefix,
-              google::protobuf::io::CodedOutputStream::WriteVarint64ToArray(data_size, end));
+  if (data_size > 0) AppendOpening(data_field, data_size, head);
   return head;
 }
 

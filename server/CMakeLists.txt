@@ -20,6 +20,7 @@ add_library(
   core/state.cc
   rpc/calibrate.cc
   rpc/convert.cc
+  rpc/convert_many.cc
   rpc/health.cc
   rpc/messages.cc
   rpc/methods.cc

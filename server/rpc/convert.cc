@@ -1,5 +1,7 @@
 // Convert and ConvertStream.
 
+#include "server/rpc/convert.h"
+
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
@@ -40,7 +42,8 @@ class ConvertSession : public TensorSession {
  public:
   // With `unary`, the one request must hold a whole tensor, and its replies are joined into one.
   // Tidying up is then left to the destructor, which runs once that reply is on its way.
-  ConvertSession(State& state, bool unary) : TensorSession(state), unary_(unary) {}
+  ConvertSession(State& state, bool unary, std::vector<Uncounted>* uncounted = nullptr)
+      : TensorSession(state), unary_(unary), uncounted_(uncounted) {}
 
   absl::Status Accept(const Pieces& message) override {
     v1::ConvertRequest request;
@@ -267,7 +270,11 @@ class ConvertSession : public TensorSession {
   absl::Status Report() {
     ASSIGN_OR_RETURN(const kernels::Report report, converter_->Finish());
     Write(report, *reply_.mutable_report());
-    metrics().Finished(report);
+    if (uncounted_ != nullptr) {
+      uncounted_->push_back({&metrics(), report});
+    } else {
+      metrics().Finished(report);
+    }
     if (!unary_) converter_.reset();
     EndTensor();
     return absl::OkStatus();
@@ -286,6 +293,7 @@ class ConvertSession : public TensorSession {
   }
 
   const bool unary_;
+  std::vector<Uncounted>* const uncounted_;
   std::optional<Converter> converter_;
   int64_t shared_per_turn_ = 0;
   // What is left of the span that the result goes to.
@@ -308,6 +316,10 @@ class ConvertSession : public TensorSession {
 
 std::unique_ptr<Session> OpenConvert(State& state) {
   return std::make_unique<ConvertSession>(state, /*unary=*/true);
+}
+
+std::unique_ptr<Session> OpenConvertPart(State& state, std::vector<Uncounted>& uncounted) {
+  return std::make_unique<ConvertSession>(state, /*unary=*/true, &uncounted);
 }
 
 std::unique_ptr<Session> OpenConvertStream(State& state) {

@@ -10,6 +10,7 @@ std::span<const Method> Methods() {
       {kQuantizerService, "ConvertStream", kBidiStream, kAuthenticated, OpenConvertStream},
       {kQuantizerService, "Observe", kBidiStream, kAuthenticated, OpenObserve},
       {kQuantizerService, "Calibrate", kUnary, kAuthenticated, OpenCalibrate},
+      {kQuantizerService, "ConvertMany", kUnary, kAuthenticated, OpenConvertMany},
       {kQuantizerService, "GetCapabilities", kUnary, kAuthenticated, OpenGetCapabilities},
       {kQuantizerService, "CreateRegion", kUnary, kAuthenticatedOnUnixSocket, OpenCreateRegion},
       {kHealthService, "Check", kUnary, kAnyone, OpenHealthCheck},

@@ -32,6 +32,7 @@ struct Method {
 std::span<const Method> Methods();
 
 std::unique_ptr<Session> OpenConvert(State& state);
+std::unique_ptr<Session> OpenConvertMany(State& state);
 std::unique_ptr<Session> OpenConvertStream(State& state);
 std::unique_ptr<Session> OpenObserve(State& state);
 std::unique_ptr<Session> OpenCalibrate(State& state);

@@ -48,14 +48,23 @@ Server& PickServer(Dice& dice) {
   return (*servers)[dice.Below(std::ssize(*servers))];
 }
 
-// Holds the replies of Convert and ConvertStream to what the proto promises.
+// Holds the replies of the Convert methods to what the proto promises.
 class ResultCheck {
  public:
-  void Add(const server::Reply& reply) {
-    v1::ConvertResponse message;
+  void Add(const server::Reply& reply, std::string_view method) {
     std::string bytes = reply.head;
     if (reply.data) bytes.append(reinterpret_cast<const char*>(reply.data.get()), reply.data_size);
-    Require(message.ParseFromString(bytes), "a reply parses");
+    v1::ConvertManyResponse list;
+    Require(method == "ConvertMany" ? list.ParseFromString(bytes)
+                                    : list.add_results()->ParseFromString(bytes),
+            "a reply parses");
+    for (const v1::ConvertResponse& message : list.results()) Add(message);
+  }
+
+  bool open() const { return open_; }
+
+ private:
+  void Add(const v1::ConvertResponse& message) {
     Require(message.has_header() != open_, "a result has one header, at its start");
     if (message.has_header()) bytes_left_ = message.header().byte_count();
     bytes_left_ -= message.shared_data().size() + std::ssize(message.data());
@@ -63,18 +72,26 @@ class ResultCheck {
     Require(open_ ? bytes_left_ >= 0 : bytes_left_ == 0, "a report follows the last byte");
   }
 
-  bool open() const { return open_; }
-
- private:
   bool open_ = false;
   int64_t bytes_left_ = 0;
 };
 
+std::string SeveralTensors(Dice& dice, Requests& requests) {
+  std::string list;
+  for (int64_t left = dice.Below(4); left > 0; --left) {
+    const std::string tensor = requests.ToConvert();
+    wire::AppendOpening(v1::ConvertManyRequest::kTensorsFieldNumber, tensor.size(), list);
+    list += tensor;
+  }
+  return list;
+}
+
 std::string NextRequest(Dice& dice, Requests& requests, std::string_view method) {
-  std::string bytes = method.starts_with("Convert") ? requests.ToConvert()
-                      : method == "Observe"         ? requests.ToObserve()
-                      : method == "Calibrate"       ? requests.ToCalibrate()
-                                                    : dice.Take(dice.Below(256));
+  std::string bytes = method == "ConvertMany"         ? SeveralTensors(dice, requests)
+                      : method.starts_with("Convert") ? requests.ToConvert()
+                      : method == "Observe"           ? requests.ToObserve()
+                      : method == "Calibrate"         ? requests.ToCalibrate()
+                                                      : dice.Take(dice.Below(256));
   while (dice.OneIn(16)) {
     const size_t at = dice.Below(std::min<int64_t>(std::ssize(bytes) + 1, 256));
     const size_t removed = dice.Below(4);
@@ -107,7 +124,7 @@ absl::Status Call(Dice& dice, Server& server, const server::Method& method) {
       ASSIGN_OR_RETURN(const std::optional<server::Reply> reply, session->Advance());
       if (!reply) continue;
       Require(reply->head.size() + reply->data_size <= 4 * server::kMiB, "a reply fits in 4 MiB");
-      if (std::string_view(method.name).starts_with("Convert")) results.Add(*reply);
+      if (std::string_view(method.name).starts_with("Convert")) results.Add(*reply, method.name);
     }
     session->Rest();
   } while (method.type == server::Method::kBidiStream && !dice.spent());
@@ -120,8 +137,8 @@ void Run(std::string_view input) {
   Dice dice(input);
   Server& server = PickServer(dice);
   const std::span<const server::Method> methods = server::Methods();
-  // The first four take tensors or statistics.
-  const server::Method& method = dice.Pick(dice.OneIn(8) ? methods : methods.first(4));
+  // The first five take tensors or statistics.
+  const server::Method& method = dice.Pick(dice.OneIn(8) ? methods : methods.first(5));
   {
     const auto loan =
         server.state.regions.Borrow("", {server.token, 0, Requests::kMaxBytes}).value();

@@ -65,7 +65,10 @@ type Encoding struct {
 	// lower end of the range of values that the codes cover. Computed, with `max`, if left out.
 	Min []float32 `protobuf:"fixed32,14,rep,packed,name=min,proto3" json:"min,omitempty"`
 	// The upper end of that range; no less than `min`.
-	Max           []float32 `protobuf:"fixed32,15,rep,packed,name=max,proto3" json:"max,omitempty"`
+	Max []float32 `protobuf:"fixed32,15,rep,packed,name=max,proto3" json:"max,omitempty"`
+	// For "nvfp4": one value, which every scale is divided by before use; finite and positive. A
+	// target without one has it computed, from the whole tensor.
+	TensorScale   []float32 `protobuf:"fixed32,16,rep,packed,name=tensor_scale,json=tensorScale,proto3" json:"tensor_scale,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -205,6 +208,13 @@ func (x *Encoding) GetMax() []float32 {
 	return nil
 }
 
+func (x *Encoding) GetTensorScale() []float32 {
+	if x != nil {
+		return x.TensorScale
+	}
+	return nil
+}
+
 // An inclusive range of codes.
 type Clamp struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -275,7 +285,9 @@ type Parameters struct {
 	// Continues `Encoding.min`.
 	Min []float32 `protobuf:"fixed32,5,rep,packed,name=min,proto3" json:"min,omitempty"`
 	// Continues `Encoding.max`.
-	Max           []float32 `protobuf:"fixed32,6,rep,packed,name=max,proto3" json:"max,omitempty"`
+	Max []float32 `protobuf:"fixed32,6,rep,packed,name=max,proto3" json:"max,omitempty"`
+	// A computed `Encoding.tensor_scale`, which comes with the first scales. It cannot be streamed.
+	TensorScale   []float32 `protobuf:"fixed32,7,rep,packed,name=tensor_scale,json=tensorScale,proto3" json:"tensor_scale,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -348,6 +360,13 @@ func (x *Parameters) GetMin() []float32 {
 func (x *Parameters) GetMax() []float32 {
 	if x != nil {
 		return x.Max
+	}
+	return nil
+}
+
+func (x *Parameters) GetTensorScale() []float32 {
+	if x != nil {
+		return x.TensorScale
 	}
 	return nil
 }
@@ -430,7 +449,7 @@ var File_quantwire_v1_tensor_proto protoreflect.FileDescriptor
 
 const file_quantwire_v1_tensor_proto_rawDesc = "" +
 	"\n" +
-	"\x19quantwire/v1/tensor.proto\x12\fquantwire.v1\"\xec\x03\n" +
+	"\x19quantwire/v1/tensor.proto\x12\fquantwire.v1\"\x8f\x04\n" +
 	"\bEncoding\x12\x14\n" +
 	"\x05dtype\x18\x01 \x01(\tR\x05dtype\x12\x18\n" +
 	"\aprofile\x18\x02 \x01(\tR\aprofile\x12\x17\n" +
@@ -453,7 +472,8 @@ const file_quantwire_v1_tensor_proto_rawDesc = "" +
 	"\vscale_dtype\x18\r \x01(\tR\n" +
 	"scaleDtype\x12\x10\n" +
 	"\x03min\x18\x0e \x03(\x02R\x03min\x12\x10\n" +
-	"\x03max\x18\x0f \x03(\x02R\x03maxB\a\n" +
+	"\x03max\x18\x0f \x03(\x02R\x03max\x12!\n" +
+	"\ftensor_scale\x18\x10 \x03(\x02R\vtensorScaleB\a\n" +
 	"\x05_axisB\r\n" +
 	"\v_block_sizeB\f\n" +
 	"\n" +
@@ -461,7 +481,7 @@ const file_quantwire_v1_tensor_proto_rawDesc = "" +
 	"\t_saturate\"-\n" +
 	"\x05Clamp\x12\x10\n" +
 	"\x03low\x18\x01 \x01(\x11R\x03low\x12\x12\n" +
-	"\x04high\x18\x02 \x01(\x11R\x04high\"\x9d\x01\n" +
+	"\x04high\x18\x02 \x01(\x11R\x04high\"\xc0\x01\n" +
 	"\n" +
 	"Parameters\x12\x14\n" +
 	"\x05scale\x18\x01 \x03(\x02R\x05scale\x12\x1e\n" +
@@ -472,7 +492,8 @@ const file_quantwire_v1_tensor_proto_rawDesc = "" +
 	"zero_point\x18\x03 \x03(\x0fR\tzeroPoint\x12\x16\n" +
 	"\x06offset\x18\x04 \x03(\x02R\x06offset\x12\x10\n" +
 	"\x03min\x18\x05 \x03(\x02R\x03min\x12\x10\n" +
-	"\x03max\x18\x06 \x03(\x02R\x03max\"\x92\x01\n" +
+	"\x03max\x18\x06 \x03(\x02R\x03max\x12!\n" +
+	"\ftensor_scale\x18\a \x03(\x02R\vtensorScale\"\x92\x01\n" +
 	"\x0fQuantizedTensor\x12\x14\n" +
 	"\x05shape\x18\x01 \x03(\x03R\x05shape\x122\n" +
 	"\bencoding\x18\x02 \x01(\v2\x16.quantwire.v1.EncodingR\bencoding\x12\x12\n" +

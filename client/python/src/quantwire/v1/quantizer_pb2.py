@@ -14,7 +14,7 @@ _sym_db = _symbol_database.Default()
 from quantwire.v1 import tensor_pb2 as quantwire_dot_v1_dot_tensor__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1cquantwire/v1/quantizer.proto\x12\x0cquantwire.v1\x1a\x19quantwire/v1/tensor.proto\"\xd6\x01\n\rConvertHeader\x12\r\n\x05shape\x18\x01 \x03(\x03\x12&\n\x06source\x18\x02 \x01(\x0b\x32\x16.quantwire.v1.Encoding\x12&\n\x06target\x18\x03 \x01(\x0b\x32\x16.quantwire.v1.Encoding\x12\r\n\x05\x62\x65gin\x18\x04 \x03(\x03\x12\x0c\n\x04size\x18\x05 \x03(\x03\x12\x10\n\x08streamed\x18\x06 \x03(\t\x12\x0c\n\x04\x63\x61st\x18\x07 \x01(\x08\x12\x15\n\rmeasure_error\x18\x08 \x01(\x08\x12\x12\n\nimportance\x18\t \x03(\x02\"\x95\x02\n\x0e\x43onvertRequest\x12+\n\x06header\x18\x01 \x01(\x0b\x32\x1b.quantwire.v1.ConvertHeader\x12\x33\n\x11source_parameters\x18\x02 \x01(\x0b\x32\x18.quantwire.v1.Parameters\x12\x33\n\x11target_parameters\x18\x03 \x01(\x0b\x32\x18.quantwire.v1.Parameters\x12/\n\rshared_output\x18\x04 \x01(\x0b\x32\x18.quantwire.v1.SharedSpan\x12\x0c\n\x04\x64\x61ta\x18\x05 \x01(\x0c\x12-\n\x0bshared_data\x18\x06 \x01(\x0b\x32\x18.quantwire.v1.SharedSpan\"\xe0\x01\n\x0f\x43onvertResponse\x12*\n\x06header\x18\x01 \x01(\x0b\x32\x1a.quantwire.v1.ResultHeader\x12,\n\nparameters\x18\x02 \x01(\x0b\x32\x18.quantwire.v1.Parameters\x12-\n\x0bshared_data\x18\x03 \x01(\x0b\x32\x18.quantwire.v1.SharedSpan\x12\x0c\n\x04\x64\x61ta\x18\x04 \x01(\x0c\x12\x10\n\x08released\x18\x05 \x01(\x08\x12$\n\x06report\x18\x06 \x01(\x0b\x32\x14.quantwire.v1.Report\"t\n\x0cResultHeader\x12\r\n\x05shape\x18\x01 \x03(\x03\x12(\n\x08\x65ncoding\x18\x02 \x01(\x0b\x32\x16.quantwire.v1.Encoding\x12\x17\n\x0fparameter_shape\x18\x03 \x03(\x03\x12\x12\n\nbyte_count\x18\x04 \x01(\x03\"\xa9\x01\n\x06Report\x12\r\n\x05\x63ount\x18\x01 \x01(\x03\x12\x13\n\x0b\x63lipped_low\x18\x02 \x01(\x03\x12\x14\n\x0c\x63lipped_high\x18\x03 \x01(\x03\x12\x11\n\tnan_count\x18\x04 \x01(\x03\x12(\n\x05\x65rror\x18\x05 \x01(\x0b\x32\x19.quantwire.v1.ErrorReport\x12\x16\n\x0eoverflow_count\x18\x06 \x01(\x03\x12\x10\n\x08warnings\x18\x07 \x03(\t\";\n\x0b\x45rrorReport\x12\x11\n\tmax_error\x18\x01 \x01(\x01\x12\x0b\n\x03mse\x18\x02 \x01(\x01\x12\x0c\n\x04sqnr\x18\x03 \x01(\x01\"\xe2\x01\n\rObserveHeader\x12\r\n\x05shape\x18\x01 \x03(\x03\x12&\n\x06source\x18\x02 \x01(\x0b\x32\x16.quantwire.v1.Encoding\x12\r\n\x05\x62\x65gin\x18\x03 \x03(\x03\x12\x0c\n\x04size\x18\x04 \x03(\x03\x12\x10\n\x08streamed\x18\x05 \x03(\t\x12\x11\n\x04\x61xis\x18\x06 \x01(\x03H\x00\x88\x01\x01\x12\x17\n\nblock_size\x18\x07 \x01(\x03H\x01\x88\x01\x01\x12\x13\n\x0b\x62lock_shape\x18\x08 \x03(\x03\x12\x12\n\nrange_only\x18\t \x01(\x08\x42\x07\n\x05_axisB\r\n\x0b_block_size\"\xaf\x01\n\x0eObserveRequest\x12+\n\x06header\x18\x01 \x01(\x0b\x32\x1b.quantwire.v1.ObserveHeader\x12\x33\n\x11source_parameters\x18\x02 \x01(\x0b\x32\x18.quantwire.v1.Parameters\x12\x0c\n\x04\x64\x61ta\x18\x03 \x01(\x0c\x12-\n\x0bshared_data\x18\x04 \x01(\x0b\x32\x18.quantwire.v1.SharedSpan\"~\n\x0fObserveResponse\x12,\n\nstatistics\x18\x01 \x01(\x0b\x32\x18.quantwire.v1.Statistics\x12\x10\n\x08released\x18\x02 \x01(\x08\x12+\n\x06report\x18\x03 \x01(\x0b\x32\x1b.quantwire.v1.ObserveReport\"H\n\nStatistics\x12\x0b\n\x03min\x18\x01 \x03(\x02\x12\x0b\n\x03max\x18\x02 \x03(\x02\x12\x0c\n\x04\x62ins\x18\x03 \x03(\x03\x12\x12\n\nbin_counts\x18\x04 \x03(\x03\"b\n\rObserveReport\x12\x17\n\x0fparameter_shape\x18\x01 \x03(\x03\x12\r\n\x05\x63ount\x18\x02 \x01(\x03\x12\x11\n\tnan_count\x18\x03 \x01(\x03\x12\x16\n\x0einfinite_count\x18\x04 \x01(\x03\"\xdd\x01\n\x10\x43\x61librateRequest\x12,\n\nstatistics\x18\x01 \x01(\x0b\x32\x18.quantwire.v1.Statistics\x12&\n\x06target\x18\x02 \x01(\x0b\x32\x16.quantwire.v1.Encoding\x12\x0e\n\x06method\x18\x03 \x01(\t\x12\x13\n\x0b\x61llow_empty\x18\x04 \x01(\x08\x12\x17\n\npercentile\x18\x05 \x01(\x01H\x00\x88\x01\x01\x12&\n\x06source\x18\x06 \x01(\x0b\x32\x16.quantwire.v1.EncodingB\r\n\x0b_percentile\"=\n\x11\x43\x61librateResponse\x12(\n\x08\x65ncoding\x18\x01 \x01(\x0b\x32\x16.quantwire.v1.Encoding\"\x18\n\x16GetCapabilitiesRequest\"\xc2\x01\n\x17GetCapabilitiesResponse\x12\x0f\n\x07version\x18\x01 \x01(\t\x12\x0b\n\x03isa\x18\x02 \x01(\t\x12\x0f\n\x07threads\x18\x03 \x01(\x05\x12%\n\x05types\x18\x04 \x03(\x0b\x32\x16.quantwire.v1.TypeInfo\x12+\n\x08profiles\x18\x05 \x03(\x0b\x32\x19.quantwire.v1.ProfileInfo\x12$\n\x06limits\x18\x06 \x01(\x0b\x32\x14.quantwire.v1.Limits\"X\n\x08TypeInfo\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x15\n\runit_elements\x18\x02 \x01(\x05\x12\x12\n\nunit_bytes\x18\x03 \x01(\x05\x12\x13\n\x0bpadded_rows\x18\x04 \x01(\x08\"+\n\x0bProfileInfo\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0e\n\x06\x63overs\x18\x02 \x01(\t\"k\n\x06Limits\x12\x18\n\x10max_message_size\x18\x01 \x01(\x03\x12\x16\n\x0emax_parameters\x18\x02 \x01(\x03\x12\x16\n\x0emax_group_span\x18\x03 \x01(\x03\x12\x17\n\x0fmax_region_size\x18\x04 \x01(\x03\"#\n\x13\x43reateRegionRequest\x12\x0c\n\x04size\x18\x01 \x01(\x03\"&\n\x14\x43reateRegionResponse\x12\x0e\n\x06ticket\x18\x01 \x01(\x0c\"9\n\nSharedSpan\x12\r\n\x05token\x18\x01 \x01(\x0c\x12\x0e\n\x06offset\x18\x02 \x01(\x03\x12\x0c\n\x04size\x18\x03 \x01(\x03\x32\xf6\x03\n\tQuantizer\x12\x46\n\x07\x43onvert\x12\x1c.quantwire.v1.ConvertRequest\x1a\x1d.quantwire.v1.ConvertResponse\x12P\n\rConvertStream\x12\x1c.quantwire.v1.ConvertRequest\x1a\x1d.quantwire.v1.ConvertResponse(\x01\x30\x01\x12J\n\x07Observe\x12\x1c.quantwire.v1.ObserveRequest\x1a\x1d.quantwire.v1.ObserveResponse(\x01\x30\x01\x12L\n\tCalibrate\x12\x1e.quantwire.v1.CalibrateRequest\x1a\x1f.quantwire.v1.CalibrateResponse\x12^\n\x0fGetCapabilities\x12$.quantwire.v1.GetCapabilitiesRequest\x1a%.quantwire.v1.GetCapabilitiesResponse\x12U\n\x0c\x43reateRegion\x12!.quantwire.v1.CreateRegionRequest\x1a\".quantwire.v1.CreateRegionResponseB6Z4github.com/quantwire/quantwire/client/go/quantwirev1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1cquantwire/v1/quantizer.proto\x12\x0cquantwire.v1\x1a\x19quantwire/v1/tensor.proto\"\x8a\x02\n\rConvertHeader\x12\r\n\x05shape\x18\x01 \x03(\x03\x12&\n\x06source\x18\x02 \x01(\x0b\x32\x16.quantwire.v1.Encoding\x12&\n\x06target\x18\x03 \x01(\x0b\x32\x16.quantwire.v1.Encoding\x12\r\n\x05\x62\x65gin\x18\x04 \x03(\x03\x12\x0c\n\x04size\x18\x05 \x03(\x03\x12\x10\n\x08streamed\x18\x06 \x03(\t\x12\x0c\n\x04\x63\x61st\x18\x07 \x01(\x08\x12\x15\n\rmeasure_error\x18\x08 \x01(\x08\x12\x12\n\nimportance\x18\t \x03(\x02\x12\x32\n\rnormalization\x18\n \x01(\x0b\x32\x1b.quantwire.v1.Normalization\"k\n\rNormalization\x12\x0c\n\x04mean\x18\x01 \x03(\x02\x12\x0b\n\x03std\x18\x02 \x03(\x02\x12\x19\n\x0c\x63hannel_axis\x18\x03 \x01(\x03H\x00\x88\x01\x01\x12\x13\n\x0bunit_length\x18\x04 \x01(\x08\x42\x0f\n\r_channel_axis\"\x95\x02\n\x0e\x43onvertRequest\x12+\n\x06header\x18\x01 \x01(\x0b\x32\x1b.quantwire.v1.ConvertHeader\x12\x33\n\x11source_parameters\x18\x02 \x01(\x0b\x32\x18.quantwire.v1.Parameters\x12\x33\n\x11target_parameters\x18\x03 \x01(\x0b\x32\x18.quantwire.v1.Parameters\x12/\n\rshared_output\x18\x04 \x01(\x0b\x32\x18.quantwire.v1.SharedSpan\x12\x0c\n\x04\x64\x61ta\x18\x05 \x01(\x0c\x12-\n\x0bshared_data\x18\x06 \x01(\x0b\x32\x18.quantwire.v1.SharedSpan\"\xe0\x01\n\x0f\x43onvertResponse\x12*\n\x06header\x18\x01 \x01(\x0b\x32\x1a.quantwire.v1.ResultHeader\x12,\n\nparameters\x18\x02 \x01(\x0b\x32\x18.quantwire.v1.Parameters\x12-\n\x0bshared_data\x18\x03 \x01(\x0b\x32\x18.quantwire.v1.SharedSpan\x12\x0c\n\x04\x64\x61ta\x18\x04 \x01(\x0c\x12\x10\n\x08released\x18\x05 \x01(\x08\x12$\n\x06report\x18\x06 \x01(\x0b\x32\x14.quantwire.v1.Report\"C\n\x12\x43onvertManyRequest\x12-\n\x07tensors\x18\x01 \x03(\x0b\x32\x1c.quantwire.v1.ConvertRequest\"E\n\x13\x43onvertManyResponse\x12.\n\x07results\x18\x01 \x03(\x0b\x32\x1d.quantwire.v1.ConvertResponse\"t\n\x0cResultHeader\x12\r\n\x05shape\x18\x01 \x03(\x03\x12(\n\x08\x65ncoding\x18\x02 \x01(\x0b\x32\x16.quantwire.v1.Encoding\x12\x17\n\x0fparameter_shape\x18\x03 \x03(\x03\x12\x12\n\nbyte_count\x18\x04 \x01(\x03\"\xa9\x01\n\x06Report\x12\r\n\x05\x63ount\x18\x01 \x01(\x03\x12\x13\n\x0b\x63lipped_low\x18\x02 \x01(\x03\x12\x14\n\x0c\x63lipped_high\x18\x03 \x01(\x03\x12\x11\n\tnan_count\x18\x04 \x01(\x03\x12(\n\x05\x65rror\x18\x05 \x01(\x0b\x32\x19.quantwire.v1.ErrorReport\x12\x16\n\x0eoverflow_count\x18\x06 \x01(\x03\x12\x10\n\x08warnings\x18\x07 \x03(\t\";\n\x0b\x45rrorReport\x12\x11\n\tmax_error\x18\x01 \x01(\x01\x12\x0b\n\x03mse\x18\x02 \x01(\x01\x12\x0c\n\x04sqnr\x18\x03 \x01(\x01\"\x96\x02\n\rObserveHeader\x12\r\n\x05shape\x18\x01 \x03(\x03\x12&\n\x06source\x18\x02 \x01(\x0b\x32\x16.quantwire.v1.Encoding\x12\r\n\x05\x62\x65gin\x18\x03 \x03(\x03\x12\x0c\n\x04size\x18\x04 \x03(\x03\x12\x10\n\x08streamed\x18\x05 \x03(\t\x12\x11\n\x04\x61xis\x18\x06 \x01(\x03H\x00\x88\x01\x01\x12\x17\n\nblock_size\x18\x07 \x01(\x03H\x01\x88\x01\x01\x12\x13\n\x0b\x62lock_shape\x18\x08 \x03(\x03\x12\x12\n\nrange_only\x18\t \x01(\x08\x12\x32\n\rnormalization\x18\n \x01(\x0b\x32\x1b.quantwire.v1.NormalizationB\x07\n\x05_axisB\r\n\x0b_block_size\"\xaf\x01\n\x0eObserveRequest\x12+\n\x06header\x18\x01 \x01(\x0b\x32\x1b.quantwire.v1.ObserveHeader\x12\x33\n\x11source_parameters\x18\x02 \x01(\x0b\x32\x18.quantwire.v1.Parameters\x12\x0c\n\x04\x64\x61ta\x18\x03 \x01(\x0c\x12-\n\x0bshared_data\x18\x04 \x01(\x0b\x32\x18.quantwire.v1.SharedSpan\"~\n\x0fObserveResponse\x12,\n\nstatistics\x18\x01 \x01(\x0b\x32\x18.quantwire.v1.Statistics\x12\x10\n\x08released\x18\x02 \x01(\x08\x12+\n\x06report\x18\x03 \x01(\x0b\x32\x1b.quantwire.v1.ObserveReport\"H\n\nStatistics\x12\x0b\n\x03min\x18\x01 \x03(\x02\x12\x0b\n\x03max\x18\x02 \x03(\x02\x12\x0c\n\x04\x62ins\x18\x03 \x03(\x03\x12\x12\n\nbin_counts\x18\x04 \x03(\x03\"b\n\rObserveReport\x12\x17\n\x0fparameter_shape\x18\x01 \x03(\x03\x12\r\n\x05\x63ount\x18\x02 \x01(\x03\x12\x11\n\tnan_count\x18\x03 \x01(\x03\x12\x16\n\x0einfinite_count\x18\x04 \x01(\x03\"\xdd\x01\n\x10\x43\x61librateRequest\x12,\n\nstatistics\x18\x01 \x01(\x0b\x32\x18.quantwire.v1.Statistics\x12&\n\x06target\x18\x02 \x01(\x0b\x32\x16.quantwire.v1.Encoding\x12\x0e\n\x06method\x18\x03 \x01(\t\x12\x13\n\x0b\x61llow_empty\x18\x04 \x01(\x08\x12\x17\n\npercentile\x18\x05 \x01(\x01H\x00\x88\x01\x01\x12&\n\x06source\x18\x06 \x01(\x0b\x32\x16.quantwire.v1.EncodingB\r\n\x0b_percentile\"=\n\x11\x43\x61librateResponse\x12(\n\x08\x65ncoding\x18\x01 \x01(\x0b\x32\x16.quantwire.v1.Encoding\"\x18\n\x16GetCapabilitiesRequest\"\xc2\x01\n\x17GetCapabilitiesResponse\x12\x0f\n\x07version\x18\x01 \x01(\t\x12\x0b\n\x03isa\x18\x02 \x01(\t\x12\x0f\n\x07threads\x18\x03 \x01(\x05\x12%\n\x05types\x18\x04 \x03(\x0b\x32\x16.quantwire.v1.TypeInfo\x12+\n\x08profiles\x18\x05 \x03(\x0b\x32\x19.quantwire.v1.ProfileInfo\x12$\n\x06limits\x18\x06 \x01(\x0b\x32\x14.quantwire.v1.Limits\"X\n\x08TypeInfo\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x15\n\runit_elements\x18\x02 \x01(\x05\x12\x12\n\nunit_bytes\x18\x03 \x01(\x05\x12\x13\n\x0bpadded_rows\x18\x04 \x01(\x08\"+\n\x0bProfileInfo\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0e\n\x06\x63overs\x18\x02 \x01(\t\"k\n\x06Limits\x12\x18\n\x10max_message_size\x18\x01 \x01(\x03\x12\x16\n\x0emax_parameters\x18\x02 \x01(\x03\x12\x16\n\x0emax_group_span\x18\x03 \x01(\x03\x12\x17\n\x0fmax_region_size\x18\x04 \x01(\x03\"#\n\x13\x43reateRegionRequest\x12\x0c\n\x04size\x18\x01 \x01(\x03\"&\n\x14\x43reateRegionResponse\x12\x0e\n\x06ticket\x18\x01 \x01(\x0c\"9\n\nSharedSpan\x12\r\n\x05token\x18\x01 \x01(\x0c\x12\x0e\n\x06offset\x18\x02 \x01(\x03\x12\x0c\n\x04size\x18\x03 \x01(\x03\x32\xca\x04\n\tQuantizer\x12\x46\n\x07\x43onvert\x12\x1c.quantwire.v1.ConvertRequest\x1a\x1d.quantwire.v1.ConvertResponse\x12R\n\x0b\x43onvertMany\x12 .quantwire.v1.ConvertManyRequest\x1a!.quantwire.v1.ConvertManyResponse\x12P\n\rConvertStream\x12\x1c.quantwire.v1.ConvertRequest\x1a\x1d.quantwire.v1.ConvertResponse(\x01\x30\x01\x12J\n\x07Observe\x12\x1c.quantwire.v1.ObserveRequest\x1a\x1d.quantwire.v1.ObserveResponse(\x01\x30\x01\x12L\n\tCalibrate\x12\x1e.quantwire.v1.CalibrateRequest\x1a\x1f.quantwire.v1.CalibrateResponse\x12^\n\x0fGetCapabilities\x12$.quantwire.v1.GetCapabilitiesRequest\x1a%.quantwire.v1.GetCapabilitiesResponse\x12U\n\x0c\x43reateRegion\x12!.quantwire.v1.CreateRegionRequest\x1a\".quantwire.v1.CreateRegionResponseB6Z4github.com/quantwire/quantwire/client/go/quantwirev1b\x06proto3')
 
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, globals())
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'quantwire.v1.quantizer_pb2', globals())
@@ -23,47 +23,53 @@ if _descriptor._USE_C_DESCRIPTORS == False:
   DESCRIPTOR._options = None
   DESCRIPTOR._serialized_options = b'Z4github.com/quantwire/quantwire/client/go/quantwirev1'
   _CONVERTHEADER._serialized_start=74
-  _CONVERTHEADER._serialized_end=288
-  _CONVERTREQUEST._serialized_start=291
-  _CONVERTREQUEST._serialized_end=568
-  _CONVERTRESPONSE._serialized_start=571
-  _CONVERTRESPONSE._serialized_end=795
-  _RESULTHEADER._serialized_start=797
-  _RESULTHEADER._serialized_end=913
-  _REPORT._serialized_start=916
-  _REPORT._serialized_end=1085
-  _ERRORREPORT._serialized_start=1087
-  _ERRORREPORT._serialized_end=1146
-  _OBSERVEHEADER._serialized_start=1149
-  _OBSERVEHEADER._serialized_end=1375
-  _OBSERVEREQUEST._serialized_start=1378
-  _OBSERVEREQUEST._serialized_end=1553
-  _OBSERVERESPONSE._serialized_start=1555
-  _OBSERVERESPONSE._serialized_end=1681
-  _STATISTICS._serialized_start=1683
-  _STATISTICS._serialized_end=1755
-  _OBSERVEREPORT._serialized_start=1757
-  _OBSERVEREPORT._serialized_end=1855
-  _CALIBRATEREQUEST._serialized_start=1858
-  _CALIBRATEREQUEST._serialized_end=2079
-  _CALIBRATERESPONSE._serialized_start=2081
-  _CALIBRATERESPONSE._serialized_end=2142
-  _GETCAPABILITIESREQUEST._serialized_start=2144
-  _GETCAPABILITIESREQUEST._serialized_end=2168
-  _GETCAPABILITIESRESPONSE._serialized_start=2171
-  _GETCAPABILITIESRESPONSE._serialized_end=2365
-  _TYPEINFO._serialized_start=2367
-  _TYPEINFO._serialized_end=2455
-  _PROFILEINFO._serialized_start=2457
-  _PROFILEINFO._serialized_end=2500
-  _LIMITS._serialized_start=2502
-  _LIMITS._serialized_end=2609
-  _CREATEREGIONREQUEST._serialized_start=2611
-  _CREATEREGIONREQUEST._serialized_end=2646
-  _CREATEREGIONRESPONSE._serialized_start=2648
-  _CREATEREGIONRESPONSE._serialized_end=2686
-  _SHAREDSPAN._serialized_start=2688
-  _SHAREDSPAN._serialized_end=2745
-  _QUANTIZER._serialized_start=2748
-  _QUANTIZER._serialized_end=3250
+  _CONVERTHEADER._serialized_end=340
+  _NORMALIZATION._serialized_start=342
+  _NORMALIZATION._serialized_end=449
+  _CONVERTREQUEST._serialized_start=452
+  _CONVERTREQUEST._serialized_end=729
+  _CONVERTRESPONSE._serialized_start=732
+  _CONVERTRESPONSE._serialized_end=956
+  _CONVERTMANYREQUEST._serialized_start=958
+  _CONVERTMANYREQUEST._serialized_end=1025
+  _CONVERTMANYRESPONSE._serialized_start=1027
+  _CONVERTMANYRESPONSE._serialized_end=1096
+  _RESULTHEADER._serialized_start=1098
+  _RESULTHEADER._serialized_end=1214
+  _REPORT._serialized_start=1217
+  _REPORT._serialized_end=1386
+  _ERRORREPORT._serialized_start=1388
+  _ERRORREPORT._serialized_end=1447
+  _OBSERVEHEADER._serialized_start=1450
+  _OBSERVEHEADER._serialized_end=1728
+  _OBSERVEREQUEST._serialized_start=1731
+  _OBSERVEREQUEST._serialized_end=1906
+  _OBSERVERESPONSE._serialized_start=1908
+  _OBSERVERESPONSE._serialized_end=2034
+  _STATISTICS._serialized_start=2036
+  _STATISTICS._serialized_end=2108
+  _OBSERVEREPORT._serialized_start=2110
+  _OBSERVEREPORT._serialized_end=2208
+  _CALIBRATEREQUEST._serialized_start=2211
+  _CALIBRATEREQUEST._serialized_end=2432
+  _CALIBRATERESPONSE._serialized_start=2434
+  _CALIBRATERESPONSE._serialized_end=2495
+  _GETCAPABILITIESREQUEST._serialized_start=2497
+  _GETCAPABILITIESREQUEST._serialized_end=2521
+  _GETCAPABILITIESRESPONSE._serialized_start=2524
+  _GETCAPABILITIESRESPONSE._serialized_end=2718
+  _TYPEINFO._serialized_start=2720
+  _TYPEINFO._serialized_end=2808
+  _PROFILEINFO._serialized_start=2810
+  _PROFILEINFO._serialized_end=2853
+  _LIMITS._serialized_start=2855
+  _LIMITS._serialized_end=2962
+  _CREATEREGIONREQUEST._serialized_start=2964
+  _CREATEREGIONREQUEST._serialized_end=2999
+  _CREATEREGIONRESPONSE._serialized_start=3001
+  _CREATEREGIONRESPONSE._serialized_end=3039
+  _SHAREDSPAN._serialized_start=3041
+  _SHAREDSPAN._serialized_end=3098
+  _QUANTIZER._serialized_start=3101
+  _QUANTIZER._serialized_end=3687
 # @@protoc_insertion_point(module_scope)

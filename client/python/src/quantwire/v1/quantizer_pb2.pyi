@@ -29,11 +29,12 @@ class CalibrateResponse(_message.Message):
     def __init__(self, encoding: _Optional[_Union[_tensor_pb2.Encoding, _Mapping]] = ...) -> None: ...
 
 class ConvertHeader(_message.Message):
-    __slots__ = ["begin", "cast", "importance", "measure_error", "shape", "size", "source", "streamed", "target"]
+    __slots__ = ["begin", "cast", "importance", "measure_error", "normalization", "shape", "size", "source", "streamed", "target"]
     BEGIN_FIELD_NUMBER: _ClassVar[int]
     CAST_FIELD_NUMBER: _ClassVar[int]
     IMPORTANCE_FIELD_NUMBER: _ClassVar[int]
     MEASURE_ERROR_FIELD_NUMBER: _ClassVar[int]
+    NORMALIZATION_FIELD_NUMBER: _ClassVar[int]
     SHAPE_FIELD_NUMBER: _ClassVar[int]
     SIZE_FIELD_NUMBER: _ClassVar[int]
     SOURCE_FIELD_NUMBER: _ClassVar[int]
@@ -43,12 +44,25 @@ class ConvertHeader(_message.Message):
     cast: bool
     importance: _containers.RepeatedScalarFieldContainer[float]
     measure_error: bool
+    normalization: Normalization
     shape: _containers.RepeatedScalarFieldContainer[int]
     size: _containers.RepeatedScalarFieldContainer[int]
     source: _tensor_pb2.Encoding
     streamed: _containers.RepeatedScalarFieldContainer[str]
     target: _tensor_pb2.Encoding
-    def __init__(self, shape: _Optional[_Iterable[int]] = ..., source: _Optional[_Union[_tensor_pb2.Encoding, _Mapping]] = ..., target: _Optional[_Union[_tensor_pb2.Encoding, _Mapping]] = ..., begin: _Optional[_Iterable[int]] = ..., size: _Optional[_Iterable[int]] = ..., streamed: _Optional[_Iterable[str]] = ..., cast: bool = ..., measure_error: bool = ..., importance: _Optional[_Iterable[float]] = ...) -> None: ...
+    def __init__(self, shape: _Optional[_Iterable[int]] = ..., source: _Optional[_Union[_tensor_pb2.Encoding, _Mapping]] = ..., target: _Optional[_Union[_tensor_pb2.Encoding, _Mapping]] = ..., begin: _Optional[_Iterable[int]] = ..., size: _Optional[_Iterable[int]] = ..., streamed: _Optional[_Iterable[str]] = ..., cast: bool = ..., measure_error: bool = ..., importance: _Optional[_Iterable[float]] = ..., normalization: _Optional[_Union[Normalization, _Mapping]] = ...) -> None: ...
+
+class ConvertManyRequest(_message.Message):
+    __slots__ = ["tensors"]
+    TENSORS_FIELD_NUMBER: _ClassVar[int]
+    tensors: _containers.RepeatedCompositeFieldContainer[ConvertRequest]
+    def __init__(self, tensors: _Optional[_Iterable[_Union[ConvertRequest, _Mapping]]] = ...) -> None: ...
+
+class ConvertManyResponse(_message.Message):
+    __slots__ = ["results"]
+    RESULTS_FIELD_NUMBER: _ClassVar[int]
+    results: _containers.RepeatedCompositeFieldContainer[ConvertResponse]
+    def __init__(self, results: _Optional[_Iterable[_Union[ConvertResponse, _Mapping]]] = ...) -> None: ...
 
 class ConvertRequest(_message.Message):
     __slots__ = ["data", "header", "shared_data", "shared_output", "source_parameters", "target_parameters"]
@@ -136,12 +150,25 @@ class Limits(_message.Message):
     max_region_size: int
     def __init__(self, max_message_size: _Optional[int] = ..., max_parameters: _Optional[int] = ..., max_group_span: _Optional[int] = ..., max_region_size: _Optional[int] = ...) -> None: ...
 
+class Normalization(_message.Message):
+    __slots__ = ["channel_axis", "mean", "std", "unit_length"]
+    CHANNEL_AXIS_FIELD_NUMBER: _ClassVar[int]
+    MEAN_FIELD_NUMBER: _ClassVar[int]
+    STD_FIELD_NUMBER: _ClassVar[int]
+    UNIT_LENGTH_FIELD_NUMBER: _ClassVar[int]
+    channel_axis: int
+    mean: _containers.RepeatedScalarFieldContainer[float]
+    std: _containers.RepeatedScalarFieldContainer[float]
+    unit_length: bool
+    def __init__(self, mean: _Optional[_Iterable[float]] = ..., std: _Optional[_Iterable[float]] = ..., channel_axis: _Optional[int] = ..., unit_length: bool = ...) -> None: ...
+
 class ObserveHeader(_message.Message):
-    __slots__ = ["axis", "begin", "block_shape", "block_size", "range_only", "shape", "size", "source", "streamed"]
+    __slots__ = ["axis", "begin", "block_shape", "block_size", "normalization", "range_only", "shape", "size", "source", "streamed"]
     AXIS_FIELD_NUMBER: _ClassVar[int]
     BEGIN_FIELD_NUMBER: _ClassVar[int]
     BLOCK_SHAPE_FIELD_NUMBER: _ClassVar[int]
     BLOCK_SIZE_FIELD_NUMBER: _ClassVar[int]
+    NORMALIZATION_FIELD_NUMBER: _ClassVar[int]
     RANGE_ONLY_FIELD_NUMBER: _ClassVar[int]
     SHAPE_FIELD_NUMBER: _ClassVar[int]
     SIZE_FIELD_NUMBER: _ClassVar[int]
@@ -151,12 +178,13 @@ class ObserveHeader(_message.Message):
     begin: _containers.RepeatedScalarFieldContainer[int]
     block_shape: _containers.RepeatedScalarFieldContainer[int]
     block_size: int
+    normalization: Normalization
     range_only: bool
     shape: _containers.RepeatedScalarFieldContainer[int]
     size: _containers.RepeatedScalarFieldContainer[int]
     source: _tensor_pb2.Encoding
     streamed: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, shape: _Optional[_Iterable[int]] = ..., source: _Optional[_Union[_tensor_pb2.Encoding, _Mapping]] = ..., begin: _Optional[_Iterable[int]] = ..., size: _Optional[_Iterable[int]] = ..., streamed: _Optional[_Iterable[str]] = ..., axis: _Optional[int] = ..., block_size: _Optional[int] = ..., block_shape: _Optional[_Iterable[int]] = ..., range_only: bool = ...) -> None: ...
+    def __init__(self, shape: _Optional[_Iterable[int]] = ..., source: _Optional[_Union[_tensor_pb2.Encoding, _Mapping]] = ..., begin: _Optional[_Iterable[int]] = ..., size: _Optional[_Iterable[int]] = ..., streamed: _Optional[_Iterable[str]] = ..., axis: _Optional[int] = ..., block_size: _Optional[int] = ..., block_shape: _Optional[_Iterable[int]] = ..., range_only: bool = ..., normalization: _Optional[_Union[Normalization, _Mapping]] = ...) -> None: ...
 
 class ObserveReport(_message.Message):
     __slots__ = ["count", "infinite_count", "nan_count", "parameter_shape"]

@@ -21,6 +21,11 @@ class QuantizerStub(object):
                 request_serializer=quantwire_dot_v1_dot_quantizer__pb2.ConvertRequest.SerializeToString,
                 response_deserializer=quantwire_dot_v1_dot_quantizer__pb2.ConvertResponse.FromString,
                 )
+        self.ConvertMany = channel.unary_unary(
+                '/quantwire.v1.Quantizer/ConvertMany',
+                request_serializer=quantwire_dot_v1_dot_quantizer__pb2.ConvertManyRequest.SerializeToString,
+                response_deserializer=quantwire_dot_v1_dot_quantizer__pb2.ConvertManyResponse.FromString,
+                )
         self.ConvertStream = channel.stream_stream(
                 '/quantwire.v1.Quantizer/ConvertStream',
                 request_serializer=quantwire_dot_v1_dot_quantizer__pb2.ConvertRequest.SerializeToString,
@@ -55,6 +60,14 @@ class QuantizerServicer(object):
 
     def Convert(self, request, context):
         """Converts one tensor whose request and reply each fit in one message.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ConvertMany(self, request, context):
+        """Converts several such tensors in one round trip: all of them, or at an error none. The limits on
+        a message and on a reply hold for the whole list.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -104,6 +117,11 @@ def add_QuantizerServicer_to_server(servicer, server):
                     servicer.Convert,
                     request_deserializer=quantwire_dot_v1_dot_quantizer__pb2.ConvertRequest.FromString,
                     response_serializer=quantwire_dot_v1_dot_quantizer__pb2.ConvertResponse.SerializeToString,
+            ),
+            'ConvertMany': grpc.unary_unary_rpc_method_handler(
+                    servicer.ConvertMany,
+                    request_deserializer=quantwire_dot_v1_dot_quantizer__pb2.ConvertManyRequest.FromString,
+                    response_serializer=quantwire_dot_v1_dot_quantizer__pb2.ConvertManyResponse.SerializeToString,
             ),
             'ConvertStream': grpc.stream_stream_rpc_method_handler(
                     servicer.ConvertStream,
@@ -156,6 +174,23 @@ class Quantizer(object):
         return grpc.experimental.unary_unary(request, target, '/quantwire.v1.Quantizer/Convert',
             quantwire_dot_v1_dot_quantizer__pb2.ConvertRequest.SerializeToString,
             quantwire_dot_v1_dot_quantizer__pb2.ConvertResponse.FromString,
+            options, channel_credentials,
+            insecure, call_credentials, compression, wait_for_ready, timeout, metadata)
+
+    @staticmethod
+    def ConvertMany(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(request, target, '/quantwire.v1.Quantizer/ConvertMany',
+            quantwire_dot_v1_dot_quantizer__pb2.ConvertManyRequest.SerializeToString,
+            quantwire_dot_v1_dot_quantizer__pb2.ConvertManyResponse.FromString,
             options, channel_credentials,
             insecure, call_credentials, compression, wait_for_ready, timeout, metadata)
 
