@@ -37,16 +37,8 @@ type Statistics struct {
 // Merge returns the statistics of the tensors of both s and other, which must have the same groups.
 // Any split and any order give the same. The result has a histogram only if both have one.
 func (s *Statistics) Merge(other *Statistics) (*Statistics, error) {
-	for _, side := range []*Statistics{s, other} {
-		if err := side.check(); err != nil {
-			return nil, err
-		}
-	}
-	if !slices.Equal(s.ParameterShape, other.ParameterShape) {
-		return nil, invalidf("statistics of shapes %v and %v cannot be merged", s.ParameterShape, other.ParameterShape)
-	}
-	if !s.Granularity.equal(other.Granularity) {
-		return nil, invalidf("statistics observed with different Axis, BlockSize or BlockShape cannot be merged")
+	if err := s.checkAlike(other, "merged"); err != nil {
+		return nil, err
 	}
 	merged := &Statistics{
 		Granularity:    s.Granularity,
@@ -65,6 +57,38 @@ func (s *Statistics) Merge(other *Statistics) (*Statistics, error) {
 		merged.Bins, merged.BinCounts = sum.bins, sum.counts
 	}
 	return merged, nil
+}
+
+// Distance returns the Kolmogorov–Smirnov distance, from 0 to 1, of each group's finite values from
+// those of other. Both need a histogram, and the same groups.
+//
+// It is taken at the edges of the bins, so it falls short of that of the values themselves by at most
+// the largest share that both sides have in one bin. A group with no finite value is at 0 from
+// another such, and at 1 from any other.
+func (s *Statistics) Distance(other *Statistics) ([]float64, error) {
+	if err := s.checkAlike(other, "compared"); err != nil {
+		return nil, err
+	}
+	if s.Bins == nil || other.Bins == nil {
+		return nil, invalidf("a distance needs the histograms of both sides; observe without RangeOnly")
+	}
+	return distances(len(s.Min), histogram{s.Bins, s.BinCounts}, histogram{other.Bins, other.BinCounts}), nil
+}
+
+// checkAlike refuses two statistics unless they are sound and have the same groups.
+func (s *Statistics) checkAlike(other *Statistics, verb string) error {
+	for _, side := range []*Statistics{s, other} {
+		if err := side.check(); err != nil {
+			return err
+		}
+	}
+	if !slices.Equal(s.ParameterShape, other.ParameterShape) {
+		return invalidf("statistics of shapes %v and %v cannot be %s", s.ParameterShape, other.ParameterShape, verb)
+	}
+	if !s.Granularity.equal(other.Granularity) {
+		return invalidf("statistics observed with different Axis, BlockSize or BlockShape cannot be %s", verb)
+	}
+	return nil
 }
 
 // check refuses statistics whose parts do not fit together.

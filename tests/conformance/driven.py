@@ -152,6 +152,9 @@ class Driven:
     def merge(self, statistics, other):
         return json.loads(self._bytes("merge", statistics=statistics, other=other))
 
+    def distance(self, statistics, other):
+        return self._ask("distance", statistics=statistics, other=other)["distance"]
+
     def load_statistics(self, file):
         return json.loads(self._bytes("load_statistics", statistics=file))
 

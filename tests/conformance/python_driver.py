@@ -92,6 +92,10 @@ class Driver:
     def merge(self, statistics, other, out):
         qw.Statistics.load(statistics).merge(qw.Statistics.load(other)).save(out)
 
+    def distance(self, statistics, other):
+        found = qw.Statistics.load(statistics).distance(qw.Statistics.load(other))
+        return {"distance": found.ravel().tolist()}
+
     def load_statistics(self, statistics, out):
         qw.Statistics.load(statistics).save(out)
 

@@ -446,6 +446,67 @@ def test_statistics_of_other_groups_neither_merge_nor_calibrate(c, other):
     assert c.calibrate(rows, INT8 | {"axis": 0}) == c.calibrate(rows, INT8)
 
 
+def histograms(columns):
+    """The statistics file of a list of groups, made without a client."""
+    groups = [np.float32([v for v in column if math.isfinite(v)]) for column in columns]
+    bins = [(i << 16) + (values.view(np.uint32) >> 16) for i, values in enumerate(groups)]
+    bins, counts = np.unique(np.concatenate(bins), return_counts=True)
+    return STATISTICS | {
+        "parameter_shape": [len(groups)],
+        "count": int(counts.sum()),
+        "nan_count": 0,
+        "infinite_count": 0,
+        "min": [float(values.min()) if values.size else None for values in groups],
+        "max": [float(values.max()) if values.size else None for values in groups],
+        "bins": bins.tolist(),
+        "bin_counts": counts.tolist(),
+    }
+
+
+def test_the_distance_of_each_group_follows_the_order_of_the_values(offline):
+    a, b, expected = zip(
+        ([1, 2, 3], [3, 3, 2, 2, 1, 1], 0),
+        ([1, 2], [3, 4], 1),
+        ([NAN], [NAN], 0),
+        ([-4, 1], [-1, 1, 1, 1], 0.5),
+        ([-2, -1], [-4, 1], 0.5),
+        ([-1, 1], [-2, -2, -2, 2], 0.75),
+        ([0.0, 0.0], [-0.0], 0),
+        ([-1, 0.0, -0.0, 1], [0.0], 0.25),
+        ([-3e38, 3e38], [3e38], 0.5),
+        ([1], [NAN], 1),
+        ([1], [1.001], 0),
+        ([NAN], [NAN], 0),
+        strict=True,
+    )
+    a, b = histograms(a), histograms(b)
+    assert offline.distance(a, b) == offline.distance(b, a) == list(expected)
+    assert offline.distance(histograms([[]]), histograms([[]])) == [0]
+
+
+def test_the_distance_of_values_that_have_a_bin_each_is_exact(offline):
+    a, b = noise(5, 3000), noise(5, 700, seed=1) * np.float32([[1], [0.25], [0], [-1.1], [9]])
+    a, b = (np.sort(x.astype(ml_dtypes.bfloat16).astype(np.float32)) for x in (a, b))
+    expected = []
+    for pair in zip(a, b, strict=True):
+        first, second = (np.searchsorted(x, np.concatenate(pair), "right") / x.size for x in pair)
+        expected.append(np.abs(first - second).max())
+    assert offline.distance(histograms(a), histograms(b)) == expected
+
+
+def test_a_distance_needs_two_histograms_of_the_same_groups(offline):
+    seen = histograms([[1], [2]])
+    ranges = {k: v for k, v in seen.items() if k not in ("bins", "bin_counts")}
+    for other, word in (
+        (ranges, "range_only"),
+        (seen | {"axis": 0}, "compared"),
+        (histograms([[1]]), "compared"),
+    ):
+        for pair in ((seen, other), (other, seen)):
+            with refused(word):
+                offline.distance(*pair)
+
+
 def test_each_method_chooses_its_range(c):
     seen = c.observe(tensor(np.append(noise(100_000), 700)))
     for options, low, high in (

@@ -204,6 +204,10 @@ Json Answer(const Json& request, absl::StatusOr<Client>& client) {
     if (!merged.ok()) throw absl::BadStatusOrAccess(merged);
     return Save(request, seen.ToJson());
   }
+  if (op == "distance") {
+    const Statistics seen = StatisticsIn(request.at("statistics"));
+    return {{"distance", seen.Distance(StatisticsIn(request.at("other"))).value()}};
+  }
   if (op == "save_encoding")
     return Save(request, EncodingFile{EncodingIn(request.at("to"))}.ToJson());
   if (op == "load_encoding") {

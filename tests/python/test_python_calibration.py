@@ -65,3 +65,26 @@ def test_a_histogram_of_over_a_million_bins_is_whole(client):
     assert statistics.bins.size > 1 << 20
     bins = (x.view(np.uint32) >> 16) + 65536 * np.arange(x.shape[1])
     assert_same((statistics.bins, statistics.bin_counts), np.unique(bins, return_counts=True))
+
+
+@pytest.mark.parametrize(("axis", "shape"), [(None, ()), (1, (24,))])
+def test_drift_that_clips_nothing_has_a_distance(client, axis, shape):
+    before = client.observe(X, axis=axis)
+    assert_same(before.distance(before), np.zeros(shape))
+    for x, least in ((X / 4, 0.25), (X * 0, 0.5)):
+        assert client.quantize(x, client.calibrate(before, "int8")).report.clipped_high == 0
+        assert (client.observe(x, axis=axis).distance(before) >= least).all()
+    with pytest.raises(ValueError, match="must be Statistics"):
+        before.distance(X)
+
+
+def test_json_text_is_what_the_files_hold(client, tmp_path):
+    statistics = client.observe(X, axis=1)
+    for value in (statistics, client.calibrate(statistics, "uint8")):
+        value.save(tmp_path / "file.json")
+        text, read = value.to_json(), type(value).from_json
+        assert text == (tmp_path / "file.json").read_text()
+        assert read(text) == read(text.encode()) == read("\ufeff" + text) == value
+        for wrong, message in (("file.json", "not JSON"), (None, "str or bytes"), ("{}", "format")):
+            with pytest.raises(ValueError, match=message):
+                read(wrong)

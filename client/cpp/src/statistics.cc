@@ -142,17 +142,63 @@ namespace {
 // Puts -0 below 0, so that the order of merging does not decide between them.
 bool Below(float a, float b) { return a < b || (a == b && std::signbit(a)); }
 
+absl::Status CheckAlike(const Statistics& a, const Statistics& b, const char* verb) {
+  using internal::DescribeGroups;
+  if (DescribeGroups(a) != DescribeGroups(b)) {
+    return absl::InvalidArgumentError(absl::StrCat("statistics of ", DescribeGroups(a), " cannot ",
+                                                   verb, " with those of ", DescribeGroups(b)));
+  }
+  RETURN_IF_ERROR(internal::CheckArrays(a));
+  return internal::CheckArrays(b);
+}
+
+// Renumbers a bin within its group: the negative ones run backwards, and the two zeros are one.
+int64_t InOrderOfValue(int64_t bin) {
+  constexpr int64_t kSign = internal::kBinsPerGroup / 2;
+  return (bin & kSign) != 0 ? bin - 2 * (bin % kSign) : bin + kSign;
+}
+
 }  // namespace
 
-absl::Status Statistics::Merge(const Statistics& other) {
-  using internal::DescribeGroups;
-  if (DescribeGroups(*this) != DescribeGroups(other)) {
-    return absl::InvalidArgumentError(absl::StrCat("statistics of ", DescribeGroups(*this),
-                                                   " cannot merge with those of ",
-                                                   DescribeGroups(other)));
+absl::StatusOr<std::vector<double>> Statistics::Distance(const Statistics& other) const {
+  RETURN_IF_ERROR(CheckAlike(*this, other, "be compared"));
+  if (range_only || other.range_only) {
+    return absl::InvalidArgumentError(
+        "a distance needs the histograms of both sides; observe without range_only");
   }
-  RETURN_IF_ERROR(internal::CheckArrays(*this));
-  RETURN_IF_ERROR(internal::CheckArrays(other));
+  struct Step {
+    int64_t bin;
+    int side;
+    double count;
+  };
+  struct Group {
+    double total[2];
+    double below[2];
+    double Share(int side) const { return below[side] / std::max(total[side], 1.0); }
+  };
+  std::vector<Step> steps;
+  std::vector<Group> groups(min.size());
+  for (const int side : {0, 1}) {
+    const Statistics& of = side == 0 ? *this : other;
+    for (size_t i = 0; i < of.bins.size(); ++i) {
+      steps.push_back({InOrderOfValue(of.bins[i]), side, static_cast<double>(of.bin_counts[i])});
+      groups[of.bins[i] / internal::kBinsPerGroup].total[side] += steps.back().count;
+    }
+  }
+  std::sort(steps.begin(), steps.end(), [](const Step& a, const Step& b) { return a.bin < b.bin; });
+  std::vector<double> distances(groups.size());
+  for (size_t i = 0; i < steps.size(); ++i) {
+    const int64_t index = steps[i].bin / internal::kBinsPerGroup;
+    Group& group = groups[index];
+    group.below[steps[i].side] += steps[i].count;
+    if (i + 1 < steps.size() && steps[i + 1].bin == steps[i].bin) continue;
+    distances[index] = std::max(distances[index], std::abs(group.Share(0) - group.Share(1)));
+  }
+  return distances;
+}
+
+absl::Status Statistics::Merge(const Statistics& other) {
+  RETURN_IF_ERROR(CheckAlike(*this, other, "merge"));
   if (other.count > std::numeric_limits<int64_t>::max() - count) {
     return absl::InvalidArgumentError("the two counts add up to more than 64 bits hold");
   }

@@ -38,6 +38,12 @@ struct Statistics {
   // same result, which has a histogram only if both have.
   absl::Status Merge(const Statistics& other);
 
+  // The Kolmogorov-Smirnov distance of each group's finite values from those of `other`, from 0 to
+  // 1. Both need a histogram. It is taken at the edges of the bins, so it falls short of that of
+  // the values themselves by at most the largest share that both sides have in one bin. A group
+  // with no finite value is at 0 from another such, and at 1 from any other.
+  absl::StatusOr<std::vector<double>> Distance(const Statistics& other) const;
+
   // The statistics file, which every client and the command read and write.
   static absl::StatusOr<Statistics> FromJson(std::string_view json);
   std::string ToJson() const;

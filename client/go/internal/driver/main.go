@@ -213,6 +213,8 @@ func (r *request) serve() (answer object) {
 		}}
 	case "merge":
 		r.save(must(load(r.Statistics, quantwire.LoadStatistics).Merge(load(r.Other, quantwire.LoadStatistics))))
+	case "distance":
+		return object{"distance": must(load(r.Statistics, quantwire.LoadStatistics).Distance(load(r.Other, quantwire.LoadStatistics)))}
 	case "load_statistics":
 		r.save(load(r.Statistics, quantwire.LoadStatistics))
 	case "save_encoding":

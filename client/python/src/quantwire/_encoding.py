@@ -103,27 +103,23 @@ class Encoding:
 
     def save(self, path: FilePath) -> None:
         """Writes a JSON file that every client and the command line can load."""
-        _json_file.save(path, _FORMAT, _in_order(self))
+        _json_file.save(path, self.to_json())
 
     @classmethod
     def load(cls, path: FilePath) -> "Encoding":
         """Reads a file written by `save`, another client or the command line."""
-        return _json_file.load(path, _FORMAT, _from_fields)
+        return _json_file.load(path, cls.from_json)
 
+    def to_json(self) -> str:
+        """The text that `save` writes."""
+        return _json_file.dumps(_FORMAT, _in_order(self))
 
-def to_json(encoding: Encoding) -> str:
-    """What `Encoding.save` writes."""
-    return _json_file.dumps(_FORMAT, _in_order(encoding))
-
-
-def from_json(text: bytes) -> Encoding:
-    """What `Encoding.load` reads."""
-    return _from_fields(_json_file.loads(text, _FORMAT))
-
-
-def _from_fields(fields: dict[str, Any]) -> Encoding:
-    fields.pop("shape", None)
-    return Encoding(as_text(fields.pop("dtype", None), "dtype"), **fields)
+    @classmethod
+    def from_json(cls, text: str | bytes) -> "Encoding":
+        """Reads the text of such a file."""
+        fields = _json_file.loads(text, _FORMAT)
+        fields.pop("shape", None)
+        return Encoding(as_text(fields.pop("dtype", None), "dtype"), **fields)
 
 
 def _in_order(encoding: Encoding) -> dict[str, Any]:

@@ -16,9 +16,9 @@ T = TypeVar("T")
 _VERSION = 1
 
 
-def save(path: FilePath, kind: str, fields: dict[str, Any]) -> None:
+def save(path: FilePath, text: str) -> None:
     """Writes a file."""
-    as_path(path).write_text(dumps(kind, fields), encoding="utf-8")
+    as_path(path).write_text(text, encoding="utf-8")
 
 
 def dumps(kind: str, fields: dict[str, Any]) -> str:
@@ -45,17 +45,20 @@ def _plain(name: str, value: Any) -> Any:
     return np.ma.array(exact, mask=np.ma.getmaskarray(value).ravel()).tolist()
 
 
-def load(path: FilePath, kind: str, read: Callable[[dict[str, Any]], T]) -> T:
-    """What `read` makes of the fields of a file. A failure names the file."""
+def load(path: FilePath, read: Callable[[bytes], T]) -> T:
+    """What `read` makes of the text of a file. A failure names the file."""
     text = as_path(path).read_bytes()
     with about(os.fspath(path)):
-        return read(loads(text, kind))
+        return read(text)
 
 
-def loads(text: bytes, kind: str) -> dict[str, Any]:
+def loads(text: str | bytes, kind: str) -> dict[str, Any]:
     """The fields other than the format and the version."""
+    if not isinstance(text, str | bytes | bytearray):
+        raise ArgumentError(f"text is a {type(text).__name__}, but must be a str or bytes")
     try:
-        fields = json.loads(text)
+        # The library skips a byte-order mark in bytes only.
+        fields = json.loads(text.encode() if isinstance(text, str) else text)
     except (ValueError, RecursionError) as error:
         raise ArgumentError(f"it is not JSON: {error}") from None
     if not isinstance(fields, dict) or fields.pop("format", None) != kind:

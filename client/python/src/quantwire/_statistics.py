@@ -15,6 +15,7 @@ from ._paths import FilePath
 
 BINS_PER_GROUP = 1 << 16
 
+_SIGN = BINS_PER_GROUP // 2
 _FORMAT = "quantwire-statistics"
 _GROUPS = ("axis", "block_size", "block_shape")
 _COUNTS = ("count", "nan_count", "infinite_count")
@@ -60,12 +61,7 @@ class Statistics:
 
         They have a histogram if both do.
         """
-        if not isinstance(other, Statistics):
-            raise ArgumentError(f"other is a {type(other).__name__}, but must be Statistics")
-        if self._groups() != other._groups():
-            raise ArgumentError(
-                f"statistics of {self._groups()} cannot merge with those of {other._groups()}"
-            )
+        self._check_alike(other, "merge")
         parts = [(s.bins, s.bin_counts) for s in (self, other)]
         whole = [
             (bins, counts) for bins, counts in parts if bins is not None and counts is not None
@@ -81,17 +77,57 @@ class Statistics:
             **{name: getattr(self, name) + getattr(other, name) for name in _COUNTS},
         )
 
+    def distance(self, other: "Statistics") -> Array:
+        """The Kolmogorov–Smirnov distance of each group's finite values, from 0 to 1.
+
+        It is taken at the edges of the bins, so it falls short of that of the values themselves by
+        at most the largest share that both sides have in one bin. A group with no finite value is
+        at 0 from another such, and at 1 from any other. The result has the shape of `min`.
+        """
+        self._check_alike(other, "be compared")
+        sides = []
+        for side, one_hot in ((self, [1, 0]), (other, [0, 1])):
+            if side.bins is None or side.bin_counts is None:
+                raise ArgumentError(
+                    "a distance needs the histograms of both sides; observe without range_only"
+                )
+            sides.append((_in_order_of_value(side.bins), np.outer(side.bin_counts, one_hot)))
+        bins, counts = sum_histograms(sides)
+        groups, totals = bins // BINS_PER_GROUP, np.zeros((self.min.size, 2), np.int64)
+        np.add.at(totals, groups, counts)
+        below = counts.cumsum(0) - (totals.cumsum(0) - totals)[groups]
+        shares, result = below / np.maximum(totals, 1)[groups], np.zeros(self.min.size)
+        np.maximum.at(result, groups, np.abs(shares[:, 0] - shares[:, 1]))
+        return result.reshape(self.min.shape)
+
     def save(self, path: FilePath) -> None:
         """Writes a JSON file that every client and the command line can load."""
-        empty = self.min > self.max
-        fields = vars(self) | {"parameter_shape": self.min.shape}
-        fields |= {name: np.ma.array(fields[name], mask=empty) for name in ("min", "max")}
-        _json_file.save(path, _FORMAT, {key: fields[key] for key in _KEYS})
+        _json_file.save(path, self.to_json())
 
     @classmethod
     def load(cls, path: FilePath) -> "Statistics":
         """Reads a file written by `save`, another client or the command line."""
-        return _json_file.load(path, _FORMAT, _from_fields)
+        return _json_file.load(path, cls.from_json)
+
+    def to_json(self) -> str:
+        """The text that `save` writes."""
+        empty = self.min > self.max
+        fields = vars(self) | {"parameter_shape": self.min.shape}
+        fields |= {name: np.ma.array(fields[name], mask=empty) for name in ("min", "max")}
+        return _json_file.dumps(_FORMAT, {key: fields[key] for key in _KEYS})
+
+    @classmethod
+    def from_json(cls, text: str | bytes) -> "Statistics":
+        """Reads the text of such a file."""
+        return _from_fields(_json_file.loads(text, _FORMAT))
+
+    def _check_alike(self, other: object, verb: str) -> None:
+        if not isinstance(other, Statistics):
+            raise ArgumentError(f"other is a {type(other).__name__}, but must be Statistics")
+        if self._groups() != other._groups():
+            raise ArgumentError(
+                f"statistics of {self._groups()} cannot {verb} with those of {other._groups()}"
+            )
 
     def _groups(self) -> str:
         given = (f", {k}={v}" for k, v in granularity(self).items() if v is not None)
@@ -111,6 +147,11 @@ def sum_histograms(parts: Sequence[tuple[Array, Array]]) -> tuple[Array, Array]:
     bins = bins[order]
     starts = np.flatnonzero(np.diff(bins, prepend=-1))
     return bins[starts], np.add.reduceat(counts[order], starts)
+
+
+def _in_order_of_value(bins: Array) -> Array:
+    """Renumbers each group's bins: the negative ones run backwards, and the two zeros are one."""
+    return np.where(bins & _SIGN, bins - 2 * (bins % _SIGN), bins + _SIGN)
 
 
 def _from_fields(fields: dict[str, Any]) -> Statistics:

@@ -13,7 +13,7 @@ from numpy.typing import DTypeLike
 from .._arguments import Array, as_shape
 from .._client import Client
 from .._dtypes import BYTE, PACKINGS
-from .._encoding import PARAMETERS, Encoding, as_encoding, parameters_of, to_json
+from .._encoding import PARAMETERS, Encoding, as_encoding, parameters_of
 from .._errors import ArgumentError, about
 from .._names import type_name
 from .._report import NOTHING, Report
@@ -91,7 +91,7 @@ class Quantizer:
         self._target = as_encoding(target, scale_dtype=q.encoding.scale_dtype)
         self._no_rows = {name: part[:0] for name, part in self._parts(q).items()}
         kept = {k: v for k, v in vars(q.encoding).items() if k not in self._per_row}
-        self._metadata = {ENCODING_KEY: to_json(Encoding(**kept)).encode()}
+        self._metadata = {ENCODING_KEY: Encoding(**kept).to_json().encode()}
         if shape is not None:
             self._metadata[SHAPE_KEY] = json.dumps(shape).encode()
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 
 import pyarrow as pa
 
-from .._encoding import Encoding, from_json
+from .._encoding import Encoding
 from .._errors import ArgumentError, about
 from . import vectors
 
@@ -65,7 +65,7 @@ def stored_encoding(field: pa.Field) -> Encoding:
             "rebuilt the schema dropped that"
         )
     with about(ENCODING_KEY.decode()):
-        return from_json(text)
+        return Encoding.from_json(text)
 
 
 def vector_shape(field: pa.Field, lengths: Callable[[], Iterable[int | None]]) -> Shape | None:
