@@ -127,19 +127,6 @@ def pytest_configure(config):
     config.addinivalue_line("markers", "waits: a conformance case that runs beside the others")
 
 
-# Differences that a client has yet to mend, by the start of the test's name.
-UNMENDED = (
-    "test_overflow_is_counted",
-    "test_computed_groups_of_one_value",
-)
-
-
-def pytest_collection_modifyitems(items):
-    for item in items:
-        if item.path.parent == HERE and item.name.startswith(UNMENDED):
-            item.add_marker(pytest.mark.xfail(reason="not mended yet"))
-
-
 @pytest.hookimpl(tryfirst=True)
 def pytest_pyfunc_call(pyfuncitem):
     if not pyfuncitem.get_closest_marker("waits"):
