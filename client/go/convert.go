@@ -106,10 +106,7 @@ func (v *conversion) attempt(ctx context.Context, t *transfer) error {
 		if err := t.replica.invoke(ctx, pb.Quantizer_Convert_FullMethodName, &pb.ConvertRequest{Header: header, Data: v.in.data}, &m); err != nil {
 			return err
 		}
-		if m.Report == nil {
-			return errNoReport
-		}
-		return v.take(t.carrier, &m, m.Data)
+		return v.takeWhole(&m)
 	}
 
 	message := func(p piece) proto.Message {
@@ -132,6 +129,14 @@ func (v *conversion) attempt(ctx context.Context, t *transfer) error {
 		defer r.wire.Free()
 		return r.message.Report != nil, v.take(t.carrier, &r.message, r.data...)
 	})
+}
+
+// takeWhole makes the result of its only reply.
+func (v *conversion) takeWhole(m *pb.ConvertResponse) error {
+	if m.Report == nil {
+		return errNoReport
+	}
+	return v.take(streamCarrier{}, m, m.Data)
 }
 
 // take adds a reply, whose data field comes in parts, to the result.

@@ -62,6 +62,14 @@ func TestBadInputIsRefusedAndTheNextCallWorks(t *testing.T) {
 	})
 }
 
+func TestManyTensorsRefuseAnOptionThatIsForOne(t *testing.T) {
+	c, x := connect(t, standard.tcp, quantwire.Options{}), quantwire.FromSlice([]float32{1, 2})
+	for _, option := range []quantwire.Option{quantwire.Slice([]int{1}, nil), quantwire.Into(make([]int8, 2)), quantwire.Importance(nil)} {
+		_, err := c.QuantizeMany(t.Context(), []*tensor{x, x}, []encoding{tenth}, option)
+		refused(t, err, codes.InvalidArgument, "MeasureError")
+	}
+}
+
 type writerFunc func([]byte) (int, error)
 
 func (f writerFunc) Write(p []byte) (int, error) { return f(p) }
@@ -79,6 +87,8 @@ func TestEveryNilArgumentIsAnError(t *testing.T) {
 		second(c.Quantize(noContext, x, tenth)),
 		second(c.Observe(noContext, x, quantwire.Granularity{})),
 		second(c.Calibrate(noContext, seen, encoding{DType: "int8"})),
+		second(c.QuantizeMany(noContext, []*tensor{x, x}, []encoding{tenth})),
+		second(c.DequantizeMany(ctx, []*tensor{x, nil}, []string{"float32"})),
 		second(c.Capabilities(noContext)),
 		second(quantwire.NewBuffer[byte](noContext, c, 1)),
 		second(quantwire.NewBuffer[byte](ctx, nil, 1)),

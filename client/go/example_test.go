@@ -48,6 +48,22 @@ func Example() {
 	// [-127 2 30 0.5 1 63.5] <nil>
 }
 
+func ExampleClient_QuantizeMany() {
+	ctx, c := exampleClient()
+	defer c.Close()
+
+	boxes, scores := quantwire.FromSlice([]float32{0.5, 8}), quantwire.FromSlice([]float32{0.25})
+	qs, err := c.QuantizeMany(ctx, []*quantwire.Tensor{boxes, scores}, []quantwire.Encoding{
+		{DType: "int8", Scale: []float32{0.5}},
+		{DType: "uint8", Scale: []float32{1.0 / 256}},
+	})
+	check(err)
+	ys, err := c.DequantizeMany(ctx, qs, []string{"float32"})
+	check(err)
+	fmt.Println(qs[0].Data, qs[1].Data, ys[0].Report.Count)
+	// Output: [1 16] [64] 2
+}
+
 func ExampleStream() {
 	ctx, c := exampleClient()
 	defer c.Close()

@@ -96,8 +96,7 @@ Json EncodingOut(const Encoding& from) {
   return to;
 }
 
-Tensor TensorIn(const Json& request) {
-  const Json& x = request.at("x");
+Tensor TensorIn(const Json& x) {
   const auto bytes = std::make_shared<std::string>(Load(x.at("data")));
   return {x.at("shape"), EncodingIn(x.at("encoding")), std::as_bytes(std::span(*bytes)), bytes};
 }
@@ -149,7 +148,29 @@ absl::StatusOr<Client> Connect(const Json& request) {
 Statistics StatisticsIn(const Json& path) { return Statistics::FromJson(Load(path)).value(); }
 
 // Here and below, `value` throws the status of a failure.
+Json ConvertMany(const Client& client, const std::string& op, const Json& request) {
+  std::vector<Tensor> xs;
+  std::vector<Encoding> targets;
+  std::vector<std::string> dtypes;
+  for (const Json& x : request.at("xs")) xs.push_back(TensorIn(x));
+  for (const Json& to : request.at("targets")) {
+    dtypes.push_back(targets.emplace_back(EncodingIn(to)).dtype);
+  }
+  auto options = OptionsIn<ManyOptions>(request);
+  Read(request, "measure_error", options.measure_error);
+  const std::vector<Tensor> results = op == "quantize_many"
+                                          ? client.QuantizeMany(xs, targets, options).value()
+                                          : client.DequantizeMany(xs, dtypes, options).value();
+  Json answers = Json::array();
+  for (const Tensor& result : results) {
+    answers.push_back(TensorOut({{"out", request.at("outs").at(answers.size())}}, result));
+    answers.back()["report"] = ReportOut(result.report);
+  }
+  return {{"results", answers}};
+}
+
 Json CallClient(const Client& client, const std::string& op, const Json& request) {
+  if (op.ends_with("_many")) return ConvertMany(client, op, request);
   if (op == "capabilities") {
     const Capabilities found = client.GetCapabilities(OptionsIn<CallOptions>(request)).value();
     Json answer = {{"threads", found.threads},
@@ -169,7 +190,7 @@ Json CallClient(const Client& client, const std::string& op, const Json& request
     const Statistics seen = StatisticsIn(request.at("statistics"));
     return {{"encoding", EncodingOut(client.Calibrate(seen, to, options).value())}};
   }
-  const Tensor x = TensorIn(request);
+  const Tensor x = TensorIn(request.at("x"));
   if (op == "observe") {
     auto options = OptionsIn<ObserveOptions>(request);
     options.axis = to.axis;
@@ -214,10 +235,10 @@ Json Answer(const Json& request, absl::StatusOr<Client>& client) {
     return {{"encoding",
              EncodingOut(EncodingFile::FromJson(Load(request.at("file"))).value().encoding)}};
   }
-  if (op == "save_tensor") return Save(request, TensorIn(request).ToBytes().value());
+  if (op == "save_tensor") return Save(request, TensorIn(request.at("x")).ToBytes().value());
   if (op == "load_tensor")
     return TensorOut(request, Tensor::FromBytes(Load(request.at("file"))).value());
-  if (op == "unpack") return Save(request, TensorIn(request).Unpack().value());
+  if (op == "unpack") return Save(request, TensorIn(request.at("x")).Unpack().value());
   return CallClient(client.value(), op, request);
 }
 

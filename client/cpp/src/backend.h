@@ -6,6 +6,9 @@
 #include <sys/types.h>
 #include <unistd.h>
 
+#include <span>
+#include <vector>
+
 #include "client/cpp/src/calibration.h"
 #include "client/cpp/src/call.h"
 #include "client/cpp/src/delivery.h"
@@ -22,6 +25,18 @@ struct Conversion {
   const ConvertOptions& options;
 };
 
+// A tensor of a list, and its target.
+struct Item {
+  const Tensor* x;
+  const Encoding* target;
+};
+
+// What became of the first items of a list: their results, or else how many have to go alone.
+struct Together {
+  std::vector<Tensor> results;
+  size_t alone = 1;
+};
+
 class Backend {
  public:
   virtual ~Backend() = default;
@@ -32,7 +47,11 @@ class Backend {
   virtual absl::StatusOr<Encoding> Calibrate(const Calibration& calibration, Call& call) = 0;
   virtual absl::StatusOr<Capabilities> GetCapabilities(Call& call) = 0;
 
-  // These two have more to do only where there is a server.
+  // These have more to do only where there is a server.
+  virtual absl::StatusOr<Together> ConvertTogether(std::span<const Item> /*items*/, bool /*cast*/,
+                                                   bool /*measure_error*/, Call& /*call*/) {
+    return Together();
+  }
   virtual absl::StatusOr<Buffer> Empty(int64_t size, Call& /*call*/) { return Allocate(size); }
   virtual absl::Status Health(Call& call) { return call.Check(); }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <functional>
+#include <iterator>
 
 #include "absl/strings/str_cat.h"
 #include "client/cpp/src/backend.h"
@@ -79,6 +80,46 @@ absl::StatusOr<Tensor> ConvertWith(Backend& backend, const TensorOrSource& tenso
   return std::move(result).Take(target);
 }
 
+absl::Status AtTensor(size_t position, const absl::Status& status) {
+  absl::Status named(status.code(), absl::StrCat("tensor ", position, ": ", status.message()));
+  status.ForEachPayload([&](auto url, const absl::Cord& value) { named.SetPayload(url, value); });
+  return named;
+}
+
+absl::StatusOr<std::vector<Tensor>> ConvertMany(Backend& backend, const std::vector<Tensor>& xs,
+                                                const std::vector<Encoding>& targets,
+                                                Scaling scaling, const ManyOptions& options) {
+  ASSIGN_OR_RETURN(Call call, Begin(backend, options));
+  if (targets.size() != 1 && targets.size() != xs.size()) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("there are ", targets.size(), " targets for ", xs.size(),
+                     " tensors, but there must be one, or one for each"));
+  }
+  std::vector<internal::Item> items;
+  items.reserve(xs.size());
+  for (const Tensor& x : xs)
+    items.push_back({&x, &targets[targets.size() == 1 ? 0 : items.size()]});
+
+  std::vector<Tensor> results;
+  results.reserve(items.size());
+  const auto rest = [&] { return std::span(items).subspan(results.size()); };
+  while (!rest().empty()) {
+    ASSIGN_OR_RETURN(
+        internal::Together together,
+        backend.ConvertTogether(rest(), scaling == Scaling::kNone, options.measure_error, call));
+    std::ranges::move(together.results, std::back_inserter(results));
+    for (const internal::Item& item : rest().first(together.alone)) {
+      absl::StatusOr<Tensor> result = ConvertWith(backend, *item.x, *item.target, scaling,
+                                                  {.measure_error = options.measure_error,
+                                                   .timeout = call.deadline - absl::Now(),
+                                                   .stop = options.stop});
+      if (!result.ok()) return AtTensor(results.size(), result.status());
+      results.push_back(*std::move(result));
+    }
+  }
+  return results;
+}
+
 template <class TensorOrSource>
 absl::StatusOr<Statistics> ObserveWith(Backend& backend, const TensorOrSource& tensor,
                                        const ObserveOptions& options) {
@@ -115,6 +156,21 @@ absl::StatusOr<Tensor> Client::Requantize(const Tensor& q, const Encoding& targe
 absl::StatusOr<Tensor> Client::Cast(const Tensor& x, const Encoding& target,
                                     const ConvertOptions& options) const {
   return ConvertWith(*backend_, x, target, Scaling::kNone, options);
+}
+
+absl::StatusOr<std::vector<Tensor>> Client::QuantizeMany(const std::vector<Tensor>& xs,
+                                                         const std::vector<Encoding>& targets,
+                                                         const ManyOptions& options) const {
+  return ConvertMany(*backend_, xs, targets, Scaling::kComputed, options);
+}
+
+absl::StatusOr<std::vector<Tensor>> Client::DequantizeMany(const std::vector<Tensor>& qs,
+                                                           const std::vector<std::string>& dtypes,
+                                                           const ManyOptions& options) const {
+  std::vector<Encoding> targets;
+  targets.reserve(dtypes.size());
+  for (const std::string& dtype : dtypes) targets.push_back({.dtype = dtype});
+  return ConvertMany(*backend_, qs, targets, Scaling::kNone, options);
 }
 
 absl::StatusOr<Tensor> Client::Convert(const TensorSource& input, const Target& target,

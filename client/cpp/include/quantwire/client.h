@@ -78,6 +78,13 @@ struct ConvertOptions {
   std::vector<float> importance{};
 };
 
+struct ManyOptions {
+  // As in `ConvertOptions`. The timeout is for the whole list.
+  bool measure_error = false;
+  absl::Duration timeout = absl::InfiniteDuration();
+  std::stop_token stop{};
+};
+
 struct ObserveOptions {
   // The groups to keep statistics for, as in `Encoding`.
   std::optional<int64_t> axis{};
@@ -151,8 +158,18 @@ class Client {
   absl::StatusOr<Tensor> Cast(const Tensor& x, const Encoding& target,
                               const ConvertOptions& options = {}) const;
 
-  // Any of the four, from a source to a sink in fixed memory. The result has all but the bytes and
-  // parameters that came from a source or went to a sink. Without `sink.data` it has the bytes too.
+  // Quantize and Dequantize for each tensor of a list, with one target for all or one for each.
+  // Small tensors share a round trip. An error names the position of the tensor at fault.
+  absl::StatusOr<std::vector<Tensor>> QuantizeMany(const std::vector<Tensor>& xs,
+                                                   const std::vector<Encoding>& targets,
+                                                   const ManyOptions& options = {}) const;
+  absl::StatusOr<std::vector<Tensor>> DequantizeMany(
+      const std::vector<Tensor>& qs, const std::vector<std::string>& dtypes = {"float32"},
+      const ManyOptions& options = {}) const;
+
+  // Any of the first four, from a source to a sink in fixed memory. The result has all but the
+  // bytes and parameters that came from a source or went to a sink. Without `sink.data` it has the
+  // bytes too.
   absl::StatusOr<Tensor> Convert(const TensorSource& input, const Target& target,
                                  const TensorSink& sink, const ConvertOptions& options = {}) const;
   absl::StatusOr<Tensor> Convert(const Tensor& input, const Target& target, const TensorSink& sink,

@@ -1,5 +1,6 @@
 // Convert and ConvertStream.
 
+#include "client/cpp/src/remote/download.h"
 #include "client/cpp/src/remote/remote.h"
 #include "client/cpp/src/remote/spread.h"
 #include "client/cpp/src/remote/upload.h"
@@ -17,50 +18,6 @@ double BytesPerElement(const Capabilities& capabilities, const std::string& dtyp
   }
   return 1;
 }
-
-// Passes the replies of one attempt on to the result.
-class Download {
- public:
-  // `shared` is null on the stream lane.
-  Download(Delivery& result, SharedLane* shared) : result_(result), shared_(shared) {}
-
-  Reply& reply() { return reply_; }
-
-  absl::Status Receive() {
-    if (!std::exchange(begun_, true)) {
-      if (!message_.has_header()) return absl::DataLossError("the first reply has no header");
-      RETURN_IF_ERROR(result_.Begin(FromProto(message_.header())));
-    }
-    if (message_.has_parameters()) {
-      RETURN_IF_ERROR(result_.AddParameters(FromProto(message_.parameters())));
-    }
-    if (shared_ != nullptr && message_.has_shared_data()) {
-      ASSIGN_OR_RETURN(const Bytes bytes, shared_->Resolve(message_.shared_data()));
-      RETURN_IF_ERROR(result_.AddData(bytes));
-    }
-    for (const Bytes piece : reply_.data()) RETURN_IF_ERROR(result_.AddData(piece));
-    if (shared_ != nullptr && message_.released()) shared_->Release();
-    if (message_.has_report()) report_ = FromProto(message_.report());
-    return absl::OkStatus();
-  }
-
-  // Ends an attempt that the server called a success.
-  absl::Status End() {
-    if (!report_) return absl::DataLossError("the server ended the call without a report");
-    report_->lane = shared_ != nullptr ? Lane::kShared : Lane::kStream;
-    RETURN_IF_ERROR(result_.End(*std::move(report_)));
-    if (shared_ != nullptr) shared_->Succeed();
-    return absl::OkStatus();
-  }
-
- private:
-  Delivery& result_;
-  SharedLane* shared_;
-  v1::ConvertResponse message_;
-  Reply reply_{message_, v1::ConvertResponse::kDataFieldNumber};
-  bool begun_ = false;
-  std::optional<Report> report_;
-};
 
 absl::Status ConvertOnce(Lane lane, Replica& replica, const Conversion& conversion,
                          Delivery& result, Call& call) {
@@ -88,15 +45,16 @@ absl::Status ConvertOnce(Lane lane, Replica& replica, const Conversion& conversi
   }
 
   Download download(result, shared.get());
+  v1::ConvertResponse message;
+  Reply reply(message, v1::ConvertResponse::kDataFieldNumber);
   const auto next = [&] { return upload.Next(request); };
-  const auto receive = [&] { return download.Receive(); };
+  const auto receive = [&] { return download.Receive(message, reply.data()); };
   if (upload.self_contained() && input.Count() <= kMaxUnaryElements) {
     ASSIGN_OR_RETURN(const std::optional<Request> whole, next());
-    RETURN_IF_ERROR(rpc.Unary("/quantwire.v1.Quantizer/Convert", *whole, download.reply()));
+    RETURN_IF_ERROR(rpc.Unary("/quantwire.v1.Quantizer/Convert", *whole, reply));
     RETURN_IF_ERROR(receive());
   } else {
-    RETURN_IF_ERROR(
-        rpc.Stream("/quantwire.v1.Quantizer/ConvertStream", next, download.reply(), receive));
+    RETURN_IF_ERROR(rpc.Stream("/quantwire.v1.Quantizer/ConvertStream", next, reply, receive));
   }
   return download.End();
 }

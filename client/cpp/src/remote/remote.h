@@ -14,6 +14,8 @@ class Remote : public Backend {
   explicit Remote(std::unique_ptr<Connection> connection) : connection_(std::move(connection)) {}
 
   absl::Status Convert(const Conversion& conversion, Delivery& result, Call& call) override;
+  absl::StatusOr<Together> ConvertTogether(std::span<const Item> items, bool cast,
+                                           bool measure_error, Call& call) override;
   absl::Status Observe(const Input& input, Statistics& statistics, Call& call) override;
   absl::StatusOr<Encoding> Calibrate(const Calibration& calibration, Call& call) override;
   absl::StatusOr<Capabilities> GetCapabilities(Call& call) override;

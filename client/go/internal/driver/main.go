@@ -35,11 +35,10 @@ type request struct {
 	TLSServerName string `json:"tls_server_name"`
 	TokenFile     string `json:"token_file"`
 
-	X struct {
-		Shape    []int
-		Encoding encoding
-		Data     string
-	}
+	X            tensor
+	Xs           []tensor
+	Targets      []encoding
+	Outs         []string
 	To           encoding
 	Begin, Size  []int
 	MeasureError bool `json:"measure_error"`
@@ -47,6 +46,20 @@ type request struct {
 	Importance   *floats
 	Method       string
 	Percentile   *float64
+}
+
+type tensor struct {
+	Shape    []int
+	Encoding encoding
+	Data     string
+}
+
+func tensorIn(x tensor) *quantwire.Tensor {
+	t := &quantwire.Tensor{Shape: x.Shape, Encoding: encodingIn(x.Encoding)}
+	if x.Data != "" {
+		t.Data = must(os.ReadFile(x.Data))
+	}
+	return t
 }
 
 type floats []float32
@@ -146,6 +159,22 @@ func (r *request) result(t *quantwire.Tensor, err error) object {
 	return answer
 }
 
+func (r *request) results(tensors []*quantwire.Tensor, err error) object {
+	answers := []object{}
+	for i, t := range must(tensors, err) {
+		r.Out = r.Outs[i]
+		answers = append(answers, r.result(t, nil))
+	}
+	return object{"results": answers}
+}
+
+func each[From, To any](from []From, convert func(From) To) (to []To) {
+	for _, value := range from {
+		to = append(to, convert(value))
+	}
+	return to
+}
+
 func (r *request) options() []quantwire.Option {
 	options := []quantwire.Option{quantwire.Slice(r.Begin, r.Size), quantwire.Method(r.Method)}
 	if r.MeasureError {
@@ -180,10 +209,7 @@ func (r *request) serve() (answer object) {
 		ctx, cancel = context.WithTimeout(ctx, time.Duration(r.Timeout*float64(time.Second)))
 		defer cancel()
 	}
-	x, to, options := &quantwire.Tensor{Shape: r.X.Shape, Encoding: encodingIn(r.X.Encoding)}, encodingIn(r.To), r.options()
-	if r.X.Data != "" {
-		x.Data = must(os.ReadFile(r.X.Data))
-	}
+	x, to, options := tensorIn(r.X), encodingIn(r.To), r.options()
 	switch r.Op {
 	case "connect":
 		if c != nil {
@@ -201,6 +227,11 @@ func (r *request) serve() (answer object) {
 		return r.result(c.Cast(ctx, x, to, options...))
 	case "dequantize":
 		return r.result(c.Dequantize(ctx, x, to.DType, options...))
+	case "quantize_many":
+		return r.results(c.QuantizeMany(ctx, each(r.Xs, tensorIn), each(r.Targets, encodingIn), options...))
+	case "dequantize_many":
+		dtypes := each(r.Targets, func(e encoding) string { return e.DType })
+		return r.results(c.DequantizeMany(ctx, each(r.Xs, tensorIn), dtypes, options...))
 	case "observe":
 		r.save(must(c.Observe(ctx, x, quantwire.Granularity{Axis: to.Axis, BlockSize: to.BlockSize, BlockShape: to.BlockShape}, options...)))
 	case "calibrate":
