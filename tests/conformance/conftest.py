@@ -18,6 +18,7 @@ HERE = Path(__file__).parent
 # Each driver, and the lanes that it has. A driver with a stream is a remote client.
 CLIENTS = {
     "python": ["stream", "shared", "embedded"],
+    "aio": ["stream", "shared", "embedded"],
     "go": ["stream", "shared"],
     "cpp": ["stream", "shared", "embedded"],
 }
@@ -36,6 +37,7 @@ def command(bin_dir, tmp_path_factory):
             return [program]
         return {
             "python": [sys.executable, HERE / "python_driver.py"],
+            "aio": [sys.executable, HERE / "python_driver.py", "aio"],
             "cpp": [bin_dir / "conformance_driver"],
         }[name]
 
@@ -91,7 +93,8 @@ def tight(request, driver, tight_server):
     return connected(driver, tight_server, *request.param)
 
 
-@pytest.fixture(params=CLIENTS)
+# The two Python clients have one set of stored forms.
+@pytest.fixture(params=[name for name in CLIENTS if name != "aio"])
 def offline(request, driver):
     return driver(request.param)
 

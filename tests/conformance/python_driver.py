@@ -1,8 +1,10 @@
-"""The Python client's driver. README.md has the protocol."""
+"""The Python clients' driver: python_driver.py [aio]. README.md has the protocol."""
 
+import asyncio
 import dataclasses
 import json
 import sys
+import threading
 import warnings
 from pathlib import Path
 
@@ -44,13 +46,38 @@ def tensor_out(q, out):
     return {"shape": q.shape, "encoding": encoding_out(q.encoding)}
 
 
+class Awaited:
+    """Makes each call of an asyncio client a task, on a loop that keeps running between them."""
+
+    loop = None
+
+    def __init__(self, client):
+        if not Awaited.loop:
+            Awaited.loop = asyncio.new_event_loop()
+            threading.Thread(target=self.loop.run_forever, daemon=True).start()
+        self._client = client
+
+    def __getattr__(self, name):
+        async def call(*arguments, **options):
+            result = await getattr(self._client, name)(*arguments, **options)
+            self.last_report = self._client.last_report
+            return result
+
+        return lambda *a, **k: asyncio.run_coroutine_threadsafe(call(*a, **k), self.loop).result()
+
+
 class Driver:
     client = None
+
+    def __init__(self, aio):
+        self._aio = aio
 
     def connect(self, address=None, **options):
         if self.client:
             self.client.close()
-        self.client = qw.Client.embedded() if address is None else qw.Client(address, **options)
+        kind = qw.aio.Client if self._aio else qw.Client
+        client = kind.embedded() if address is None else kind(address, **options)
+        self.client = Awaited(client) if self._aio else client
 
     def _convert(self, method, x, to, out, **options):
         result = method(x, **encoding_in(to | options))
@@ -118,7 +145,7 @@ class Driver:
 def main():
     # The report has them.
     warnings.simplefilter("ignore")
-    driver = Driver()
+    driver = Driver(aio=sys.argv[1:] == ["aio"])
     for line in sys.stdin:
         request = json.loads(line)
         try:

@@ -65,7 +65,7 @@ def test_the_files_of_the_page_load(blocks, server):
 def test_the_python_page_runs(blocks, capsys):
     names = {}
     for heading, code in blocks("python.md", "python"):
-        if heading != "Embedded":  # That one runs with the engine's tests.
+        if heading not in ("Embedded", "asyncio"):  # Those run with their own tests.
             exec(code, names)
     assert_same(names["codes"], codes(names["x"], 0.02))
     assert re.search(r"target\.scale.* 3 .* 384", capsys.readouterr().out)

@@ -32,12 +32,11 @@ ENDLESS = """
     zeros = untouched(1 << 35, "f4")
     def endless(job, **options):
         if job == "observe":
-            c.observe(zeros, **options)
-        elif job == "strided":
-            c.observe(zeros[::2], **options)
-        else:
-            scale = {"given scale": 1, "computed scale": None}[job]
-            c.quantize(zeros, "int2", scale=scale, out=untouched(1 << 33, "u1"), **options)
+            return c.observe(zeros, **options)
+        if job == "strided":
+            return c.observe(zeros[::2], **options)
+        scale = {"given scale": 1, "computed scale": None}[job]
+        return c.quantize(zeros, "int2", scale=scale, out=untouched(1 << 33, "u1"), **options)
 """
 JOBS = ["given scale", "computed scale", "observe", "strided"]
 

@@ -29,6 +29,9 @@ class Plan {
   // The result's shape, its encoding, the shape of its groups, and its length in bytes.
   nb::tuple Describe() const;
 
+  // Whether a run is over within microseconds, and so keeps the GIL.
+  bool is_tiny() const { return tiny_; }
+
   // Converts a tensor into `out`. Returns the report, and the computed parameters or None.
   nb::tuple Run(nb::handle input, nb::handle out, nb::handle deadline);
 

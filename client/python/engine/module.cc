@@ -58,6 +58,7 @@ void Define(nb::module_& module) {
       .def(nb::init<const Engine&, nb::handle, const nb::dict&, bool, bool, nb::handle, bool>(),
            given, given, given, given, given, or_none, given, nb::keep_alive<1, 2>())
       .def("describe", &Plan::Describe)
+      .def("is_tiny", &Plan::is_tiny)
       .def("run", &Plan::Run, given, given, or_none);
 }
 

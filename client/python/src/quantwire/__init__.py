@@ -7,6 +7,7 @@ with qw.Client.local() as c:
     y = c.dequantize(q)
 """
 
+from . import aio
 from ._backend import Capabilities
 from ._client import Client
 from ._encoding import Encoding
@@ -26,4 +27,5 @@ __all__ = [
     "QuantizedTensor",
     "Report",
     "Statistics",
+    "aio",
 ]

@@ -18,6 +18,7 @@ from ._errors import ArgumentError
 from ._source import Source
 from ._statistics import Statistics
 from ._tensor import QuantizedTensor
+from ._waiting import Waiter
 
 
 @dataclasses.dataclass(frozen=True)
@@ -74,8 +75,14 @@ class Backend(Protocol):
     """Threads may share it, and it can be pickled and forked."""
 
     address: str
+    waiter: Waiter
 
-    def convert(
+    def convert_at_once(
+        self, conversion: Conversion, x: Array | QuantizedTensor, out: Array | None
+    ) -> QuantizedTensor | None:
+        """As `convert` with no deadline, if that needs neither preparing nor a coroutine."""
+
+    async def convert(
         self,
         conversion: Conversion,
         x: Array | QuantizedTensor,
@@ -84,23 +91,23 @@ class Backend(Protocol):
     ) -> QuantizedTensor:
         """The result in one pass, or an error whose limit is "max_group_span"."""
 
-    def observe(
+    async def observe(
         self, source: Source, groups: Encoding, range_only: bool, deadline: Deadline
     ) -> Statistics:
         """The statistics of a tensor, in the groups of an encoding."""
 
-    def calibrate(
+    async def calibrate(
         self, statistics: Statistics, calibration: Calibration, deadline: Deadline
     ) -> Encoding:
         """The target, with parameters for the groups of `statistics`."""
 
-    def capabilities(self, deadline: Deadline) -> Capabilities:
+    async def capabilities(self, deadline: Deadline) -> Capabilities:
         """What it offers now."""
 
-    def allocate(self, nbytes: int, deadline: Deadline) -> Array | None:
+    async def allocate(self, nbytes: int, deadline: Deadline) -> Array | None:
         """Bytes that it reaches more quickly than ordinary ones, if it has such."""
 
-    def close(self) -> None:
+    async def close(self) -> None:
         """Cancels running calls and refuses new ones."""
 
 

@@ -1,35 +1,32 @@
-"""The calls that users make."""
+"""The calls that users make. `aio.Client` runs these same methods.
+
+So each ends by returning what `_run` or `_convert` gives, and does not look at it: in that client
+it may be a coroutine.
+"""
 
 import contextlib
-import dataclasses
-import math
 import threading
 import weakref
 from collections.abc import Iterator, Sequence
 from typing import Any, TypedDict
 
-import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 from typing_extensions import Self, Unpack
 
-from ._arguments import Array, as_array, as_bool, as_float, as_int, as_shape, as_text
-from ._backend import Backend, Calibration, Capabilities
-from ._conversions import Conversions, as_out, weighted
-from ._deadline import NEVER, Deadline, Timeout
+from ._arguments import Array, as_bool, as_float, as_shape, as_text
+from ._backend import Calibration, Capabilities
+from ._base import BaseClient
+from ._deadline import Deadline, Timeout
 from ._dtypes import WHOLE, data_type
-from ._embedded import Embedded
 from ._encoding import Encoding, as_encoding
-from ._errors import ArgumentError, Error
+from ._errors import ArgumentError
 from ._names import type_name
-from ._paths import FilePath
-from ._remote.backend import Remote
-from ._remote.cluster import Cluster
 from ._remote.local import LocalServer
-from ._remote.security import Security
 from ._report import Report, warn
 from ._source import Source
 from ._statistics import Statistics, granularity
 from ._tensor import QuantizedTensor
+from ._waiting import Job, T, Waiter, finish
 
 
 class _Choices(TypedDict, total=False):
@@ -56,7 +53,7 @@ class _Fields(_Choices, total=False):
     max: ArrayLike | None
 
 
-class Client:
+class Client(BaseClient):
     """Converts tensors on a quantwire server, or with `Client.embedded()` in this process.
 
     It connects on first use. Threads may share it, and a pickled or forked copy connects anew.
@@ -75,35 +72,8 @@ class Client:
         token_file: A file that holds the bearer token.
     """
 
-    def __init__(
-        self,
-        address: str = "127.0.0.1:50051",
-        *,
-        lane: str = "auto",
-        retries: int = 4,
-        tls: bool = False,
-        tls_ca: FilePath | None = None,
-        tls_cert: FilePath | None = None,
-        tls_key: FilePath | None = None,
-        tls_server_name: str | None = None,
-        token_file: FilePath | None = None,
-    ) -> None:
-        if as_int(retries, "retries") < 0:
-            raise ArgumentError(f"retries is {retries}, but must be 0 or more")
-        security = Security(tls, tls_ca, tls_cert, tls_key, tls_server_name, token_file)
-        self.__setstate__(Remote(Cluster(address, security, retries), lane))
-
-    @classmethod
-    def embedded(cls, threads: int | None = None) -> Self:
-        """A client with no server: the same calls and results, worked out in this process.
-
-        Args:
-            threads: The most threads that work on a call, by default one for each available CPU.
-                The forked child of a process that has used several has one.
-        """
-        client = cls.__new__(cls)
-        client.__setstate__(Embedded(threads))
-        return client
+    _new_waiter, _new_caller = Waiter, threading.local
+    _local: LocalServer | None = None
 
     @classmethod
     def local(cls, *, lane: str = "auto") -> Self:
@@ -120,16 +90,8 @@ class Client:
             raise
         client._local = server
         # Registered last, so that it runs before the server stops and gRPC has no loss to report.
-        weakref.finalize(client, client._backend.close)
+        weakref.finalize(client, lambda backend: finish(backend.close()), client._backend)
         return client
-
-    def __getstate__(self) -> Backend:
-        return self._backend
-
-    def __setstate__(self, backend: Backend) -> None:
-        self._backend, self._conversions = backend, Conversions()
-        self._local: LocalServer | None = None
-        self._this_thread = threading.local()
 
     def __enter__(self) -> Self:
         return self
@@ -137,25 +99,11 @@ class Client:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def __repr__(self) -> str:
-        return repr(self._backend)
-
     def close(self) -> None:
         """Cancels running calls, and stops a private server. Results stay valid."""
-        self._backend.close()
+        finish(self._backend.close())
         if self._local:
             self._local.stop()
-
-    @property
-    def address(self) -> str:
-        """Where the server listens, or "embedded"."""
-        return self._backend.address
-
-    @property
-    def last_report(self) -> Report | None:
-        """The report of this thread's last conversion, with the lane that it used."""
-        report = getattr(self._this_thread, "report", None)
-        return Report(*report) if isinstance(report, tuple) else report
 
     def quantize(
         self,
@@ -185,7 +133,10 @@ class Client:
             **fields: Any fields of `Encoding`, such as `scale`, `zero_point`, `axis` and `profile`.
                 Without a scale, one is computed for each group.
         """
-        return self._convert(x, dtype, fields, begin, size, out, timeout, measure_error, importance)
+        codes: QuantizedTensor = self._convert(
+            x, dtype, fields, begin, size, out, timeout, measure_error, importance
+        )
+        return codes
 
     def requantize(
         self,
@@ -205,7 +156,10 @@ class Client:
         The arguments are those of `quantize`. They describe the result, after the slice.
         """
         q = _quantized(q)
-        return self._convert(q, dtype, fields, begin, size, out, timeout, measure_error, importance)
+        codes: QuantizedTensor = self._convert(
+            q, dtype, fields, begin, size, out, timeout, measure_error, importance
+        )
+        return codes
 
     def dequantize(
         self,
@@ -223,7 +177,8 @@ class Client:
         if profile is not None:
             q = QuantizedTensor(q.data, q.encoding, q.shape, profile=profile)
         name = type_name(dtype)
-        return self._convert(q, name, fields, begin, size, out, timeout, unscaled=True).unpack()
+        values: Array = self._convert(q, name, fields, begin, size, out, timeout, unscaled=True)
+        return values
 
     def cast(
         self,
@@ -240,9 +195,10 @@ class Client:
     ) -> Array:
         """Rounds values to another float type, with no scale. `last_report` has the counts."""
         name, fields = type_name(dtype), {"profile": profile, "saturate": saturate}
-        return self._convert(
+        values: Array = self._convert(
             x, name, fields, begin, size, out, timeout, measure_error, unscaled=True
-        ).unpack()
+        )
+        return values
 
     def observe(
         self,
@@ -264,7 +220,7 @@ class Client:
         range_only = as_bool(range_only, "range_only")
         source = Source(x, begin, size)
         source.check_parameters("source", source.encoding)
-        return self._backend.observe(source, groups, range_only, Deadline(timeout))
+        return self._run(self._backend.observe(source, groups, range_only, Deadline(timeout)))
 
     def calibrate(
         self,
@@ -304,7 +260,7 @@ class Client:
             # One part may have no finite value although the whole has.
             allow_empty=bool((statistics.min <= statistics.max).any()),
         )
-        return self._backend.calibrate(statistics, calibration, Deadline(timeout))
+        return self._run(self._backend.calibrate(statistics, calibration, Deadline(timeout)))
 
     def empty(
         self,
@@ -321,73 +277,29 @@ class Client:
         shape, name, deadline = as_shape(shape), type_name(dtype), Deadline(timeout)
         if name not in WHOLE:
             raise ArgumentError(f"dtype is {name!r}, but must be one of {', '.join(WHOLE)}")
-        nbytes = as_int(math.prod(shape) * data_type(name).itemsize, "the array's size in bytes")
-        if (raw := self._backend.allocate(nbytes, deadline)) is None:
-            return np.empty(shape, data_type(name))
-        return raw.view(data_type(name)).reshape(shape)
+        return self._run(self._allocate(shape, data_type(name), deadline))
 
     def capabilities(self, *, timeout: Timeout = None) -> Capabilities:
         """What the server or the engine offers."""
-        return self._backend.capabilities(Deadline(timeout))
+        return self._run(self._backend.capabilities(Deadline(timeout)))
 
-    def _convert(
-        self,
-        x: Any,
-        dtype: Any,
-        fields: Any,
-        begin: Sequence[int] | None = None,
-        size: Sequence[int] | None = None,
-        out: Any = None,
-        timeout: Timeout = None,
-        measure_error: bool = False,
-        importance: ArrayLike | None = None,
-        unscaled: bool = False,
-    ) -> QuantizedTensor:
-        if x.dtype.hasobject if type(x) is np.ndarray else not isinstance(x, QuantizedTensor):
-            x = as_array(x, "x")
-        deadline = NEVER if timeout is None else Deadline(timeout)
-        conversion = self._conversions.get(x, dtype, fields, begin, size, unscaled, measure_error)
-        if importance is not None:
-            conversion = weighted(conversion, importance, x)
-        if out is not None:
-            out = as_out(out, conversion, x)
-        try:
-            result = self._backend.convert(conversion, x, out, deadline)
-        except Error as error:
-            if error.limit != "max_group_span":
-                raise
-            result = None
-        if result is None:
-            # The groups are too long to be held back, so this takes two passes.
-            target = self._complete(Source(x, begin, size), conversion.target, deadline)
-            conversion = dataclasses.replace(conversion, target=target, prepared={})
-            result = self._backend.convert(conversion, x, out, deadline)
-        report = self._this_thread.report = result._report_fields
-        if report[-1] and not getattr(self._this_thread, "quiet", False):
-            warn(report[-1])
-        return result
+    def _run(self, job: Job[T]) -> T:
+        return finish(job)
 
     @contextlib.contextmanager
     def _quietly(self) -> Iterator[None]:
         """Holds back this thread's warnings, for the parts of a job that `_publish` will end."""
-        self._this_thread.quiet = True
+        self._caller.quiet = True
         try:
             yield
         finally:
-            self._this_thread.quiet = False
+            self._caller.quiet = False
 
     def _publish(self, report: Report) -> Report:
         """Ends a job of several conversions as if it had been one."""
-        self._this_thread.report = report
+        self._caller.report = report
         warn(report.warnings)
         return report
-
-    def _complete(self, source: Source, target: Encoding, deadline: Deadline) -> Encoding:
-        """`target` with the parameters that a conversion of `source` in one pass would compute."""
-        statistics = self._backend.observe(source, target, True, deadline)
-        origin = Encoding(source.encoding.dtype, profile=source.encoding.profile)
-        calibration = Calibration(target, "minmax", allow_empty=True, source=origin)
-        return self._backend.calibrate(statistics, calibration, deadline)
 
 
 def _quantized(q: Any) -> QuantizedTensor:

@@ -23,7 +23,16 @@ class Conversions:
         # With each, the objects whose id is in its key: while held, no other can take that id.
         self._known: dict[object, tuple[Conversion, object]] = {}
 
-    def get(
+    def find(
+        self, x: Any, dtype: Any, fields: Any, unscaled: bool, measure_error: bool
+    ) -> Conversion | None:
+        """What an earlier call with these arguments and no slice asked for, if it is remembered."""
+        try:
+            return self._known[_key(x, dtype, fields, unscaled, measure_error)][0]
+        except (KeyError, TypeError):  # The latter for a list or an array among the fields.
+            return None
+
+    def check(
         self,
         x: Any,
         dtype: Any,
@@ -34,21 +43,6 @@ class Conversions:
         measure_error: bool,
     ) -> Conversion:
         """What a call with these arguments asks for. `x` is an array or a `QuantizedTensor`."""
-        key: tuple[Any, ...] = (
-            x.shape,
-            x.dtype if type(x) is np.ndarray else (x.data.dtype, x.data.size, id(x.encoding)),
-            dtype if type(dtype) is str else id(dtype),
-            unscaled,
-            measure_error is False or id(measure_error),
-        )
-        if fields:
-            key = (key, *fields.items(), *map(type, fields.values()))
-        if whole := begin is None and size is None:
-            try:
-                return self._known[key][0]
-            except (KeyError, TypeError):  # The latter for a list or an array among the fields.
-                pass
-
         source, target = Source(x, begin, size), as_encoding(dtype, **fields)
         source.check_parameters("source", source.encoding)
         source.check_parameters("target", target)
@@ -58,14 +52,27 @@ class Conversions:
         )
         arrays = (*parameters_of(source.encoding).values(), *parameters_of(target).values())
         if (
-            whole
+            begin is None
+            and size is None
             and all(map(_is_key, fields.values()))
             and all(array.size <= MAX_HEADER_VALUES for array in arrays)
         ):
             if len(self._known) >= _MAX_KNOWN:
                 self._known.clear()
+            key = _key(x, dtype, fields, unscaled, measure_error)
             self._known[key] = conversion, (source.encoding, dtype)
         return conversion
+
+
+def _key(x: Any, dtype: Any, fields: Any, unscaled: bool, measure_error: bool) -> object:
+    key = (
+        x.shape,
+        x.dtype if type(x) is np.ndarray else (x.data.dtype, x.data.size, id(x.encoding)),
+        dtype if type(dtype) is str else id(dtype),
+        unscaled,
+        measure_error is False or id(measure_error),
+    )
+    return (key, *fields.items(), *map(type, fields.values())) if fields else key
 
 
 def _is_key(value: Any) -> bool:

@@ -35,6 +35,10 @@ class Deadline:
             )
         return seconds
 
+    def expire(self) -> None:
+        """Brings the moment forward to now, from any thread."""
+        self._end = -math.inf
+
     def allows(self, seconds: float) -> bool:
         """Whether time would be left after waiting so long."""
         return time.monotonic() + seconds < self._end
@@ -52,6 +56,3 @@ def _seconds(timeout: object) -> float:
     raise ArgumentError(
         f'timeout is {timeout!r}, but must be seconds, a time such as "30s" or "1m30s", or None'
     )
-
-
-NEVER = Deadline(None)

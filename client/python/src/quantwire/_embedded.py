@@ -1,5 +1,6 @@
 """The backend that runs the kernels in this process."""
 
+import dataclasses
 import importlib
 import os
 import sys
@@ -13,7 +14,7 @@ import numpy as np
 from . import _spare
 from ._arguments import Array, as_int
 from ._backend import Calibration, Capabilities, Conversion, ResultForm
-from ._deadline import NEVER, Deadline
+from ._deadline import Deadline
 from ._dtypes import BYTE
 from ._encoding import Encoding, read_arrays
 from ._errors import ArgumentError, Error
@@ -21,6 +22,7 @@ from ._parts import Observed, calibrate_in_parts
 from ._source import Source
 from ._statistics import Statistics
 from ._tensor import QuantizedTensor, result_tensor
+from ._waiting import SLOW, Waiter
 
 if TYPE_CHECKING:
     from ._engine import Engine, Plan
@@ -33,20 +35,36 @@ _PART = 16_384
 _backends: "weakref.WeakSet[Embedded]" = weakref.WeakSet()
 
 
+@dataclasses.dataclass(slots=True)
+class _Prepared:
+    """A conversion as the engine has it.
+
+    Attributes:
+        in_place: The engine reads the array itself, and not pieces that are copied from it.
+        at_once: Besides, the caller's thread may do the work.
+    """
+
+    plan: "Plan"
+    form: ResultForm
+    in_place: bool
+    at_once: bool
+
+
 class Embedded:
     """A `Backend` with no server."""
 
     address = "embedded"
 
-    def __init__(self, threads: int | None) -> None:
+    def __init__(self, threads: int | None, waiter: Waiter) -> None:
         if threads is not None and as_int(threads, "threads", bits=32) < 1:
             raise ArgumentError(f"threads is {threads}, but must be 1 or more, or None")
         self._threads, self._module, self._closed = threads, _load(), False
+        self.waiter = waiter
         self._start()
         _backends.add(self)
 
     def __reduce__(self) -> tuple[object, ...]:
-        return Embedded, (self._threads,)
+        return Embedded, (self._threads, self.waiter)
 
     def __repr__(self) -> str:
         return f"Client.embedded(threads={self._threads})"
@@ -58,7 +76,16 @@ class Embedded:
         if self._closed:
             self._engine.close()
 
-    def convert(
+    def convert_at_once(
+        self, conversion: Conversion, x: Array | QuantizedTensor, out: Array | None
+    ) -> QuantizedTensor | None:
+        array: Any = x if type(x) is np.ndarray else x.data
+        prepared = conversion.prepared.get(self._engine)
+        if prepared and prepared.at_once and array.flags.c_contiguous:
+            return self._run(prepared, array, out, None)
+        return None
+
+    async def convert(
         self,
         conversion: Conversion,
         x: Array | QuantizedTensor,
@@ -67,31 +94,38 @@ class Embedded:
     ) -> QuantizedTensor:
         array: Any = x if type(x) is np.ndarray else x.data
         key = self._engine if array.flags.c_contiguous else (self._engine, "strided")
-        try:
-            plan, form, in_place = conversion.prepared[key]
-        except KeyError:
-            plan = None
-        if plan is None:
-            plan, form, in_place = conversion.prepared[key] = self._plan(conversion, x)
-        if out is None and form.nbytes in _spare.SIZES:
-            out = self._spare.take(form.nbytes).view(form.data_type)
-        data = form.array(out)
-        report, computed = plan.run(
-            array if in_place else _pieces(Source(x)), data, None if deadline is NEVER else deadline
-        )
-        encoding = form.encoding if computed is None else form.encoding_with(computed)
-        return result_tensor(data, form.shape, encoding, report)
+        if (prepared := conversion.prepared.get(key)) is None:
+            prepared = await self.waiter.work(array.nbytes, self._prepare, conversion, x)
+            conversion.prepared[key] = prepared
+        data = array if prepared.in_place else _pieces(Source(x))
+        arguments = prepared, data, out, deadline
+        nbytes = 0 if prepared.plan.is_tiny() else SLOW
+        return await self.waiter.work(nbytes, self._run, *arguments, stop=deadline)
 
-    def _plan(
-        self, conversion: Conversion, x: Array | QuantizedTensor
-    ) -> tuple["Plan", ResultForm, bool]:
+    def _prepare(self, conversion: Conversion, x: Array | QuantizedTensor) -> _Prepared:
         source, target = Source(x, conversion.begin, conversion.size), conversion.target
         in_place = source.raw is not None
         options = conversion.unscaled, conversion.measure_error, conversion.importance, not in_place
         plan = self._module.Plan(self._engine, source, vars(target), *options)
-        return plan, ResultForm(target, *plan.describe()), in_place
+        at_once = in_place and (self.waiter.blocks or plan.is_tiny())
+        return _Prepared(plan, ResultForm(target, *plan.describe()), in_place, at_once)
 
-    def observe(
+    def _run(
+        self,
+        prepared: _Prepared,
+        data: Array | Iterator[Array],
+        out: Array | None,
+        deadline: Deadline | None,
+    ) -> QuantizedTensor:
+        form = prepared.form
+        if out is None and form.nbytes in _spare.SIZES:
+            out = self._spare.take(form.nbytes).view(form.data_type)
+        codes = form.array(out)
+        report, computed = prepared.plan.run(data, codes, deadline)
+        encoding = form.encoding if computed is None else form.encoding_with(computed)
+        return result_tensor(codes, form.shape, encoding, report)
+
+    async def observe(
         self, source: Source, groups: Encoding, range_only: bool, deadline: Deadline
     ) -> Statistics:
         observed = Observed(groups, range_only)
@@ -99,30 +133,34 @@ class Embedded:
         def add(low: bytes, high: bytes, bins: bytes, counts: bytes) -> None:
             observed.add(low, high, np.frombuffer(bins, np.int64), np.frombuffer(counts, np.int64))
 
-        data = _pieces(source) if source.raw is None else source.raw
-        totals = self._engine.observe(source, vars(groups), range_only, data, add, deadline)
-        return observed.finish(*totals)
+        def run() -> Statistics:
+            data = _pieces(source) if source.raw is None else source.raw
+            totals = self._engine.observe(source, vars(groups), range_only, data, add, deadline)
+            return observed.finish(*totals)
 
-    def calibrate(
+        return await self.waiter.work(SLOW, run, stop=deadline)
+
+    async def calibrate(
         self, statistics: Statistics, calibration: Calibration, deadline: Deadline
     ) -> Encoding:
         target, method, percentile, allow_empty, source = calibration
         request = vars(target), method, percentile, allow_empty, vars(source) if source else {}
 
-        def ask(*part: Array) -> dict[str, Any]:
-            fields, parameters = self._engine.calibrate(part, *request, deadline)
+        async def ask(*part: Array) -> dict[str, Any]:
+            calibrate = self._engine.calibrate
+            fields, parameters = await self.waiter.work(SLOW, calibrate, part, *request, deadline)
             return fields | read_arrays(parameters)
 
-        return calibrate_in_parts(statistics, method, _PART, ask)
+        return await calibrate_in_parts(statistics, method, _PART, ask, self.waiter)
 
-    def capabilities(self, deadline: Deadline) -> Capabilities:
+    async def capabilities(self, deadline: Deadline) -> Capabilities:
         deadline.left()
         return Capabilities(*self._engine.capabilities())
 
-    def allocate(self, nbytes: int, deadline: Deadline) -> Array | None:
+    async def allocate(self, nbytes: int, deadline: Deadline) -> Array | None:
         return None
 
-    def close(self) -> None:
+    async def close(self) -> None:
         self._closed, self._spare = True, _spare.Spare()
         self._engine.close()
 

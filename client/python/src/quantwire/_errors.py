@@ -50,7 +50,7 @@ def from_rpc(error: grpc.RpcError, address: str) -> Error:
     if code == grpc.StatusCode.UNAVAILABLE:
         message = f"the server at {address} is unavailable: {message}"
     metadata: Any = error.trailing_metadata() or ()
-    return Error(message, code, dict(metadata).get("quantwire-limit"))
+    return Error(message, code, dict(iter(metadata)).get("quantwire-limit"))
 
 
 def from_status(number: int, message: str, limit: str) -> Error:

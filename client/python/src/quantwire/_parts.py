@@ -1,6 +1,6 @@
 """Statistics come from a backend in parts, and go to it in parts."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,6 +8,7 @@ import numpy as np
 from ._arguments import Array
 from ._encoding import PARAMETERS, Encoding, arranged
 from ._statistics import BINS_PER_GROUP, Statistics, granularity, sum_histograms
+from ._waiting import Waiter
 
 _NO_BINS = np.empty(0, np.int64)
 
@@ -39,24 +40,29 @@ class Observed:
         )
 
 
-def calibrate_in_parts(
-    statistics: Statistics, method: str, step: int, ask: Callable[..., dict[str, Any]]
+async def calibrate_in_parts(
+    statistics: Statistics,
+    method: str,
+    step: int,
+    ask: Callable[..., Awaitable[dict[str, Any]]],
+    waiter: Waiter,
 ) -> Encoding:
     """Joins the fields that `ask(min, max, bins, bin_counts)` gives for runs of groups.
 
     A run has at most `step` groups and `step` bins, but at least one group.
     """
-    parts = [ask(*part) for part in _cut(statistics, step, with_bins=method != "minmax")]
-    arrays = {}
+    parts = [await ask(*part) for part in _cut(statistics, step, with_bins=method != "minmax")]
+    arrays, nbytes = {}, statistics.min.nbytes
     for name in parts[0].keys() & PARAMETERS:
-        joined = np.concatenate([part[name] for part in parts])
+        joined = await waiter.work(nbytes, np.concatenate, [part[name] for part in parts])
         each = joined.size == statistics.min.size
         if each and name == "zero_point" and joined.size == len(parts) > 1:
             # One group cannot show whether its value would stand for all, but two empty ones can.
             none = np.full(2, np.inf, "<f4")
-            each = ask(none, -none, _NO_BINS, _NO_BINS)[name].size == 2
+            each = (await ask(none, -none, _NO_BINS, _NO_BINS))[name].size == 2
         arrays[name] = joined if each else parts[0][name]
-    return Encoding(**parts[0] | arranged(arrays, statistics.min.shape))
+    fields = parts[0] | arranged(arrays, statistics.min.shape)
+    return await waiter.work(nbytes, lambda: Encoding(**fields))
 
 
 def _cut(statistics: Statistics, step: int, with_bins: bool) -> Iterator[tuple[Array, ...]]:

@@ -22,41 +22,46 @@ class Remote:
         if lane not in LANES:
             raise ArgumentError(f"lane is {lane!r}, but must be one of {', '.join(LANES)}")
         self._cluster, self._lane = cluster, lane
-        self.address = ",".join(cluster.addresses)
+        self.address, self.waiter = ",".join(cluster.addresses), cluster.waiter
 
     def __repr__(self) -> str:
         return f"Client({self.address!r}, lane={self._lane!r})"
 
-    def convert(
+    def convert_at_once(
+        self, conversion: Conversion, x: Array | QuantizedTensor, out: Array | None
+    ) -> QuantizedTensor | None:
+        return None
+
+    async def convert(
         self,
         conversion: Conversion,
         x: Array | QuantizedTensor,
         out: Array | None,
         deadline: Deadline,
     ) -> QuantizedTensor:
-        return self._cluster.run(
+        return await self._cluster.run(
             lambda server: convert(server, conversion, x, out, self._lane, deadline), deadline
         )
 
-    def observe(
+    async def observe(
         self, source: Source, groups: Encoding, range_only: bool, deadline: Deadline
     ) -> Statistics:
-        return self._cluster.run(
+        return await self._cluster.run(
             lambda server: observe(server, source, groups, range_only, self._lane, deadline),
             deadline,
         )
 
-    def calibrate(
+    async def calibrate(
         self, statistics: Statistics, calibration: Calibration, deadline: Deadline
     ) -> Encoding:
-        return self._cluster.run(
+        return await self._cluster.run(
             lambda server: calibrate(server, statistics, calibration, deadline), deadline
         )
 
-    def capabilities(self, deadline: Deadline) -> Capabilities:
-        def attempt(server: Server) -> Capabilities:
+    async def capabilities(self, deadline: Deadline) -> Capabilities:
+        async def attempt(server: Server) -> Capabilities:
             server.replica.forget_capabilities()
-            reply = server.replica.capabilities(deadline)
+            reply = await server.replica.capabilities(deadline)
             return Capabilities(
                 reply.version,
                 reply.isa,
@@ -66,19 +71,19 @@ class Remote:
                 {f.name: getattr(reply.limits, f.name) for f in reply.limits.DESCRIPTOR.fields},
             )
 
-        return self._cluster.run(attempt, deadline)
+        return await self._cluster.run(attempt, deadline)
 
-    def allocate(self, nbytes: int, deadline: Deadline) -> Array | None:
-        def attempt(server: Server) -> Array | None:
+    async def allocate(self, nbytes: int, deadline: Deadline) -> Array | None:
+        async def attempt(server: Server) -> Array | None:
             try:
                 if nbytes and self._lane != "stream":
-                    return server.memory.create(nbytes, deadline).array()
+                    return (await server.memory.create(nbytes, deadline)).array()
             except NoSharedMemoryError:
                 if self._lane == "shared":
                     raise
             return None
 
-        return self._cluster.run(attempt, deadline)
+        return await self._cluster.run(attempt, deadline)
 
-    def close(self) -> None:
-        self._cluster.close()
+    async def close(self) -> None:
+        await self._cluster.close()

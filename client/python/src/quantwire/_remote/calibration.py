@@ -13,6 +13,7 @@ from .._errors import broken_reply
 from .._parts import Observed, calibrate_in_parts
 from .._source import Source
 from .._statistics import Statistics, granularity
+from .._waiting import SLOW
 from ..v1 import quantizer_pb2
 from .cluster import Server
 from .lanes import open_lane
@@ -22,7 +23,7 @@ from .upload import Upload
 _MAX_PART = 131_072
 
 
-def observe(
+async def observe(
     server: Server,
     source: Source,
     groups: Encoding,
@@ -32,34 +33,41 @@ def observe(
 ) -> Statistics:
     """The statistics of a tensor, in the groups of an encoding."""
     header = quantizer_pb2.ObserveHeader(range_only=range_only, **granularity(groups))
-    limits = server.replica.capabilities(deadline).limits
+    replica, waiter = server.replica, server.replica.waiter
+    limits = (await replica.capabilities(deadline)).limits
     upload = Upload(quantizer_pb2.ObserveRequest(header=header), limits, source)
     observed, report = Observed(groups, range_only), None
-    lane = open_lane(choice, server, source, deadline)
+
+    def add(data: bytes) -> bool:
+        nonlocal report
+        reply, bulk = _wire.parse(quantizer_pb2.ObserveResponse, data, "statistics")
+        part, ends = _wire.parse(
+            quantizer_pb2.Statistics, bulk.get("statistics", b""), "min", "max"
+        )
+        histogram = np.array(part.bins), np.array(part.bin_counts)
+        observed.add(ends.get("min", b""), ends.get("max", b""), *histogram)
+        if reply.HasField("report"):
+            report = reply.report
+        return reply.released
+
+    async def take(data: bytes) -> None:
+        if await waiter.work(len(data) if range_only else SLOW, add, data):
+            lane.release()
+
+    lane = await open_lane(choice, server, source, deadline)
     finished = False
     try:
-        with upload.stream(server.replica, "Observe", source, lane, deadline) as replies:
-            for data in replies:
-                reply, bulk = _wire.parse(quantizer_pb2.ObserveResponse, data, "statistics")
-                if reply.released:
-                    lane.release()
-                part, ends = _wire.parse(
-                    quantizer_pb2.Statistics, bulk.get("statistics", b""), "min", "max"
-                )
-                histogram = np.array(part.bins), np.array(part.bin_counts)
-                observed.add(ends.get("min", b""), ends.get("max", b""), *histogram)
-                if reply.HasField("report"):
-                    report = reply.report
+        await replica.stream("Observe", upload.requests(source, lane), take, deadline)
         if report is None:
             raise broken_reply("ended before the statistics did")
         finished = True
     finally:
-        lane.close(finished)
+        await lane.close(finished)
     counts = report.count, report.nan_count, report.infinite_count
-    return observed.finish(report.parameter_shape, *counts)
+    return await waiter.work(SLOW, observed.finish, report.parameter_shape, *counts)
 
 
-def calibrate(
+async def calibrate(
     server: Server, statistics: Statistics, calibration: Calibration, deadline: Deadline
 ) -> Encoding:
     """The target with parameters for the groups of `statistics`, asked for in parts."""
@@ -72,14 +80,17 @@ def calibrate(
     if calibration.source:
         write_encoding(calibration.source, request.source)
     head = request.SerializeToString()
+    replica, waiter = server.replica, server.replica.waiter
 
-    def ask(low: Array, high: Array, bins: Array, counts: Array) -> dict[str, Any]:
+    def serialize(low: Array, high: Array, bins: Array, counts: Array) -> bytes:
         histogram = quantizer_pb2.Statistics(bins=bins.tolist(), bin_counts=counts.tolist())
         part = _wire.serialize(type(histogram), histogram.SerializeToString(), min=low, max=high)
-        message = _wire.serialize(quantizer_pb2.CalibrateRequest, head, statistics=part)
-        reply = server.replica.call("Calibrate", message, deadline)
+        return _wire.serialize(quantizer_pb2.CalibrateRequest, head, statistics=part)
+
+    async def ask(*part: Array) -> dict[str, Any]:
+        reply = await replica.call("Calibrate", await waiter.work(SLOW, serialize, *part), deadline)
         _, bulk = _wire.parse(quantizer_pb2.CalibrateResponse, reply, "encoding")
         return parse_fields(bulk["encoding"])
 
-    step = min(_MAX_PART, server.replica.capabilities(deadline).limits.max_message_size // 32)
-    return calibrate_in_parts(statistics, calibration.method, step, ask)
+    step = min(_MAX_PART, (await replica.capabilities(deadline)).limits.max_message_size // 32)
+    return await calibrate_in_parts(statistics, calibration.method, step, ask, waiter)

@@ -7,7 +7,7 @@ import re
 import threading
 import time
 import weakref
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from typing import NamedTuple, TypeVar
 
 import grpc
@@ -15,6 +15,7 @@ import grpc
 from .._arguments import as_text
 from .._deadline import Deadline
 from .._errors import ArgumentError, Error, closed_error, from_rpc
+from .._waiting import SLOW, Waiter
 from .region import disown_regions
 from .replica import PING_SECONDS, UNANSWERED, Replica
 from .security import Security
@@ -34,7 +35,8 @@ _PASSING_CODES = (
     grpc.StatusCode.NOT_FOUND,
 )
 # How a server refuses what only a later release knows, as another replica may during an upgrade.
-_TOO_NEW = re.compile(r'^streamed has |\.dtype is ".*", but must be one of')
+_UNKNOWN_TYPE = re.compile(r'(source|target)\.dtype is ".*", but must be one of')
+_UNKNOWN_FIELD = re.compile(r'streamed has "(\w+)"')
 # Not the global generator: callers seed that one, often alike in every worker.
 _jitter = random.SystemRandom()
 _clusters: "weakref.WeakSet[Cluster]" = weakref.WeakSet()
@@ -53,7 +55,7 @@ class Server(NamedTuple):
 class Cluster:
     """The replicas that an address names. A copy, pickled or forked, connects anew."""
 
-    def __init__(self, address: str, security: Security, retries: int) -> None:
+    def __init__(self, address: str, security: Security, retries: int, waiter: Waiter) -> None:
         self.addresses = [
             _absolute(part.strip()) for part in as_text(address, "address").split(",")
         ]
@@ -62,67 +64,78 @@ class Cluster:
                 f'address is {address!r}, but must be "HOST:PORT", "unix:PATH" '
                 "or several of them with commas between"
             )
-        self._security, self._retries = security, retries
+        self._security, self._retries, self.waiter = security, retries, waiter
         self._closed = threading.Event()
         self._start()
         _clusters.add(self)
 
     def __reduce__(self) -> tuple[object, ...]:
-        return Cluster, (",".join(self.addresses), self._security, self._retries)
+        return Cluster, (",".join(self.addresses), self._security, self._retries, self.waiter)
 
     def _start(self) -> None:
-        self._servers = [_server(address, self._security) for address in self.addresses]
+        self._servers = [
+            _server(address, self._security, self.waiter) for address in self.addresses
+        ]
         self._has_met = False
         # Many short-lived clients must not all begin with the first replica.
         self._turns = itertools.count(_jitter.randrange(len(self._servers)))
 
-    def run(self, attempt: Callable[[Server], T], deadline: Deadline) -> T:
+    async def run(self, attempt: Callable[[Server], Awaitable[T]], deadline: Deadline) -> T:
         """Calls `attempt` with the next server. Each retry is a round of all of them."""
-        servers, failures = self._in_turn(deadline), 0
-        while not self._closed.is_set():
-            server = servers[failures % len(servers)]
-            try:
-                if server.stalls is None:
-                    return attempt(server)
-                with server.stalls.over(deadline):
-                    return attempt(server)
-            except grpc.RpcError as failure:
-                error = from_rpc(failure, server.replica.address)
-            except Error as failure:
-                error = failure
-            if self._closed.is_set():
-                break
-            if error.code != grpc.StatusCode.INVALID_ARGUMENT:
-                server.replica.forget_capabilities()
-            if error.code in UNANSWERED:
-                server.replica.silent = True
-            if error.code == grpc.StatusCode.INVALID_ARGUMENT and _TOO_NEW.search(str(error)):
-                servers = [other for other in servers if other is not server]
-                if not all(other.replica.silent for other in servers):
-                    continue
-            if not _may_pass(error):
-                raise error
-            failures += 1
-            rounds, others_tried = divmod(failures, len(servers))
-            if not others_tried:
-                pause = min(_FIRST_PAUSE * 2 ** min(rounds - 1, 16), _LONGEST_PAUSE)
-                pause *= _jitter.uniform(0.8, 1.2)
-                if rounds > self._retries:
-                    raise error
-                if not deadline.allows(pause):
-                    message = f"the timeout leaves no time to try again: {error}"
-                    raise Error(message, grpc.StatusCode.DEADLINE_EXCEEDED, error.limit)
-                self._closed.wait(pause)
-        raise closed_error()
+        servers, retries = await self._in_turn(deadline), 0
+        while True:
+            errors, hopeful = [], False
+            for server in servers:
+                try:
+                    return await self._attempt(attempt, server, deadline)
+                except Error as error:
+                    lack = _lack(error, server.replica.address)
+                    if self._closed.is_set() or not (lack or _may_pass(error)):
+                        raise
+                    # A name may stand for a newer server too.
+                    hopeful |= not lack or server.replica.is_name()
+                    errors.append(lack or error)
+            # A replica that answered has more to say than one that is away.
+            failure = max(reversed(errors), key=lambda e: e.code != grpc.StatusCode.UNAVAILABLE)
+            if not hopeful or retries == self._retries:
+                raise failure
+            pause = min(_FIRST_PAUSE * 2 ** min(retries, 16), _LONGEST_PAUSE)
+            pause *= _jitter.uniform(0.8, 1.2)
+            if not deadline.allows(pause):
+                message = f"the timeout leaves no time to try again: {failure}"
+                raise Error(message, grpc.StatusCode.DEADLINE_EXCEEDED, failure.limit)
+            await self.waiter.pause(pause, self._closed)
+            retries += 1
 
-    def _in_turn(self, deadline: Deadline) -> list[Server]:
+    async def _attempt(
+        self, attempt: Callable[[Server], Awaitable[T]], server: Server, deadline: Deadline
+    ) -> T:
+        """One attempt. A failure is an `Error`, and what it says of the replica is noted."""
+        if self._closed.is_set():
+            raise closed_error()
+        try:
+            if server.stalls is None:
+                return await attempt(server)
+            with server.stalls.over(deadline):
+                return await attempt(server)
+        except grpc.RpcError as failure:
+            error = from_rpc(failure, server.replica.address)
+        except Error as failure:
+            error = failure
+        if error.code != grpc.StatusCode.INVALID_ARGUMENT:
+            server.replica.forget_capabilities()
+        if error.code in UNANSWERED:
+            server.replica.silent = True
+        raise closed_error() if self._closed.is_set() else error
+
+    async def _in_turn(self, deadline: Deadline) -> list[Server]:
         """The order for one call: those that answer take turns, and the others come last."""
-        if len(self._servers) == 1:
+        if len(self._servers) == 1 or self._closed.is_set():
             return self._servers
         for server in self._servers:
             server.replica.probe()
         if not self._has_met:
-            self._meet(deadline)
+            await self._meet(deadline)
         sound: list[Server] = []
         silent: list[Server] = []
         for server in self._servers:
@@ -130,33 +143,36 @@ class Cluster:
         turn = next(self._turns)
         return _rotated(sound, turn) + _rotated(silent, turn)
 
-    def _meet(self, deadline: Deadline) -> None:
+    async def _meet(self, deadline: Deadline) -> None:
         """Waits for the first probes, so that not even the first call goes to a silent one."""
         replicas, end = [server.replica for server in self._servers], time.monotonic() + _GRACE
-        while any(replica.is_probed() for replica in replicas) and not self._closed.wait(0.001):
+        while any(replica.is_probed() for replica in replicas):
+            if await self.waiter.pause(0.001, self._closed):
+                break
             late = time.monotonic() > end or not deadline.allows(_GRACE)
             if late and not all(replica.silent for replica in replicas):
                 break
             deadline.left()
         self._has_met = True
 
-    def close(self) -> None:
+    async def close(self) -> None:
         """Cancels running calls and refuses new ones."""
         self._closed.set()
-        for replica, memory, _ in self._servers:
-            replica.close()
-            memory.close()
+        for replica, _, _ in self._servers:
+            await replica.close()
+        for _, memory, _ in self._servers:
+            await self.waiter.work(SLOW, memory.close)
 
     def _after_fork(self) -> None:
         _inherited.extend(server.replica for server in self._servers)
         was_closed, self._closed = self._closed.is_set(), threading.Event()
         self._start()
         if was_closed:
-            self.close()
+            self._closed.set()
 
 
-def _server(address: str, security: Security) -> Server:
-    replica, path = Replica(address, security), address.removeprefix("unix:")
+def _server(address: str, security: Security, waiter: Waiter) -> Server:
+    replica, path = Replica(address, security, waiter), address.removeprefix("unix:")
     watched = path != address and os.name == "posix"
     stalls = StallWatch(path, PING_SECONDS) if watched else None
     return Server(replica, SharedMemory(replica), stalls)
@@ -173,6 +189,15 @@ def _absolute(address: str) -> str:
         return address
     path = address.removeprefix("unix:").removeprefix("//")
     return path and f"unix:{os.path.join(os.getcwd(), path) if path[0] != '/' else path}"
+
+
+def _lack(error: Error, address: str) -> Error | None:
+    """The error to show, if this one says that the server is too old for the request."""
+    if error.code != grpc.StatusCode.INVALID_ARGUMENT:
+        return None
+    if field := _UNKNOWN_FIELD.match(str(error)):
+        return ArgumentError(f"the server at {address} is too old to take {field[1]}")
+    return error if _UNKNOWN_TYPE.match(str(error)) else None
 
 
 def _may_pass(error: Error) -> bool:

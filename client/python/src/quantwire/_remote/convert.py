@@ -25,7 +25,7 @@ _MAX_REPLY = (4 << 20) - 4096
 _SHORTEST_BLOCK = 16
 
 
-def convert(
+async def convert(
     server: Server,
     conversion: Conversion,
     x: Array | QuantizedTensor,
@@ -35,7 +35,7 @@ def convert(
 ) -> QuantizedTensor:
     """Sends the whole tensor to one server."""
     replica = server.replica
-    capabilities = replica.capabilities(deadline)
+    capabilities = await replica.capabilities(deadline)
     plan: _Plan | None = conversion.prepared.get(replica.address)
     if plan is None or plan.capabilities is not capabilities:
         source = Source(x, conversion.begin, conversion.size)
@@ -43,24 +43,28 @@ def convert(
         conversion.prepared[replica.address] = plan
     if plan.opening and out is None:
         array = x.data if isinstance(x, QuantizedTensor) else x
-        return plan.replies.read(replica.call("Convert", plan.opening + array.tobytes(), deadline))
+        reply = await replica.call("Convert", plan.opening + array.tobytes(), deadline)
+        return plan.replies.read(reply)
 
     source, upload = Source(x, conversion.begin, conversion.size), plan.upload
-    lane = open_lane(choice, server, source, deadline, plan.result_size, out)
+    lane = await open_lane(choice, server, source, deadline, plan.result_size, out)
     result = Result(plan.describer, lane, out)
     finished = False
+
+    async def take(reply: bytes) -> None:
+        if await replica.waiter.work(plan.result_size, result.add, reply):
+            lane.release()
+
     try:
         if source.nbytes <= lane.piece and lane.name in plan.unary_lanes:
-            request = lane.carry(upload.kind, upload.head, 0, source.nbytes)
-            result.add(replica.call("Convert", request or b"", deadline))
+            request = await lane.carry(upload.kind, upload.head, 0, source.nbytes)
+            await take(await replica.call("Convert", request or b"", deadline))
         else:
-            with upload.stream(replica, "ConvertStream", source, lane, deadline) as replies:
-                for reply in replies:
-                    result.add(reply)
-        tensor = result.finish()
+            await replica.stream("ConvertStream", upload.requests(source, lane), take, deadline)
+        tensor = await replica.waiter.work(plan.result_size, result.finish)
         finished = True
     finally:
-        lane.close(finished)
+        await lane.close(finished)
     return tensor
 
 

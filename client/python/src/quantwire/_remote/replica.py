@@ -1,22 +1,22 @@
 """The connection to one address."""
 
-import contextlib
 import ipaddress
 import json
 import re
 import threading
-from collections.abc import Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import Any
 
 import grpc
 
-from .._deadline import NEVER, Deadline
+from .._deadline import Deadline
 from .._errors import closed_error
+from .._waiting import Waiter
 from ..v1 import quantizer_pb2
+from .aio_channel import AioChannel
+from .channel import Channel, Metadata
 from .security import Security
 
-_SERVICE = quantizer_pb2.DESCRIPTOR.services_by_name["Quantizer"]
-_STREAMING = ("ConvertStream", "Observe")
 UNANSWERED = (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.DEADLINE_EXCEEDED)
 # A server that is silent for this long after a ping, or after a connection is opened, is given up.
 PATIENCE_SECONDS = 7
@@ -51,32 +51,44 @@ class Replica:
         silent: Whether it has yet to answer a probe, at first or since a call got no answer.
     """
 
-    def __init__(self, address: str, security: Security) -> None:
-        self.address = address
+    def __init__(self, address: str, security: Security, waiter: Waiter) -> None:
+        self.address, self.waiter = address, waiter
         self._security = security
         self._lock = threading.Lock()
         self._closed = False
-        self._channel: grpc.Channel | None = None
-        self._methods: dict[str, Any] = {}
+        self._channel: Channel | None = None
         self._capabilities: quantizer_pb2.GetCapabilitiesResponse | None = None
         self.silent = True
-        self._probe: Any = None
+        self._probed = False
 
-    def call(self, method: str, request: bytes | Iterator[bytes], deadline: Deadline) -> Any:
-        """The reply of a unary method, or the call object of a streaming one."""
-        invoke = self._methods.get(method) or self._connect()[method]
-        timeout = None if deadline is NEVER else deadline.left()
-        metadata = self._security.token_file and self._security.metadata()
+    async def call(self, method: str, request: bytes, deadline: Deadline) -> bytes:
+        """The reply of a unary method."""
+        timeout = deadline.left()
         try:
-            return invoke(request, timeout, metadata)
+            return await self._connected().call(method, request, timeout, self._metadata())
         except ValueError:
             self._check_open()
             raise
 
-    def capabilities(self, deadline: Deadline) -> quantizer_pb2.GetCapabilitiesResponse:
+    async def stream(
+        self,
+        method: str,
+        requests: AsyncIterator[bytes],
+        take: Callable[[bytes], Awaitable[None]],
+        deadline: Deadline,
+    ) -> None:
+        """Calls `take` with each reply of a streaming method."""
+        timeout = deadline.left()
+        try:
+            await self._connected().stream(method, requests, take, timeout, self._metadata())
+        except ValueError:
+            self._check_open()
+            raise
+
+    async def capabilities(self, deadline: Deadline) -> quantizer_pb2.GetCapabilitiesResponse:
         """What the server offers, asked once."""
         if (known := self._capabilities) is None:
-            reply = self.call("GetCapabilities", b"", deadline)
+            reply = await self.call("GetCapabilities", b"", deadline)
             known = self._capabilities = quantizer_pb2.GetCapabilitiesResponse.FromString(reply)
         return known
 
@@ -86,38 +98,48 @@ class Replica:
 
     def probe(self) -> None:
         """While it is silent, keeps a question under way whose answer ends that. Never waits."""
-        if self.silent and not self.is_probed():
-            metadata = self._security.token_file and self._security.metadata()
-            with contextlib.suppress(ValueError):  # The channel has just been closed.
-                probe = self._connect()["GetCapabilities"].future(b"", PATIENCE_SECONDS, metadata)
-                self._probe = probe
-                probe.add_done_callback(self._note_probe)
+        if self.silent:
+            channel, metadata = self._connected(), self._metadata()
+            with self._lock:
+                was_probed, self._probed = self._probed, True
+            try:
+                if not was_probed:
+                    channel.probe(PATIENCE_SECONDS, metadata, self._note_probe)
+            except ValueError:  # The channel has just been closed.
+                self._probed = False
+
+    def is_name(self) -> bool:
+        """Whether the address is a host's name, which may stand for several servers."""
+        return isinstance(_host(self.address), str)
 
     def is_probed(self) -> bool:
         """Whether a probe is under way."""
-        return self._probe is not None
+        return self._probed
 
-    def _note_probe(self, probe: Any) -> None:
+    def _note_probe(self, code: grpc.StatusCode) -> None:
         # A refusal, as of the token, is an answer too.
-        if probe.code() not in UNANSWERED:
+        if code not in (*UNANSWERED, grpc.StatusCode.CANCELLED):
             self.silent = False
-        self._probe = None
+        self._probed = False
 
-    def close(self) -> None:
+    async def close(self) -> None:
         """Cancels running calls and refuses new ones."""
         with self._lock:
             self._closed = True
         if self._channel is not None:
-            self._channel.close()
+            await self._channel.close()
 
     def _check_open(self) -> None:
         if self._closed:
             raise closed_error() from None
 
-    def _connect(self) -> dict[str, Any]:
+    def _metadata(self) -> Metadata:
+        return self._security.metadata() if self._security.token_file else None
+
+    def _connected(self) -> Channel:
         with self._lock:
             self._check_open()
-            if self._channel is None:
+            if self._channel is None or self._channel.is_stale():
                 options: list[tuple[str, Any]] = list(_CHANNEL_OPTIONS)
                 if _is_local(self.address):
                     options.append(("grpc.enable_http_proxy", 0))
@@ -125,26 +147,25 @@ class Replica:
                     default = "localhost" if self.address.startswith("unix:") else None
                     if name := self._security.tls_server_name or default:
                         options.append(("grpc.ssl_target_name_override", name))
-                    channel = grpc.secure_channel(self.address, credentials, options)
-                else:
-                    channel = grpc.insecure_channel(self.address, options)
-                self._channel = channel
-                kinds = dict.fromkeys(_STREAMING, channel.stream_stream)
-                self._methods = {
-                    name: kinds.get(name, channel.unary_unary)(f"/{_SERVICE.full_name}/{name}")
-                    for name in _SERVICE.methods_by_name
-                }
-            return self._methods
+                kind = Channel if self.waiter.blocks else AioChannel
+                self._channel, self._probed = kind(self.address, credentials, options), False
+            return self._channel
 
 
-def _is_local(address: str) -> bool:
-    """Whether an address in any of gRPC's forms is a Unix socket or on the loopback interface."""
+def _host(address: str) -> str | ipaddress.IPv4Address | ipaddress.IPv6Address | None:
+    """The name or the number in an address of any of gRPC's forms. A Unix socket has none."""
     if address.startswith(("unix:", "unix-abstract:")):
-        return True
+        return None
     host = re.sub(r"^(dns|ipv4|ipv6):(//[^/]*/)?|:\d+$", "", address.lower()).strip("[].")
     try:
         ip = ipaddress.ip_address(host)
     except ValueError:
+        return host
+    return getattr(ip, "ipv4_mapped", None) or ip
+
+
+def _is_local(address: str) -> bool:
+    """Whether an address is a Unix socket or on the loopback interface."""
+    if isinstance(host := _host(address), str):
         return host.rpartition(".")[2] == "localhost"
-    ip = getattr(ip, "ipv4_mapped", None) or ip
-    return ip.is_loopback or ip.is_unspecified
+    return host is None or host.is_loopback or host.is_unspecified

@@ -47,8 +47,8 @@ class Result:
         self._computed: dict[str, bytearray] = {}
         self._filled = 0
 
-    def add(self, message: bytes) -> None:
-        """Takes the next reply."""
+    def add(self, message: bytes) -> bool:
+        """Takes the next reply. Returns whether the server is done with the oldest piece."""
         data: bytes | memoryview
         if len(message) < _SHORT_REPLY:
             reply = quantizer_pb2.ConvertResponse.FromString(message)
@@ -67,10 +67,9 @@ class Result:
             self._lane.collect(reply.shared_data, self._next(reply.shared_data.size))
         if data:
             self._next(len(data))[:] = data
-        if reply.released:
-            self._lane.release()
         if reply.HasField("report"):
             self._report = reply.report
+        return reply.released
 
     def _next(self, size: int) -> memoryview:
         start, self._filled = self._filled, self._filled + size

@@ -1,17 +1,14 @@
 """Cuts a tensor and its long parameter arrays into requests, for Convert and Observe alike."""
 
-import contextlib
-from collections.abc import Iterator
+from collections.abc import AsyncIterator, Iterator
 from typing import Any
 
 from .. import _wire
 from .._arguments import Array
-from .._deadline import Deadline
 from .._encoding import MAX_HEADER_VALUES, Encoding, parameters_of, write_encoding
 from .._source import Source
 from ..v1 import quantizer_pb2, tensor_pb2
 from .lanes import StreamLane
-from .replica import Replica
 
 _MAX_MESSAGE_VALUES = 1 << 18
 # More than the tags, lengths and spans beside a header.
@@ -64,18 +61,7 @@ class Upload:
                 header.streamed.append(f"{side}.{name}")
         write_encoding(encoding, getattr(header, side), without=long)
 
-    @contextlib.contextmanager
-    def stream(
-        self, replica: Replica, method: str, source: Source, lane: StreamLane, deadline: Deadline
-    ) -> Iterator[Iterator[bytes]]:
-        """The replies of a streaming method. Leaving early, as by Ctrl-C, cancels the call."""
-        call = replica.call(method, self._requests(source, lane), deadline)
-        try:
-            yield call
-        finally:
-            call.cancel()
-
-    def _requests(self, source: Source, lane: StreamLane) -> Iterator[bytes]:
+    async def requests(self, source: Source, lane: StreamLane) -> AsyncIterator[bytes]:
         """The serialized requests, paced as `Limits.max_parameters` asks."""
         unsent, head, start = dict(self.streamed), self.head, 0
         if self.is_long:
@@ -91,7 +77,7 @@ class Upload:
                 yield _wire.serialize(self.kind, head, **{field: parameters})
                 head = b""
             if head or stop > start:
-                if (message := lane.carry(self.kind, head, start, stop)) is None:
+                if (message := await lane.carry(self.kind, head, start, stop)) is None:
                     return
                 yield message
             if stop == source.nbytes:
