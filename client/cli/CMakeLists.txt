@@ -14,6 +14,7 @@ add_executable(
   interrupt.cc
   main.cc
   progress.cc
+  quantize_gguf.cc
   service.cc
   suggest.cc
   summary.cc

@@ -21,6 +21,7 @@ namespace quantwire::cli {
 namespace {
 
 constexpr char kEncodingGroup[] = "Encoding of the codes";
+constexpr char kGgufGroup[] = "With a --scheme for GGUF, as in llama-quantize";
 
 // The check of every argument that is a path. Python's pathlib makes "s3:/a" of "s3://a".
 std::string NotUrl(const std::string& text) {
@@ -170,21 +171,54 @@ void AddServiceFlags(CLI::App& command, ServiceFlags& flags) {
       ->envname("QUANTWIRE_ISA");
 }
 
+void AddGgufFlags(CLI::App& command, Flags& flags) {
+  models::GgufOptions& gguf = flags.gguf;
+  command.option_defaults()->group(kGgufGroup);
+  AddFile(command, "--imatrix", flags.imatrix, "An importance matrix from llama-imatrix")
+      ->check([](const std::string& path) { return path.empty() ? "is empty" : ""; });
+  command.add_flag("--pure", gguf.pure, "The scheme's own type for every tensor, with no mix");
+  const auto store = [&gguf](const std::vector<std::string>& rules) {
+    for (const std::string& rule : rules) {
+      const size_t sign = rule.rfind('=');
+      if (sign == std::string::npos || sign == 0 || sign + 1 == rule.size()) {
+        throw CLI::ValidationError("--tensor-type", "needs PATTERN=TYPE, as attn_v=q8_0");
+      }
+      gguf.tensor_types.push_back(
+          {rule.substr(0, sign), kernels::CanonicalType(rule.substr(sign + 1))});
+    }
+  };
+  command
+      .add_option_function<std::vector<std::string>>(
+          "--tensor-type", store, "For names with this regular expression in them; may repeat")
+      ->type_name("PATTERN=TYPE")
+      ->allow_extra_args(false);
+  const auto add_type = [&](const char* name, std::string& into, const char* help) {
+    command.add_option(name, into, help)->type_name("TYPE")->transform(kernels::CanonicalType);
+  };
+  add_type("--output-tensor-type", gguf.output_tensor_type, "For the output");
+  add_type("--token-embedding-type", gguf.token_embedding_type, "For the token embeddings");
+  command.add_flag("--leave-output-tensor", gguf.leave_output_tensor, "Copy output.weight");
+  command.add_flag("--allow-requantize", gguf.allow_requantize, "Convert quantized tensors too");
+  command.add_flag("--keep-split", gguf.keep_split, "Write a part for each part of the input");
+  command.add_flag("--dry-run", gguf.dry_run, "Show each tensor's type and size; write nothing");
+}
+
 void AddConvertFlags(CLI::App& command, Operation operation, Flags& flags) {
   const bool quantize = operation == Operation::kQuantize;
   const bool dequantize = operation == Operation::kDequantize;
   const bool cast = operation == Operation::kCast;
   AddInput(command, flags,
-           quantize ? "A .npy or .safetensors file, or with --scheme a model's folder"
-                    : "A .npy or .safetensors file");
+           quantize ? "A .npy, .safetensors or .gguf file, or with --scheme a model's folder"
+                    : "A .npy, .safetensors or .gguf file");
   command.add_option("OUT", flags.output, "Where to write; its ending says the format")
-      ->required()
+      ->required(!quantize)
       ->type_name("")
       ->check(NotUrl);
   AddType(command, flags, dequantize ? "The type to write [float32]" : "The type to write")
       ->required(cast);
   if (quantize) {
-    command.add_option("--scheme", flags.scheme, "For a model: fp8_dynamic, w8a8 or w4a16");
+    command.add_option("--scheme", flags.scheme,
+                       "For a folder: fp8_dynamic, w8a8 or w4a16. For GGUF: Q4_K_M and the like");
   }
   AddList<int64_t>(command, "--begin", flags.begin, "Where a slice starts on each axis");
   AddList<int64_t>(command, "--size", flags.size, "The slice's length on each axis");
@@ -197,18 +231,26 @@ void AddConvertFlags(CLI::App& command, Operation operation, Flags& flags) {
     AddSwitch(command, "saturate", flags.encoding.saturate,
               "Turn overflow of a float8 type into its largest value [on]");
   }
+  if (quantize) AddGgufFlags(command, flags);
 }
 
-// A scheme is a whole encoding, but for the size of its groups.
-absl::Status CheckSchemeStandsAlone(const CLI::App& command) {
+// A scheme is a whole encoding, but for the size of a checkpoint's groups. One for GGUF also
+// chooses the tensors, and has flags of its own.
+absl::Status CheckFlagsSuitScheme(const CLI::App& command, const Flags& flags, bool gguf) {
   for (const CLI::Option* option : command.get_options()) {
     const std::string name = option->get_name();
-    const bool conflicts =
-        option->get_group() == kEncodingGroup
-            ? name != "--block-size"
-            : name == "--to" || name == "--from" || name == "--begin" || name == "--size";
-    if (conflicts && option->count() > 0) {
-      return absl::InvalidArgumentError(name + " does not go with --scheme");
+    if (option->count() == 0) {
+      if (name != "OUT" || flags.gguf.dry_run) continue;
+      return absl::InvalidArgumentError("OUT is required; see --help");
+    }
+    if (option->get_group() == kGgufGroup && !gguf) {
+      return absl::InvalidArgumentError(name + " goes only with a --scheme for GGUF, as Q4_K_M");
+    }
+    const bool chooses = name == "--block-size" || name == "--include" || name == "--skip";
+    const bool describes = option->get_group() == kEncodingGroup || name == "--to" ||
+                           name == "--from" || name == "--begin" || name == "--size";
+    if (!flags.scheme.empty() && (chooses ? gguf : describes)) {
+      return absl::InvalidArgumentError(name + " does not go with --scheme " + flags.scheme);
     }
   }
   return absl::OkStatus();
@@ -293,9 +335,10 @@ class CommandLine {
     const auto add = [this](Operation operation, const char* name, const char* help,
                             const std::vector<std::string>& examples) {
       CLI::App& command = Add(name, help, examples, [this, operation, name](const Flags& flags) {
+        const bool gguf = AsksForGguf(flags);
+        RETURN_IF_ERROR(CheckFlagsSuitScheme(*app_.get_subcommand(name), flags, gguf));
         if (flags.scheme.empty()) return RunConvert(operation, flags);
-        RETURN_IF_ERROR(CheckSchemeStandsAlone(*app_.get_subcommand(name)));
-        return RunCheckpoint(flags);
+        return gguf ? RunGguf(flags) : RunCheckpoint(flags);
       });
       AddConvertFlags(command, operation, flags_);
       AddServiceFlags(command, flags_.service);

@@ -9,6 +9,7 @@
 
 #include "absl/status/status.h"
 #include "client/cli/service.h"
+#include "client/models/gguf_options.h"
 #include "quantwire/encoding.h"
 
 namespace quantwire::cli {
@@ -30,6 +31,8 @@ struct Flags {
   Shape begin;
   Shape size;
   std::string scheme;
+  std::string imatrix;
+  models::GgufOptions gguf;
 
   std::string method = "minmax";
   std::optional<double> percentile;
@@ -45,6 +48,9 @@ enum class Operation { kQuantize, kDequantize, kRequantize, kCast };
 
 absl::Status RunConvert(Operation operation, const Flags& flags);
 absl::Status RunCheckpoint(const Flags& flags);
+// Whether --scheme is meant for a GGUF file, and so for RunGguf.
+bool AsksForGguf(const Flags& flags);
+absl::Status RunGguf(const Flags& flags);
 absl::Status RunCalibrate(const Flags& flags);
 absl::Status RunInspect(const Flags& flags);
 absl::Status RunCompare(const Flags& flags);

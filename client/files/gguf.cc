@@ -102,7 +102,7 @@ absl::StatusOr<ListedTensor> ReadListedTensor(Cursor& cursor, const std::string&
 absl::StatusOr<std::vector<GgufTensor>> Locate(std::vector<ListedTensor> list, int64_t start,
                                                int64_t alignment,
                                                const std::shared_ptr<File>& file) {
-  std::ranges::stable_sort(list, {}, &ListedTensor::offset);
+  std::ranges::sort(list, {}, &ListedTensor::offset);
   std::vector<GgufTensor> tensors;
   tensors.reserve(list.size());
   std::string last;

@@ -23,6 +23,8 @@ struct Step {
   std::vector<StoredArray> arrays{};
   // May refuse the report of the tensor, or of a run of its rows.
   std::function<absl::Status(const Report&)> check{};
+  // Reads some of the tensor's importance: a weight for each column of each of its matrices.
+  std::function<absl::StatusOr<std::vector<float>>(int64_t first, int64_t count)> importance{};
 };
 
 using Plan = std::vector<Step>;

@@ -58,6 +58,8 @@ struct Piece {
   // Of its bytes among the step's.
   int64_t offset = 0;
   bool whole = true;
+  // The matrix that a run lies in, for a step with importance.
+  int64_t matrix = 0;
 };
 
 // One plan on its way, which any number of threads work on.
@@ -142,13 +144,15 @@ class Execution {
     const int64_t all_rows = ElementCount(open_.source.shape) / width;
     const int64_t row_size = open_.source.data.size / all_rows;
     const int64_t first = all_rows - rows_left_;
-    const int64_t rows = std::clamp<int64_t>(kRunElements / width, 1, rows_left_);
+    const int64_t height = plan_[open_.step].importance ? open_.source.shape.end()[-2] : all_rows;
+    const int64_t rows = std::clamp<int64_t>(kRunElements / width, 1, height - first % height);
     rows_left_ -= rows;
     Piece run = open_;
     run.source.shape = {rows, width};
     run.source.data = PartOf(open_.source.data, first * row_size, rows * row_size);
     run.offset = first * ResultRowSize();
     run.whole = false;
+    run.matrix = first / height;
     return run;
   }
 
@@ -167,6 +171,11 @@ class Execution {
     }
     ConvertOptions options = options_.convert;
     options.stop = stop_.get_token();
+    if (step.importance) {
+      const Shape& shape = piece.source.shape;
+      const int64_t count = ElementCount(shape) / shape.end()[-2];
+      ASSIGN_OR_RETURN(options.importance, step.importance(piece.matrix * count, count));
+    }
     const absl::StatusOr<Tensor> result =
         client_.Convert(piece.source, *step.target, slot.sink, options);
     RETURN_IF_ERROR(Labelled(step, result.status()));

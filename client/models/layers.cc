@@ -1,7 +1,5 @@
 #include "client/models/layers.h"
 
-#include <fnmatch.h>
-
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
@@ -13,6 +11,7 @@
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
+#include "client/models/words.h"
 
 namespace quantwire::models {
 namespace {
@@ -79,12 +78,6 @@ constexpr FusedNames kFusions[] = {
     {"wk_weights_proj", "wk weights_proj"},
 };
 
-std::vector<std::string> Words(const char* list) { return absl::StrSplit(list, ' '); }
-
-bool IsOneOf(const std::string& word, const char* list) {
-  return std::ranges::count(Words(list), word) != 0;
-}
-
 bool IsNumber(const std::string& part) { return std::ranges::all_of(part, absl::ascii_isdigit); }
 
 Verdict Leave(const char* reason) { return {Verdict::kLeaveAlone, reason}; }
@@ -97,10 +90,7 @@ bool StacksExperts(const TensorInfo& tensor) {
 // Null where it is no side part's.
 const char* SidePartNamed(const std::string& part) {
   for (const auto& [what, patterns] : kSideParts) {
-    const auto matches = [&](const std::string& pattern) {
-      return fnmatch(pattern.c_str(), part.c_str(), 0) == 0;
-    };
-    if (std::ranges::any_of(Words(patterns), matches)) return what;
+    if (MatchesOneOf(part, patterns)) return what;
   }
   return nullptr;
 }

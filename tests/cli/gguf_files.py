@@ -197,7 +197,7 @@ def importance(tensors):
 
 
 def save_imatrix(path, entries, dataset="text.txt", chunks=3):
-    """In the form that the path's ending says. A .dat file with no dataset is of the oldest kind."""
+    """In the form that the path's ending says. With no dataset, a .dat is of the oldest kind."""
     if str(path).endswith(".gguf"):
         keys = {
             "general.type": "imatrix",
