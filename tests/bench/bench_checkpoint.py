@@ -6,16 +6,13 @@ scheme, since it takes far longer than the noise.
 
 import math
 import os
-import shutil
 import statistics
-import subprocess
 import tempfile
-import time
 from pathlib import Path
 
 import ml_dtypes
 import numpy as np
-from harness import BIN_DIR, MIB, ROOT, Side
+from harness import BIN_DIR, MIB, ROOT, Command, Side
 
 from cli.tensor_files import llama_shapes, save_model
 
@@ -39,26 +36,6 @@ def generate(folder, layers, words):
     }
     save_model(folder, tensors, shards=4)
     return sum(x.nbytes for x in tensors.values())
-
-
-class Command:
-    """Calling it gives the seconds of one run. `peaks` has the memory of each, in bytes."""
-
-    def __init__(self, out, *arguments):
-        self.out = out
-        self.arguments = arguments
-        self.peaks = []
-
-    def __call__(self):
-        # GNU time is a small parent: a child's peak would otherwise start from this process's.
-        start = time.perf_counter()
-        done = subprocess.run(["time", "-f", "%M", *self.arguments], capture_output=True, text=True)
-        seconds = time.perf_counter() - start
-        if done.returncode != 0:
-            raise RuntimeError(done.stderr)
-        self.peaks.append(int(done.stderr.split()[-1]) * 1024)
-        shutil.rmtree(self.out)
-        return seconds
 
 
 def run_scheme(bench, scheme, folder, size):

@@ -20,7 +20,9 @@ machine that speeds up or slows down during the run treats them alike.
 import math
 import os
 import re
+import shutil
 import statistics
+import subprocess
 import time
 from collections.abc import Callable
 from dataclasses import astuple, dataclass
@@ -50,6 +52,30 @@ class Side:
     target: float | None = None
     empty: Callable[[], object] | None = None
     self_timed: bool = False
+
+
+class Command:
+    """A program that writes `out`. Calling it gives the seconds of one run, and removes `out`.
+
+    `peaks` has the memory of each run, in bytes.
+    """
+
+    def __init__(self, out, *arguments):
+        self.out = out
+        self.arguments = arguments
+        self.peaks = []
+
+    def __call__(self):
+        # GNU time is a small parent: a child's peak would otherwise start from this process's.
+        start = time.perf_counter()
+        command = ["time", "-f", "%M", *self.arguments]
+        done = subprocess.run(command, capture_output=True, text=True, errors="replace")
+        seconds = time.perf_counter() - start
+        if done.returncode != 0:
+            raise RuntimeError(done.stderr)
+        self.peaks.append(int(done.stderr.split()[-1]) * 1024)
+        (shutil.rmtree if self.out.is_dir() else os.remove)(self.out)
+        return seconds
 
 
 @dataclass
@@ -132,14 +158,18 @@ class Bench:
             return
         our_times, *peer_times = self.measure(ours, *peers, rounds=rounds)
         for peer, times in zip(peers, peer_times, strict=True):
-            ratios = [theirs / mine for theirs, mine in zip(times, our_times, strict=True)]
-            ratio = statistics.median(ratios)
-            row = Row(work, _describe(our_times, size), peer.name, _describe(times, size))
-            row.ratio = f"{ratio:.2f} ±{spread(ratios):.0%}"
-            if peer.target is not None:
-                row.target = f"≥ {peer.target:.3g}"
-                row.verdict = "met" if ratio >= peer.target else "MISSED"
-            self._add(row)
+            self.add_ratio(work, our_times, peer, times, size)
+
+    def add_ratio(self, work, our_times, peer, times, size=None):
+        """Adds a row from samples that `measure` took together."""
+        ratios = [theirs / mine for theirs, mine in zip(times, our_times, strict=True)]
+        ratio = statistics.median(ratios)
+        row = Row(work, _describe(our_times, size), peer.name, _describe(times, size))
+        row.ratio = f"{ratio:.2f} ±{spread(ratios):.0%}"
+        if peer.target is not None:
+            row.target = f"≥ {peer.target:.3g}"
+            row.verdict = "met" if ratio >= peer.target else "MISSED"
+        self._add(row)
 
     def record(self, work, value, unit="", *, at_least=None, at_most=None):
         """Adds a figure that the section measured itself, such as memory or a latency ratio."""

@@ -11,5 +11,6 @@ build_tests
 need_packages time
 need_llm_compressor
 need_peers
+need_llama_source
 need_go
 python tests/bench/run.py "$@"
