@@ -60,6 +60,11 @@ def _encoding_out(fields):
     return {name: read(name, value) for name, value in _set(fields).items()}
 
 
+def _tensor_out(answer, path):
+    encoding, report = _encoding_out(answer["encoding"]), _set(answer.get("report", {}))
+    return Tensor(answer["shape"] or [], encoding, path.read_bytes(), report)
+
+
 class Driven:
     """Speaks the protocol of README.md. Encodings and statistics are dictionaries here."""
 
@@ -85,10 +90,13 @@ class Driven:
         path.write_bytes(contents if isinstance(contents, bytes) else json.dumps(contents).encode())
         return path
 
+    def _tensor_in(self, name, x):
+        data = self._file(name, x.data)
+        return {"shape": x.shape, "encoding": _encoding_in(x.encoding), "data": data}
+
     def _ask(self, op, **request):
         if x := request.get("x"):
-            data = self._file("x", x.data)
-            request["x"] = {"shape": x.shape, "encoding": _encoding_in(x.encoding), "data": data}
+            request["x"] = self._tensor_in("x", x)
         if "to" in request:
             request["to"] = _encoding_in(request["to"])
         if "importance" in request:
@@ -115,9 +123,17 @@ class Driven:
         return self._out.read_bytes()
 
     def _tensor(self, op, **request):
-        answer = self._ask(op, out=self._out, **request)
-        encoding, report = _encoding_out(answer["encoding"]), _set(answer.get("report", {}))
-        return Tensor(answer["shape"] or [], encoding, self._out.read_bytes(), report)
+        return _tensor_out(self._ask(op, out=self._out, **request), self._out)
+
+    def _many(self, op, xs, targets, **options):
+        answer = self._ask(
+            op,
+            xs=[self._tensor_in(f"x{i}", x) for i, x in enumerate(xs)],
+            targets=list(map(_encoding_in, targets)),
+            outs=(outs := [self._out.with_name(f"out{i}") for i in range(len(xs))]),
+            **options,
+        )
+        return [_tensor_out(*each) for each in zip(answer["results"], outs, strict=True)]
 
     def connect(self, **options):
         self._ask("connect", **options)
@@ -138,6 +154,12 @@ class Driven:
 
     def dequantize(self, q, dtype="float32", **options):
         return self.convert("dequantize", q, {"dtype": dtype}, **options)
+
+    def quantize_many(self, xs, *targets, **options):
+        return self._many("quantize_many", xs, targets, **options)
+
+    def dequantize_many(self, qs, *dtypes, **options):
+        return self._many("dequantize_many", qs, [{"dtype": dtype} for dtype in dtypes], **options)
 
     def observe(self, x, groups=None, **options):
         return json.loads(self._bytes("observe", x=x, to=groups or {}, **options))

@@ -46,6 +46,19 @@ def tensor_out(q, out):
     return {"shape": q.shape, "encoding": encoding_out(q.encoding)}
 
 
+def result_out(result, report, out):
+    if not isinstance(result, np.ndarray):
+        report = result.report
+    elif (name := result.dtype.name) == "float4_e2m1fn":
+        # These come one to a byte, where the other clients have them packed.
+        codes = np.append(result.view(np.uint8).ravel(), np.zeros(result.size % 2, "u1"))
+        result = qw.QuantizedTensor(codes[::2] | codes[1::2] << 4, name, result.shape)
+    else:
+        result = qw.QuantizedTensor(result, name)
+    error = report.error and dataclasses.astuple(report.error)
+    return tensor_out(result, out) | {"report": vars(report) | {"error": error}}
+
+
 class Awaited:
     """Makes each call of an asyncio client a task, on a loop that keeps running between them."""
 
@@ -60,7 +73,7 @@ class Awaited:
     def __getattr__(self, name):
         async def call(*arguments, **options):
             result = await getattr(self._client, name)(*arguments, **options)
-            self.last_report = self._client.last_report
+            self.last_reports = self._client.last_reports
             return result
 
         return lambda *a, **k: asyncio.run_coroutine_threadsafe(call(*a, **k), self.loop).result()
@@ -81,18 +94,19 @@ class Driver:
 
     def _convert(self, method, x, to, out, **options):
         result = method(x, **encoding_in(to | options))
-        if isinstance(result, np.ndarray):
-            report, name = self.client.last_report, result.dtype.name
-            if name == "float4_e2m1fn":
-                # These come one to a byte, where the other clients have them packed.
-                codes = np.append(result.view(np.uint8).ravel(), np.zeros(result.size % 2, "u1"))
-                result = qw.QuantizedTensor(codes[::2] | codes[1::2] << 4, name, result.shape)
-            else:
-                result = qw.QuantizedTensor(result, name)
-        else:
-            report = result.report
-        error = report.error and dataclasses.astuple(report.error)
-        return tensor_out(result, out) | {"report": vars(report) | {"error": error}}
+        return result_out(result, *self.client.last_reports, out)
+
+    def _many(self, method, xs, targets, outs, **options):
+        results = method(xs, targets[0] if len(targets) == 1 else targets, **options)
+        return {"results": list(map(result_out, results, self.client.last_reports, outs))}
+
+    def quantize_many(self, xs, targets, **rest):
+        targets = [qw.Encoding(**encoding_in(to)) for to in targets]
+        return self._many(self.client.quantize_many, list(map(values_in, xs)), targets, **rest)
+
+    def dequantize_many(self, xs, targets, **rest):
+        dtypes = [to["dtype"] for to in targets]
+        return self._many(self.client.dequantize_many, list(map(tensor_in, xs)), dtypes, **rest)
 
     def quantize(self, x, **rest):
         return self._convert(self.client.quantize, values_in(x), **rest)

@@ -90,6 +90,10 @@ class Scripted(quantizer_pb2_grpc.QuantizerServicer):
             self._play([self._stub.Convert(request)], context), quantizer_pb2.ConvertResponse()
         )
 
+    def ConvertMany(self, request, context):
+        results = self._play(self._stub.ConvertMany(request).results, context)
+        return quantizer_pb2.ConvertManyResponse(results=results)
+
     def ConvertStream(self, requests, context):
         return self._play(self._stub.ConvertStream(requests), context)
 
@@ -117,6 +121,9 @@ class Older(Scripted):
 
     def Convert(self, request, context):
         return super().Convert(self._read(request, context), context)
+
+    def ConvertMany(self, request, context):
+        context.abort(grpc.StatusCode.UNIMPLEMENTED, "there is no method ConvertMany")
 
     def ConvertStream(self, requests, context):
         first = self._read(next(requests), context)

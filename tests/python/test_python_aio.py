@@ -58,7 +58,7 @@ def test_it_has_every_call_of_the_blocking_client():
         return {name for name in dir(kind) if not name.startswith("_")}
 
     assert public(qw.aio.Client) == public(qw.Client) - {"local"}
-    for name in public(qw.aio.Client) - {"address", "last_report", "embedded"}:
+    for name in public(qw.aio.Client) - {"address", "last_report", "last_reports", "embedded"}:
         ours, theirs = getattr(qw.aio.Client, name), getattr(qw.Client, name)
         assert inspect.iscoroutinefunction(ours)
         assert inspect.signature(ours) == inspect.signature(theirs)

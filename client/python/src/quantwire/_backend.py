@@ -6,7 +6,7 @@ what has been checked as far as a client can, and raises `Error`.
 
 import dataclasses
 from collections.abc import Sequence
-from typing import Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -19,6 +19,12 @@ from ._source import Source
 from ._statistics import Statistics
 from ._tensor import QuantizedTensor
 from ._waiting import Waiter
+
+if TYPE_CHECKING:
+    from ._many import Many
+
+# What became of the next tensors of a list: their results, or else how many have to go alone.
+Together = tuple[list[QuantizedTensor], int]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -90,6 +96,9 @@ class Backend(Protocol):
         deadline: Deadline,
     ) -> QuantizedTensor:
         """The result in one pass, or an error whose limit is "max_group_span"."""
+
+    async def convert_together(self, many: "Many", start: int, deadline: Deadline) -> Together:
+        """Converts some tensors from `start` on, if that is quicker than one by one."""
 
     async def observe(
         self, source: Source, groups: Encoding, range_only: bool, deadline: Deadline

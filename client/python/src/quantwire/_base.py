@@ -2,6 +2,7 @@
 
 import abc
 import dataclasses
+import functools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
@@ -17,15 +18,19 @@ from ._deadline import Deadline, Timeout
 from ._dtypes import WHOLE
 from ._embedded import Embedded
 from ._encoding import Encoding
-from ._errors import ArgumentError, Error
+from ._errors import ArgumentError, Error, at_tensor
+from ._many import Many
 from ._paths import FilePath
 from ._remote.backend import Remote
 from ._remote.cluster import Cluster
 from ._remote.security import Security
-from ._report import Report, warn
+from ._report import NOTHING, Report, total, warn
 from ._source import Source
 from ._tensor import QuantizedTensor
 from ._waiting import Job, T, Waiter
+
+# The engine converts tiny tensors with no suspension, so a list of them gives way this often.
+_TENSORS_AT_A_TIME = 32
 
 
 class BaseClient(abc.ABC):
@@ -86,7 +91,16 @@ class BaseClient(abc.ABC):
     def last_report(self) -> Report | None:
         """The report of this thread's or task's last conversion, with the lane that it used."""
         report = getattr(self._caller, "report", None)
+        if isinstance(report, list):
+            return functools.reduce(total, self.last_reports, NOTHING)
         return Report(*report) if isinstance(report, tuple) else report
+
+    @property
+    def last_reports(self) -> list[Report]:
+        """A report for each tensor of that conversion, where `last_report` adds a list's up."""
+        if isinstance(reports := getattr(self._caller, "report", None), list):
+            return [Report(*fields) for fields in reports]
+        return [report] if (report := self.last_report) else []
 
     @abc.abstractmethod
     def _run(self, job: Job[T]) -> T:
@@ -145,6 +159,35 @@ class BaseClient(abc.ABC):
         if conversion.unscaled:
             return await work(0 if result.dtype in WHOLE else result.data.nbytes, result.unpack)
         return result
+
+    async def _converted_many(self, many: Many, deadline: Deadline) -> list[QuantizedTensor]:
+        backend, timed = self._backend, deadline.left() is not None
+        results: list[QuantizedTensor] = []
+        while len(results) < many.count:
+            together, alone = await backend.convert_together(many, len(results), deadline)
+            results += together
+            for position in range(len(results), len(results) + alone):
+                if position % _TENSORS_AT_A_TIME == _TENSORS_AT_A_TIME - 1:
+                    await backend.waiter.give_way()
+                try:
+                    conversion = many.conversion(position, x := many.tensor(position))
+                    result = None if timed else backend.convert_at_once(conversion, x, None)
+                    results.append(
+                        result or await self._in_one_pass_or_two(conversion, x, None, deadline)
+                    )
+                except Error as error:
+                    raise at_tensor(position, error) from None
+        reports = self._caller.report = [result._report_fields for result in results]
+        if sentences := [sentence for report in reports for sentence in report[-1]]:
+            warn(dict.fromkeys(sentences))
+        return results
+
+    async def _values_of_many(self, many: Many, deadline: Deadline) -> list[Array]:
+        work = self._backend.waiter.work
+        return [
+            q.data if q.dtype in WHOLE else await work(q.data.nbytes, q.unpack)
+            for q in await self._converted_many(many, deadline)
+        ]
 
     async def _in_one_pass_or_two(
         self,

@@ -7,8 +7,8 @@ it may be a coroutine.
 import contextlib
 import threading
 import weakref
-from collections.abc import Iterator, Sequence
-from typing import Any, TypedDict
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TypedDict
 
 from numpy.typing import ArrayLike, DTypeLike
 from typing_extensions import Self, Unpack
@@ -20,12 +20,13 @@ from ._deadline import Deadline, Timeout
 from ._dtypes import WHOLE, data_type
 from ._encoding import Encoding, as_encoding
 from ._errors import ArgumentError
+from ._many import Many
 from ._names import type_name
 from ._remote.local import LocalServer
 from ._report import Report, warn
 from ._source import Source
 from ._statistics import Statistics, granularity
-from ._tensor import QuantizedTensor
+from ._tensor import QuantizedTensor, as_quantized
 from ._waiting import Job, T, Waiter, finish
 
 
@@ -155,7 +156,7 @@ class Client(BaseClient):
 
         The arguments are those of `quantize`. They describe the result, after the slice.
         """
-        q = _quantized(q)
+        q = as_quantized(q)
         codes: QuantizedTensor = self._convert(
             q, dtype, fields, begin, size, out, timeout, measure_error, importance
         )
@@ -173,7 +174,7 @@ class Client(BaseClient):
         timeout: Timeout = None,
     ) -> Array:
         """Turns codes into values, under `q`'s profile unless another is given."""
-        q, fields = _quantized(q), {"profile": profile}
+        q, fields = as_quantized(q), {"profile": profile}
         if profile is not None:
             q = QuantizedTensor(q.data, q.encoding, q.shape, profile=profile)
         name = type_name(dtype)
@@ -199,6 +200,38 @@ class Client(BaseClient):
             x, name, fields, begin, size, out, timeout, measure_error, unscaled=True
         )
         return values
+
+    def quantize_many(
+        self,
+        xs: Iterable[ArrayLike],
+        dtype: Encoding | DTypeLike | Sequence[Encoding | DTypeLike],
+        *,
+        measure_error: bool = False,
+        timeout: Timeout = None,
+        **fields: Unpack[_Fields],
+    ) -> list[QuantizedTensor]:
+        """`quantize` for each tensor, in order. Small ones share a round trip.
+
+        Args:
+            xs: The tensors, of any shapes, types and sizes.
+            dtype: One type or `Encoding` for all, or a list with one for each.
+            measure_error: Add `report.error`.
+            timeout: The most time to take for them all.
+            **fields: Any fields of `Encoding`, for every tensor.
+        """
+        many = Many(self._conversions, xs, dtype, fields, False, measure_error)
+        return self._run(self._converted_many(many, Deadline(timeout)))
+
+    def dequantize_many(
+        self,
+        qs: Iterable[QuantizedTensor],
+        dtype: DTypeLike | Sequence[DTypeLike] = "float32",
+        *,
+        timeout: Timeout = None,
+    ) -> list[Array]:
+        """`dequantize` for each tensor, as in `quantize_many`. `last_reports` has their counts."""
+        many = Many(self._conversions, qs, dtype, {}, True, False)
+        return self._run(self._values_of_many(many, Deadline(timeout)))
 
     def observe(
         self,
@@ -300,12 +333,3 @@ class Client(BaseClient):
         self._caller.report = report
         warn(report.warnings)
         return report
-
-
-def _quantized(q: Any) -> QuantizedTensor:
-    if not isinstance(q, QuantizedTensor):
-        raise ArgumentError(
-            f"q is a {type(q).__name__}, but must be a QuantizedTensor, "
-            'such as QuantizedTensor(codes, "int8", scale=0.1)'
-        )
-    return q

@@ -13,7 +13,9 @@ from ._encoding import MAX_HEADER_VALUES, arranged, as_encoding, parameter_shape
 from ._errors import ArgumentError
 from ._source import Source
 
-_MAX_KNOWN = 64
+# The room for conversions. Each takes the number of its parameter values, and for what a backend
+# prepares, that of its elements within these bounds.
+_ROOM, _LEAST, _MOST = 1 << 20, 1 << 10, 1 << 14
 
 
 class Conversions:
@@ -22,6 +24,7 @@ class Conversions:
     def __init__(self) -> None:
         # With each, the objects whose id is in its key: while held, no other can take that id.
         self._known: dict[object, tuple[Conversion, object]] = {}
+        self._room = _ROOM
 
     def find(
         self, x: Any, dtype: Any, fields: Any, unscaled: bool, measure_error: bool
@@ -54,11 +57,14 @@ class Conversions:
         if (
             begin is None
             and size is None
-            and all(map(_is_key, fields.values()))
+            and all(map(is_key, fields.values()))
             and all(array.size <= MAX_HEADER_VALUES for array in arrays)
         ):
-            if len(self._known) >= _MAX_KNOWN:
-                self._known.clear()
+            if self._room <= 0:
+                self._known, self._room = {}, _ROOM
+            self._room -= min(max(source.count, _LEAST), _MOST) + sum(
+                array.size for array in arrays
+            )
             key = _key(x, dtype, fields, unscaled, measure_error)
             self._known[key] = conversion, (source.encoding, dtype)
         return conversion
@@ -75,7 +81,7 @@ def _key(x: Any, dtype: Any, fields: Any, unscaled: bool, measure_error: bool) -
     return (key, *fields.items(), *map(type, fields.values())) if fields else key
 
 
-def _is_key(value: Any) -> bool:
+def is_key(value: Any) -> bool:
     """Whether whatever equals `value`, and has its type, gives the same result."""
     if type(value) in (float, np.float32, np.float64):
         # 0.0 equals -0.0, and so does every subnormal in a process that flushes them.

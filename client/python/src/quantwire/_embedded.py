@@ -13,11 +13,12 @@ import numpy as np
 
 from . import _spare
 from ._arguments import Array, as_int
-from ._backend import Calibration, Capabilities, Conversion, ResultForm
+from ._backend import Calibration, Capabilities, Conversion, ResultForm, Together
 from ._deadline import Deadline
 from ._dtypes import BYTE
 from ._encoding import Encoding, read_arrays
 from ._errors import ArgumentError, Error
+from ._many import Many
 from ._parts import Observed, calibrate_in_parts
 from ._source import Source
 from ._statistics import Statistics
@@ -101,6 +102,9 @@ class Embedded:
         arguments = prepared, data, out, deadline
         nbytes = 0 if prepared.plan.is_tiny() else SLOW
         return await self.waiter.work(nbytes, self._run, *arguments, stop=deadline)
+
+    async def convert_together(self, many: Many, start: int, deadline: Deadline) -> Together:
+        return [], many.count - start
 
     def _prepare(self, conversion: Conversion, x: Array | QuantizedTensor) -> _Prepared:
         source, target = Source(x, conversion.begin, conversion.size), conversion.target

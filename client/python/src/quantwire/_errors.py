@@ -42,6 +42,14 @@ def about(subject: str) -> Iterator[None]:
         raise ArgumentError(f"{subject}: {error}") from None
 
 
+def at_tensor(position: int, error: Error) -> Error:
+    """The failure of a list, given that of the tensor at `position`."""
+    message = f"tensor {position}: {error}"
+    if isinstance(error, ArgumentError):
+        return ArgumentError(message)
+    return Error(message, error.code, error.limit)
+
+
 def from_rpc(error: grpc.RpcError, address: str) -> Error:
     """Translates the failure of a call to `address`."""
     code, message = error.code(), error.details() or error.code().name

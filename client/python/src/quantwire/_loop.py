@@ -67,6 +67,9 @@ class LoopWaiter(Waiter):
             await asyncio.sleep(min(left, _TICK_SECONDS))
         return closed.is_set()
 
+    async def give_way(self) -> None:
+        await asyncio.sleep(0)
+
     def queue(self) -> Queue:
         return asyncio.Queue[int]()
 

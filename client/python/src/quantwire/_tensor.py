@@ -204,3 +204,13 @@ def result_tensor(
     tensor.data, tensor.shape, tensor.encoding = data, shape, encoding
     tensor._report_fields = report
     return tensor
+
+
+def as_quantized(q: Any) -> QuantizedTensor:
+    """An argument that has to be codes with their encoding."""
+    if not isinstance(q, QuantizedTensor):
+        raise ArgumentError(
+            f"q is a {type(q).__name__}, but must be a QuantizedTensor, "
+            'such as QuantizedTensor(codes, "int8", scale=0.1)'
+        )
+    return q

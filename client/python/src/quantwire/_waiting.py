@@ -81,6 +81,9 @@ class Waiter:
         """Waits so long, or until the event is set. Returns whether it is."""
         return closed.wait(seconds)
 
+    async def give_way(self) -> None:
+        """Lets other calls run. Threads need no help with that."""
+
     def queue(self) -> Queue:
         """An empty queue."""
         return _BlockingQueue()

@@ -6,6 +6,7 @@ are framed here and the rest is left to the generated classes.
 """
 
 import functools
+from collections.abc import Iterator
 from typing import Any, TypeVar
 
 from google.protobuf.message import DecodeError, Message
@@ -46,6 +47,23 @@ def parse(kind: type[M], data: bytes | memoryview, *bulk: str) -> tuple[M, dict[
     view = memoryview(data)
     rest: list[memoryview] = []
     found: dict[str, list[memoryview]] = {}
+    for number, field, start, end in _fields(view):
+        if name := names.get(number):
+            found.setdefault(name, []).append(view[start:end])
+        else:
+            rest.append(view[field:end])
+    joined = {k: v[0] if len(v) == 1 else memoryview(b"".join(v)) for k, v in found.items()}
+    return kind.FromString(b"".join(rest)), joined
+
+
+def occurrences(kind: Any, data: bytes, name: str) -> list[bytes]:
+    """The serialized values of a repeated field."""
+    wanted = kind.DESCRIPTOR.fields_by_name[name].number
+    return [data[start:end] for number, _, start, end in _fields(data) if number == wanted]
+
+
+def _fields(view: bytes | memoryview) -> Iterator[tuple[int, int, int, int]]:
+    """Each field's number, where it begins, and where its value starts and ends."""
     end = 0
     while end < len(view):
         field = end
@@ -61,12 +79,19 @@ def parse(kind: type[M], data: bytes | memoryview, *bulk: str) -> tuple[M, dict[
             raise DecodeError("a field has an unknown wire type")
         if end > len(view):
             raise DecodeError("a field is cut short")
-        if name := names.get(tag >> 3):
-            found.setdefault(name, []).append(view[start:end])
-        else:
-            rest.append(view[field:end])
-    joined = {k: v[0] if len(v) == 1 else memoryview(b"".join(v)) for k, v in found.items()}
-    return kind.FromString(b"".join(rest)), joined
+        yield tag >> 3, field, start, end
+
+
+def spans(kind: Any, data: bytes, name: str, inner: Any) -> list[tuple[str, slice]]:
+    """Where the value of each field of a message lies, which is itself the field `name`."""
+    wanted, names = kind.DESCRIPTOR.fields_by_name[name].number, inner.DESCRIPTOR.fields_by_number
+    return [
+        (names[inner_number].name, slice(start + low, start + high))
+        for number, _, start, end in _fields(data)
+        if number == wanted
+        for inner_number, _, low, high in _fields(data[start:end])
+        if inner_number in names
+    ]
 
 
 def _varint(number: int) -> bytearray:
@@ -78,7 +103,7 @@ def _varint(number: int) -> bytearray:
     return result
 
 
-def _read_varint(view: memoryview, position: int) -> tuple[int, int]:
+def _read_varint(view: bytes | memoryview, position: int) -> tuple[int, int]:
     number = shift = 0
     for byte in view[position : position + 10]:
         number |= (byte & 0x7F) << shift

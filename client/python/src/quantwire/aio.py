@@ -69,6 +69,8 @@ class Client(BaseClient):
     requantize = _awaited(_client.Client.requantize)
     dequantize = _awaited(_client.Client.dequantize)
     cast = _awaited(_client.Client.cast)
+    quantize_many = _awaited(_client.Client.quantize_many)
+    dequantize_many = _awaited(_client.Client.dequantize_many)
     observe = _awaited(_client.Client.observe)
     calibrate = _awaited(_client.Client.calibrate)
     empty = _awaited(_client.Client.empty)

@@ -1,10 +1,11 @@
 """The backend's jobs, each as attempts on the replicas in turn."""
 
 from .._arguments import Array
-from .._backend import Calibration, Capabilities, Conversion
+from .._backend import Calibration, Capabilities, Conversion, Together
 from .._deadline import Deadline
 from .._encoding import Encoding
 from .._errors import ArgumentError
+from .._many import Many
 from .._source import Source
 from .._statistics import Statistics
 from .._tensor import QuantizedTensor
@@ -12,6 +13,7 @@ from .calibration import calibrate, observe
 from .cluster import Cluster, Server
 from .convert import convert
 from .lanes import LANES
+from .many import convert_together, may_share
 from .shared_memory import NoSharedMemoryError
 
 
@@ -41,6 +43,13 @@ class Remote:
     ) -> QuantizedTensor:
         return await self._cluster.run(
             lambda server: convert(server, conversion, x, out, self._lane, deadline), deadline
+        )
+
+    async def convert_together(self, many: Many, start: int, deadline: Deadline) -> Together:
+        if self._lane == "shared" or not may_share(many, start):
+            return [], 1
+        return await self._cluster.run(
+            lambda server: convert_together(server, many, start, deadline), deadline
         )
 
     async def observe(

@@ -92,7 +92,7 @@ class _Plan:
             _add_importance(request.header, importance, capabilities.limits.max_message_size)
         self.upload = Upload(request, capabilities.limits, source, target)
         self.describer = Describer(target)
-        self.result_size = _byte_count(target.dtype, shape, capabilities)
+        self.result_size = byte_count(target.dtype, shape, capabilities)
         groups = math.prod(parameter_shape(target, shape))
         if conversion.unscaled or vars(target).keys() & {"scale", "multiplier", "min"}:
             groups = 0
@@ -130,9 +130,10 @@ def _add_importance(header: quantizer_pb2.ConvertHeader, importance: Array, room
     header.streamed.append("importance")
 
 
-def _byte_count(
+def byte_count(
     dtype: str, shape: tuple[int, ...], capabilities: quantizer_pb2.GetCapabilitiesResponse
 ) -> int:
+    """The length of a tensor of that type."""
     if dtype in WHOLE:
         return math.prod(shape) * data_type(dtype).itemsize
     for info in capabilities.types:

@@ -8,7 +8,7 @@ from .. import _wire
 from .._arguments import Array
 from .._backend import ResultForm
 from .._dtypes import BYTE
-from .._encoding import PARAMETERS, Encoding, read_fields
+from .._encoding import PARAMETERS, Encoding, read_fields, with_parameters
 from .._errors import broken_reply
 from .._report import ErrorReport, ReportFields
 from .._tensor import QuantizedTensor, result_tensor
@@ -93,39 +93,75 @@ class Result:
 class ShortReplies:
     """As `Result`, for the single replies to small tensors of one kind.
 
-    With given parameters, those differ in little but their data. So what came before the data is
-    remembered with its meaning.
+    Those differ in little but their data and their computed parameters. So all their other bytes
+    are remembered with their meaning.
     """
 
     def __init__(self, describer: Describer, nbytes: int) -> None:
         self._describer, self._nbytes = describer, nbytes
         self._data_opening = _wire.opening(quantizer_pb2.ConvertResponse, "data", nbytes)
-        self._known: dict[bytes, tuple[Any, ...]] = {}
+        # Where those other bytes lie, and what they have meant there.
+        self._known: tuple[list[slice], dict[bytes, tuple[Any, ...]]] = [], {}
 
     def read(self, message: bytes) -> QuantizedTensor:
         """The result in a reply."""
-        start = len(message) - self._nbytes
-        if (known := self._known.get(message[:start])) is None:
-            return self._parse(message, message[:start])
-        array_shape, array_type, shape, encoding, report = known
-        array: Array = np.ndarray(array_shape, array_type, bytearray(message[start:]))
+        frame, meanings = self._known
+        if (known := meanings.get(b"".join([message[part] for part in frame]))) is None:
+            return self._parse(message)
+        length, array_shape, array_type, shape, encoding, computed, report = known
+        if len(message) != length:
+            return self._parse(message)
+        array: Array = np.ndarray(array_shape, array_type, bytearray(message[-self._nbytes :]))
+        if computed:
+            arrays = {
+                name: np.ndarray(groups, kind, message[span])
+                for name, groups, kind, span in computed
+            }
+            encoding = with_parameters(encoding, arrays)
         return result_tensor(array, shape, encoding, report)
 
-    def _parse(self, message: bytes, before: bytes) -> QuantizedTensor:
+    def _parse(self, message: bytes) -> QuantizedTensor:
         reply = quantizer_pb2.ConvertResponse.FromString(message)
         form, data = self._describer.read(reply.header), reply.data
         if not reply.HasField("report") or len(data) != form.nbytes:
             raise broken_reply("is not the whole result")
-        shape, encoding = form.shape, form.encoding
         array: Array = np.ndarray(form.data_shape, form.data_type, bytearray(data))
-        report = _read_report(reply.report, "stream")
+        encoding = form.encoding
         if reply.HasField("parameters"):
             encoding = form.encoding_with(_read_parameters(reply.parameters))
-        elif before.endswith(self._data_opening) and message[len(before) :] == data:
-            if len(self._known) >= _MAX_KNOWN:
-                self._known.clear()
-            self._known[before] = array.shape, array.dtype, shape, encoding, report
-        return result_tensor(array, shape, encoding, report)
+        result = result_tensor(array, form.shape, encoding, _read_report(reply.report, "stream"))
+        ends_with_data = len(data) == self._nbytes and message.endswith(self._data_opening + data)
+        # A measured error never comes twice.
+        if data and ends_with_data and not reply.report.HasField("error"):
+            self._remember(message, form, result)
+        return result
+
+    def _remember(self, message: bytes, form: ResultForm, result: QuantizedTensor) -> None:
+        frame, computed, end = [], [], 0
+        if result.encoding is not form.encoding:
+            kinds = quantizer_pb2.ConvertResponse, message, "parameters", tensor_pb2.Parameters
+            for name, span in _wire.spans(*kinds):
+                values = getattr(result.encoding, name)
+                if values.nbytes != span.stop - span.start:
+                    return
+                frame.append(slice(end, span.start))
+                computed.append((name, values.shape, values.dtype, span))
+                end = span.stop
+        frame.append(slice(end, -self._nbytes))
+        known = self._known
+        if known[0] != frame or len(known[1]) >= _MAX_KNOWN:
+            known = self._known = frame, {}
+        array, report = result.data, result._report_fields
+        meaning = (
+            len(message),
+            array.shape,
+            array.dtype,
+            form.shape,
+            form.encoding,
+            computed,
+            report,
+        )
+        known[1][b"".join([message[part] for part in frame])] = meaning
 
 
 def _read_parameters(message: tensor_pb2.Parameters) -> dict[str, memoryview]:
