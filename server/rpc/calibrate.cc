@@ -53,7 +53,11 @@ class CalibrateSession : public Session {
       request.clear_statistics();
       calibration_ = Read(request);
       calibration_.allow_empty = true;
-      encoding.parameters = {};
+      // A zero point that stands for all groups is not to be repeated for each part.
+      shares_zero_point_ = encoding.parameters.zero_point.size() == 1 && groups_ > 1;
+      encoding.parameters = shares_zero_point_
+                                ? kernels::Parameters{.zero_point = encoding.parameters.zero_point}
+                                : kernels::Parameters{};
       next_group_ = 0;
     }
     Write(encoding, *response_.mutable_encoding());
@@ -93,18 +97,20 @@ class CalibrateSession : public Session {
         .bins = {bins.begin() + first_bin, bins.begin() + end_bin},
         .bin_counts = {counts.begin() + first_bin, counts.begin() + end_bin}};
     for (int64_t& bin : calibration_.statistics.bins) bin -= first << kGroupShift;
-    const absl::StatusOr<kernels::Encoding> part = kernels::Calibrate(calibration_);
+    absl::StatusOr<kernels::Encoding> part = kernels::Calibrate(calibration_);
     if (!part.ok()) {
       if (first == 0) return part.status();
       return {part.status().code(),
               absl::StrCat("counting from group ", first, ", ", part.status().message())};
     }
+    if (shares_zero_point_) part->parameters.zero_point.clear();
     AppendParameters(part->parameters, *response_.mutable_encoding());
     return absl::OkStatus();
   }
 
   Quota::Share memory_;
   bool busy_ = false;
+  bool shares_zero_point_ = false;
   // With the statistics of the part in hand.
   kernels::Calibration calibration_;
   kernels::Statistics statistics_;

@@ -224,7 +224,9 @@ def test_importance_is_of_the_results_columns(c, directly):
     ],
     ids=lambda value: label(value)[:8],
 )
-def test_bad_importance_is_named(c, dtype, weights, word):
+def test_bad_importance_is_named(request, c, dtype, weights, word):
+    if not weights and request.node.callspec.params["c"][0] == "cpp":
+        pytest.skip("in C++, an empty vector is how an option is left out")
     for rows in (1, 4096):
         with refused("importance", word):
             c.quantize(tensor(noise(rows, 256)), {"dtype": dtype}, importance=weights)
@@ -555,6 +557,7 @@ def test_histograms_calibrate_the_same_wherever_they_are_cut(world, server, tigh
             for s in (server, tight_server)
         )
         assert cut == whole
+        assert len(whole.get("zero_point", [0])) in (1, rows)
 
 
 # Stored forms
