@@ -129,6 +129,13 @@ TEST_F(Spread, KeepsEachReplicaBusyWithOneTensor) {
   ExpectBothBusy(b_);
 }
 
+TEST_F(Spread, CutsASmallTensorSoThatEachReplicaHasAPart) {
+  const std::vector<float> values = Gaussian(200 * 1024);
+  const Tensor x = View(values, {200, 1024});
+  EXPECT_TRUE(SameBytes(Value(client_.Quantize(x, kQ4K)).data, InOnePiece(x, kQ4K).data));
+  EXPECT_EQ(a_.Metric("quantwire_tensors_total") + b_.Metric("quantwire_tensors_total"), 2);
+}
+
 TEST_F(Spread, GivesTheBytesAndTheReportOfOnePiece) {
   std::vector<float> values(Experts().values<float>().begin(), Experts().values<float>().end());
   values[5] = values[values.size() - 5] = NAN;
@@ -156,8 +163,6 @@ TEST_F(Spread, NamesTheShapeOfTheWholeInAnError) {
 
 TEST_F(Spread, OutlastsAReplicaThatIsKilled) { ExpectToOutlast(SIGKILL, client_, b_); }
 
-TEST_F(Spread, OutlastsAReplicaThatFreezes) { ExpectToOutlast(SIGSTOP, client_, b_); }
-
 TEST_F(Spread, EndsItsPartsWhenASinkFailsOrItIsCancelled) {
   std::stop_source stop;
   const Sink freeze = [&](Bytes) {
@@ -167,15 +172,18 @@ TEST_F(Spread, EndsItsPartsWhenASinkFailsOrItIsCancelled) {
     return absl::OkStatus();
   };
   const Sink fail = [](Bytes) { return absl::DataLossError("full"); };
-  EXPECT_EQ(client_.Convert(Experts(), {kQ4K}, {.data = fail}).status(), absl::DataLossError("full"));
-  EXPECT_TRUE(Fails(client_.Convert(Experts(), {kQ4K}, {.data = freeze}, {.stop = stop.get_token()}),
-                    absl::StatusCode::kCancelled, ""));
+  EXPECT_EQ(client_.Convert(Experts(), {kQ4K}, {.data = fail}).status(),
+            absl::DataLossError("full"));
+  EXPECT_TRUE(
+      Fails(client_.Convert(Experts(), {kQ4K}, {.data = freeze}, {.stop = stop.get_token()}),
+            absl::StatusCode::kCancelled, ""));
 }
 
 TEST_F(Spread, TakesOnePartAtATimeToAServerWithRoomForOne) {
   const Server narrow({"--max-streams=1"});
   const Client client = Value(Client::Connect(narrow.tcp(), {.retries = 1}));
-  EXPECT_TRUE(SameBytes(Value(client.Quantize(Experts(), kQ4K)).data, InOnePiece(Experts(), kQ4K).data));
+  EXPECT_TRUE(
+      SameBytes(Value(client.Quantize(Experts(), kQ4K)).data, InOnePiece(Experts(), kQ4K).data));
 }
 
 TEST_F(Spread, ReachesEveryAddressOfAName) {

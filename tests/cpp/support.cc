@@ -1,7 +1,9 @@
 #include "tests/cpp/support.h"
 
+#include <arpa/inet.h>
 #include <fcntl.h>
 #include <spawn.h>
+#include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -44,8 +46,8 @@ std::string ReadAll(const std::filesystem::path& path) {
 Server::Server(std::vector<std::string> flags) : flags_(std::move(flags)) {
   char folder[] = "/tmp/qw-XXXXXX";
   folder_ = mkdtemp(folder);
-  flags_.insert(flags_.begin(), {SERVER_PATH, "--exit-with-stdin",
-                                 "--http-listen=", "--listen=127.0.0.1:0," + socket()});
+  flags_.insert(flags_.begin(), {SERVER_PATH, "--exit-with-stdin", "--http-listen=127.0.0.1:0",
+                                 "--listen=127.0.0.1:0," + socket()});
   Start();
 }
 
@@ -76,12 +78,36 @@ void Server::Start() {
 
   for (int tries = 0; tries < 6000; ++tries, absl::SleepFor(absl::Milliseconds(5))) {
     const std::string text = ReadAll(log);
-    const size_t at = text.find("127.0.0.1:", text.find("\"listening\""));
-    if (at == std::string::npos) continue;
-    tcp_ = text.substr(at, text.find('"', at) - at);
+    const size_t line = text.find("\"listening\"");
+    if (text.find('\n', line) == std::string::npos) continue;
+    const auto address = [&](const char* key) {
+      const size_t at = text.find("127.0.0.1:", text.find(key, text.rfind('{', line)));
+      return text.substr(at, text.find('"', at) - at);
+    };
+    tcp_ = address("\"addresses\"");
+    http_port_ = std::stoi(address("\"http\"").substr(std::strlen("127.0.0.1:")));
     return;
   }
   throw std::runtime_error("the server did not start: " + ReadAll(log));
+}
+
+double Server::Metric(const std::string& name) const {
+  const int link = ::socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+  const sockaddr_in address{AF_INET, htons(http_port_), {htonl(INADDR_LOOPBACK)}, {}};
+  const std::string request = "GET /metrics HTTP/1.0\r\n\r\n";
+  if (connect(link, reinterpret_cast<const sockaddr*>(&address), sizeof address) != 0 ||
+      write(link, request.data(), request.size()) < 0) {
+    throw std::runtime_error("no metrics");
+  }
+  std::stringstream page;
+  char buffer[4096];
+  for (ssize_t size = 0; (size = read(link, buffer, sizeof buffer)) > 0;) page.write(buffer, size);
+  close(link);
+  double sum = 0;
+  for (std::string line; std::getline(page, line);) {
+    if (line.starts_with(name)) sum += std::stod(line.substr(line.rfind(' ')));
+  }
+  return sum;
 }
 
 void Server::Signal(int number) const {

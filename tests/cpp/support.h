@@ -31,6 +31,9 @@ class Server {
   // With kEmbedded, a client that leaves this server alone.
   Client Connect(Lane lane) const;
 
+  // The sum of a metric over its labels.
+  double Metric(const std::string& name) const;
+
   void Signal(int number) const;
   // Sends the signal and waits for the end.
   void Stop(int signal);
@@ -41,6 +44,7 @@ class Server {
   std::vector<std::string> flags_;
   std::filesystem::path folder_;
   std::string tcp_;
+  int http_port_ = 0;
   pid_t process_ = 0;
   int input_ = -1;
 };

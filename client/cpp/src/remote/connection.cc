@@ -138,7 +138,9 @@ bool Transient(const absl::Status& status) {
 // The field or the type that an older server has refused a sound request for, or "".
 std::string Lacked(const absl::Status& status) {
   if (!absl::IsInvalidArgument(status) || !status.GetPayload(kBackendPayload)) return "";
-  if (absl::StrContains(status.message(), R"(streamed has "importance")")) return "importance";
+  if (absl::string_view rest = status.message(); absl::ConsumePrefix(&rest, "streamed has \"")) {
+    return std::string(rest.substr(0, rest.find('"')));
+  }
   for (const kernels::TypeInfo& type : kernels::ListTypes()) {
     const std::string refusal = absl::StrCat("dtype is \"", type.name, "\", but must be one of");
     if (absl::StrContains(status.message(), refusal)) return "the type " + type.name;
@@ -276,24 +278,28 @@ absl::Status Connection::Retry(Call& call, const Attempt& attempt) {
       std::string where = replica->address();
       if (!lacked.empty()) {
         replica->MarkOld();
-        absl::StrAppend(&where, " lacks ", lacked, ", and needs a later quantwire-server");
+        absl::StrAppend(&where, " is too old to take ", lacked);
+        // A name may stand for later servers too.
+        if (!replica->has_name()) ++round.hopeless;
+      }
+      // A replica that answered has more to say than one that is away.
+      if (round.tried.empty() || !absl::IsUnavailable(status) || call.spent) {
+        round.failure = {status.code(), absl::StrCat(where, ": ", status.message())};
       }
       round.tried.push_back(replica);
-      round.failure = {status.code(), absl::StrCat(where, ": ", status.message())};
       round.busy = Busy(status);
       if (call.spent) return round.failure;
       continue;
     }
-    if (retries-- == 0) return round.failure;
+    if (retries-- == 0 || round.hopeless == replicas_.size()) return round.failure;
     Replica& last = *round.tried.back();
     // Behind a balancer of connections, another one may reach a later server.
-    if (absl::IsInvalidArgument(round.failure) && last.ServerCount() == 1) last.Redial();
+    if (last.has_name() && last.old() && last.ServerCount() == 1) last.Redial();
     if (const absl::Status end = Pause(*last.channel(), backoff, call); !end.ok()) {
       return interrupted(end);
     }
     backoff = std::min(2 * backoff, kMaxBackoff);
-    round.tried.clear();
-    round.busy = false;
+    round = {.failure = round.failure};
   }
 }
 

@@ -35,9 +35,11 @@ class Connection {
 
  private:
   struct Round {
-    std::vector<Replica*> tried;
-    // Of the last try.
-    absl::Status failure;
+    std::vector<Replica*> tried{};
+    // How many of them would refuse the call again.
+    size_t hopeless = 0;
+    // The one that says most.
+    absl::Status failure{};
     bool busy = false;
   };
 

@@ -1,5 +1,6 @@
 // Convert and ConvertStream.
 
+#include "absl/strings/str_cat.h"
 #include "client/cpp/src/remote/download.h"
 #include "client/cpp/src/remote/remote.h"
 #include "client/cpp/src/remote/spread.h"
@@ -38,8 +39,15 @@ absl::Status ConvertOnce(Lane lane, Replica& replica, const Conversion& conversi
   RETURN_IF_ERROR(upload.Describe(header, &conversion.target));
   header.set_cast(conversion.cast);
   header.set_measure_error(conversion.options.measure_error);
-  if (!conversion.options.importance.empty()) {
-    Assign(header.mutable_importance(), conversion.options.importance);
+  if (const std::vector<float>& importance = conversion.options.importance; !importance.empty()) {
+    const int64_t room = capabilities->limits.max_message_size / 2 / kValueSize;
+    if (std::ssize(importance) > room) {
+      return absl::ResourceExhaustedError(absl::StrCat(
+          "importance has ", importance.size(), " values, but max_message_size leaves room for ",
+          room, "; convert fewer experts at a time"));
+    }
+    if (std::ssize(importance) > room / 4) upload.SendHeaderAlone();
+    Assign(header.mutable_importance(), importance);
     // A server that would ignore the field refuses its name here.
     header.add_streamed("importance");
   }

@@ -1,5 +1,7 @@
 #include "client/cpp/src/remote/replica.h"
 
+#include <arpa/inet.h>
+
 #include <algorithm>
 
 #include "absl/strings/str_cat.h"
@@ -26,6 +28,12 @@ Replica::Replica(const std::string& address, Dial dial)
   if (absl::ConsumePrefix(&path, "unix://") || absl::ConsumePrefix(&path, "unix:")) {
     side_socket_ = absl::StrCat(path, ".shm");
   }
+}
+
+bool Replica::has_name() const {
+  in_addr number{};
+  return !on_unix_socket() && !address_.starts_with('[') &&
+         inet_pton(AF_INET, address_.substr(0, address_.find(':')).c_str(), &number) != 1;
 }
 
 std::shared_ptr<grpc::Channel> Replica::channel() {

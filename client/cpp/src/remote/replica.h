@@ -30,6 +30,8 @@ class Replica {
 
   const std::string& address() const { return address_; }
   bool on_unix_socket() const { return address_.starts_with("unix"); }
+  // As against an IP address or a socket's path.
+  bool has_name() const;
   std::shared_ptr<grpc::Channel> channel();
 
   // The state of its channel, which this sets connecting. A first connection gets a moment's grace.

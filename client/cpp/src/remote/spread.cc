@@ -14,10 +14,12 @@ namespace {
 
 // A part's input and result together. Its work then far outweighs its call.
 constexpr int64_t kPartSize = 2 << 20;
+// Parts are cut down to this where a tensor would otherwise have too few for the servers.
+constexpr int64_t kLeastPartSize = 256 << 10;
 // Each server has a part to work on and one on its way. The spare ones cover a wait for the oldest.
 constexpr int kPartsPerServer = 2;
 constexpr int kSpareParts = 2;
-constexpr int kMaxParts = 12;
+constexpr int kMaxServers = 32;
 
 bool HasArrays(const Side& side) {
   return std::ranges::any_of(side.arrays, [](const Feed& array) { return array.size() != 0; });
@@ -65,7 +67,7 @@ std::optional<Spread> Spread::Of(const Conversion& conversion) {
   if (!plan.ok() || plan->input_left() != input.data.size()) return {};
   const auto* from = kernels::FindFormat(kernels::kScalarLoops, input.source.outline.dtype);
   const int64_t total_size = plan->input_left() + plan->output_left();
-  if (total_size <= kPartSize || !(from->is_plain_float() || from->has_headers())) return {};
+  if (total_size <= kLeastPartSize || !(from->is_plain_float() || from->has_headers())) return {};
 
   Spread spread(conversion);
   spread.header_ = FromKernels(plan->result());
@@ -73,8 +75,7 @@ std::optional<Spread> Spread::Of(const Conversion& conversion) {
       importance.empty() ? std::max(from->unit_elements, to->unit_elements) : input.shape.back();
   spread.run_bytes_ = from->BytesOf(spread.run_length_);
   spread.run_count_ = input.data.size() / spread.run_bytes_;
-  // Even parts, so that the last is no stub.
-  spread.runs_per_part_ = (spread.run_count_ - 1) / ((total_size - 1) / kPartSize + 1) + 1;
+  spread.total_size_ = total_size;
   spread.runs_per_matrix_ =
       spread.run_count_ / std::max<int64_t>(1, std::ssize(importance) / spread.run_length_);
   // A row that is too long to hold goes through a stream, in fixed memory.
@@ -82,9 +83,16 @@ std::optional<Spread> Spread::Of(const Conversion& conversion) {
   return spread;
 }
 
-absl::StatusOr<int64_t> Spread::Cut(int64_t first, Part& part, Call& call) const {
+int64_t Spread::RunsPerPart(int servers) const {
+  const int64_t size = std::clamp(total_size_ / servers, kLeastPartSize, kPartSize);
+  // Even parts, so that the last is no stub.
+  const int64_t parts = std::max((total_size_ - 1) / kPartSize + 1, total_size_ / size);
+  return (run_count_ - 1) / parts + 1;
+}
+
+absl::StatusOr<int64_t> Spread::Cut(int64_t first, int servers, Part& part, Call& call) const {
   const Input& input = conversion_.input;
-  const int64_t count = std::min(runs_per_part_, runs_per_matrix_ - first % runs_per_matrix_);
+  const int64_t count = std::min(RunsPerPart(servers), runs_per_matrix_ - first % runs_per_matrix_);
   part.input = {.shape = Shape(input.shape.size(), 1), .encoding = input.source.outline};
   Shape& shape = part.input.shape;
   if (const std::vector<float>& all = conversion_.options.importance; all.empty()) {
@@ -127,13 +135,15 @@ absl::Status Spread::Run(const ConvertPart& convert, const std::function<int()>&
 
   std::deque<Part> parts;
   const absl::Cleanup end_parts = [&] { stop.request_stop(); };
-  int most = kMaxParts;
+  bool crowded = false;
   Report report;
   for (int64_t next = 0; next < run_count_ || !parts.empty();) {
-    const int wanted = std::min(most, kPartsPerServer * count_servers() + kSpareParts);
+    RETURN_IF_ERROR(call.Check());
+    const int servers = std::min(count_servers(), kMaxServers);
+    const int wanted = crowded ? 1 : kPartsPerServer * servers + kSpareParts;
     if (next < run_count_ && std::ssize(parts) < wanted) {
       Part& part = parts.emplace_back();
-      ASSIGN_OR_RETURN(const int64_t count, Cut(next, part, call));
+      ASSIGN_OR_RETURN(const int64_t count, Cut(next, servers, part, call));
       next += count;
       part.output = std::async(std::launch::async, run, std::cref(part));
       continue;
@@ -141,7 +151,7 @@ absl::Status Spread::Run(const ConvertPart& convert, const std::function<int()>&
     absl::StatusOr<Tensor> output = parts.front().output.get();
     if (absl::IsResourceExhausted(output.status())) {
       // The other parts may have crowded it out.
-      most = 1;
+      crowded = true;
       for (size_t i = 1; i < parts.size(); ++i) parts[i].output.wait();
       output = run(parts.front());
     }

@@ -28,16 +28,18 @@ class Spread {
 
   explicit Spread(const Conversion& conversion) : conversion_(conversion) {}
 
+  int64_t RunsPerPart(int servers) const;
   // Fills `part` with runs from `first` on, and returns how many.
-  absl::StatusOr<int64_t> Cut(int64_t first, Part& part, Call& call) const;
+  absl::StatusOr<int64_t> Cut(int64_t first, int servers, Part& part, Call& call) const;
 
   const Conversion& conversion_;
   ResultHeader header_;
+  // The bytes of the input and of the result.
+  int64_t total_size_ = 0;
   // A run is what cannot be cut: a row where columns have weights, and otherwise a block.
   int64_t run_length_ = 0;
   int64_t run_bytes_ = 0;
   int64_t run_count_ = 0;
-  int64_t runs_per_part_ = 0;
   // This many runs share a row of weights.
   int64_t runs_per_matrix_ = 0;
 };

@@ -36,9 +36,12 @@ class Upload {
     return absl::OkStatus();
   }
 
+  // For a header that is too large to share a request.
+  void SendHeaderAlone() { header_alone_ = true; }
+
   // Whether the first request is also the last, and holds the data itself.
   bool self_contained() const {
-    return shared_ == nullptr && cutter_.streamed().empty() &&
+    return shared_ == nullptr && !header_alone_ && cutter_.streamed().empty() &&
            input_.data.size() <= cutter_.message_size();
   }
 
@@ -46,6 +49,11 @@ class Upload {
   // Gives nothing while the ring is full.
   template <class Message>
   absl::StatusOr<std::optional<Request>> Next(Message& message) {
+    if (std::exchange(header_alone_, false)) {
+      Request request = Frame(message, /*last=*/false, Message::kDataFieldNumber, {});
+      message.Clear();
+      return request;
+    }
     if (shared_ != nullptr && shared_->full()) return std::nullopt;
     ASSIGN_OR_RETURN(const Cutter::Piece piece,
                      cutter_.Next(shared_ ? shared_->piece_size() : cutter_.message_size()));
@@ -83,6 +91,7 @@ class Upload {
   SharedLane* shared_;
   Rpc& rpc_;
   Call& call_;
+  bool header_alone_ = false;
 };
 
 }  // namespace quantwire::internal
