@@ -14,3 +14,4 @@ endfunction()
 
 add_fuzzer(fuzz_requests requests.cc quantwire_sessions)
 add_fuzzer(fuzz_files files.cc quantwire_files)
+add_fuzzer(fuzz_gguf gguf.cc quantwire_files)

@@ -1,73 +1,27 @@
-// Gives each input to the command's file readers, as every kind of file that they read. Whatever
-// they accept must be readable to its end, and must come back the same when written out again.
+// Gives each input to the command's file readers, as every kind of file that they read but GGUF.
+// Whatever they accept must be readable to its end, and must come back the same when written again.
 
-#include <unistd.h>
-
-#include <cstdio>
-#include <cstdlib>
 #include <filesystem>
-#include <fstream>
 #include <map>
 #include <string>
 #include <vector>
 
+#include "client/files/gguf.h"
 #include "client/files/json_forms.h"
 #include "client/files/model_folder.h"
 #include "client/files/npy_header.h"
 #include "client/files/runner.h"
 #include "quantwire/statistics.h"
+#include "tests/fuzz/folder.h"
 
 namespace quantwire::files {
 namespace {
 
 namespace fs = std::filesystem;
 
-void Require(bool holds, const char* what) {
-  if (holds) return;
-  std::fprintf(stderr, "broken: %s\n", what);
-  std::abort();
-}
-
 std::string Framed(const std::string& header, size_t length_size) {
   const uint64_t length = header.size();
   return std::string(reinterpret_cast<const char*>(&length), length_size) + header;
-}
-
-class Folder {
- public:
-  Folder() {
-    std::string name = fs::temp_directory_path() / "quantwire-fuzz-XXXXXX";
-    Require(mkdtemp(name.data()) != nullptr, "a temporary folder");
-    path_ = name;
-    Write("a.safetensors",
-          Framed(R"({"a":{"dtype":"U8","shape":[1],"data_offsets":[0,1]}})", 8) + "1");
-    Write("codes.npy", FormatNpyHeader("uint8", {4}) + "1234");
-  }
-  Folder(const Folder&) = delete;
-  Folder& operator=(const Folder&) = delete;
-  ~Folder() { fs::remove_all(path_); }
-
-  const fs::path& path() const { return path_; }
-
-  fs::path Write(const char* name, const std::string& bytes) const {
-    // Truncating a file would have the file system flush it.
-    fs::remove(path_ / name);
-    std::ofstream(path_ / name, std::ios::binary) << bytes;
-    return path_ / name;
-  }
-
- private:
-  fs::path path_;
-};
-
-std::string ReadAll(const Source& source) {
-  std::string bytes(source.size, '\0');
-  const MutableBytes all = std::as_writable_bytes(std::span(bytes));
-  if (all.empty()) return bytes;
-  const int64_t cut = source.size / 3;
-  Require(source.read(0, all.first(cut)).ok() && source.read(cut, all.subspan(cut)).ok(),
-          "accepted data is readable, cut anywhere");
-  return bytes;
 }
 
 // All that a command would take from the file, by the tensors' names.
@@ -97,8 +51,7 @@ void TryTensors(const fs::path& path) {
   std::vector<std::string> warnings;
   const auto writer =
       file->container->write({*file, plan, *outputs.Add(copy).value(), outputs, warnings});
-  // Copies reach no server.
-  static const Client client = Client::Connect("unix:none").value();
+  static const Client client = Client::Embedded({.threads = 1}).value();
   Require(writer.ok() && Runner(client, {}).Run(plan, **writer).ok() && outputs.Commit().ok(),
           "an accepted file can be written");
   const absl::StatusOr<TensorFile> again = OpenTensorFile(copy, {});
@@ -109,6 +62,11 @@ void TryTensors(const fs::path& path) {
 
 void TryAll(const std::string& input) {
   static const Folder folder;
+  [[maybe_unused]] static const fs::path companions[] = {
+      folder.Write("a.safetensors",
+                   Framed(R"({"a":{"dtype":"U8","shape":[1],"data_offsets":[0,1]}})", 8) + "1"),
+      folder.Write("codes.npy", FormatNpyHeader("uint8", {4}) + "1234")};
+  if (StartsLikeGguf(input)) return;
   // A header and data with a NUL between, so that a change to the header keeps its length right.
   const std::string header = input.substr(0, input.find('\0'));
   const std::string data = input.substr(std::min(input.size(), header.size() + 1));
