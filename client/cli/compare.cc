@@ -12,6 +12,7 @@
 #include "client/cli/terminal.h"
 #include "client/cli/warnings.h"
 #include "client/files/file.h"
+#include "client/files/gguf_tensors.h"
 #include "client/files/json.h"
 #include "client/files/parameter_arrays.h"
 #include "common/status_macros.h"
@@ -21,7 +22,14 @@ namespace {
 
 constexpr size_t kWorstShown = 3;
 
-std::vector<Encoding> UsualEncodings() {
+std::vector<Encoding> UsualEncodings(const files::TensorFile& file) {
+  if (file.container == &files::kGguf) {
+    std::vector<Encoding> all;
+    for (const files::GgmlType& type : files::kGgmlTypes) {
+      if (type.quantized() && type.convertible()) all.push_back({.dtype = std::string(type.dtype)});
+    }
+    return all;
+  }
   const auto in_blocks = [](const char* dtype, int64_t size) {
     return Encoding{.dtype = dtype, .axis = -1, .block_size = size, .scale_dtype = "bfloat16"};
   };
@@ -195,8 +203,14 @@ absl::Status RunCompare(const Flags& flags) {
   ASSIGN_OR_RETURN(files::TensorFile file, OpenInput(flags.inputs[0], flags));
   RETURN_IF_ERROR(CheckNotFromCheckpoint(flags, file));
   std::vector<std::string> warnings = WarnOfRawCodes(flags, file);
-  for (const files::StoredTensor& tensor : file.tensors)
+  TensorWarnings left_out;
+  for (const files::StoredTensor& tensor : file.tensors) {
     RETURN_IF_ERROR(Interpret(tensor).status());
+    if (!Excluded(flags, tensor.array.name) && ContentOf(tensor) == files::Content::kCodes) {
+      left_out.Add(tensor.array.name, "left out, being quantized already; compare the original");
+    }
+  }
+  left_out.AppendTo(warnings);
   std::erase_if(file.tensors, [&](const files::StoredTensor& tensor) {
     return Excluded(flags, tensor.array.name) || ContentOf(tensor) != files::Content::kValues ||
            tensor.array.data.size == 0;
@@ -214,7 +228,7 @@ absl::Status RunCompare(const Flags& flags) {
     RETURN_IF_ERROR(service.CheckNames(trials.back().encoding));
   }
   if (flags.to.empty()) {
-    for (const Encoding& encoding : UsualEncodings()) trials.push_back({encoding});
+    for (const Encoding& encoding : UsualEncodings(file)) trials.push_back({encoding});
   }
 
   Progress progress(DataSize(file) * (std::ssize(trials) + 1));

@@ -7,6 +7,7 @@
 #include "absl/strings/str_cat.h"
 #include "client/cli/conversion.h"
 #include "client/cli/inputs.h"
+#include "client/files/gguf_tensors.h"
 #include "client/files/npy.h"
 #include "common/status_macros.h"
 
@@ -126,6 +127,7 @@ absl::StatusOr<files::Plan> PlanSteps(Operation operation, const Flags& flags, c
     // For a lone tensor, the service has the better message.
     if (!reason && file.tensors.size() > 1) reason = LacksAxis(source.shape, target.encoding);
     if (excluded && output.one_tensor) continue;
+    if (!reason) RETURN_IF_ERROR(files::CheckReadable(tensor));
     plan.push_back({tensor, reason ? nullptr : shared, reason.value_or("")});
   }
   const auto converted = [](const files::Step& step) { return step.target != nullptr; };

@@ -12,6 +12,7 @@
 #include "client/cli/progress.h"
 #include "client/cli/terminal.h"
 #include "client/cli/warnings.h"
+#include "client/files/gguf_tensors.h"
 #include "client/files/json.h"
 #include "common/status_macros.h"
 
@@ -108,7 +109,7 @@ absl::Status RunInspect(const Flags& flags) {
     ASSIGN_OR_RETURN(std::optional<TensorSource> source, Interpret(tensor));
     Finding& finding = findings.emplace_back(Finding{&tensor, source->shape});
     if (!tensor.description) source = AsNumbers(tensor.array, capabilities);
-    if (!source) continue;
+    if (!source || !files::CheckReadable(tensor).ok()) continue;
     const auto statistics = service.client.Observe(*source, service.Bounded(ObserveOptions{}));
     if (!statistics.ok()) return files::About(tensor.label, statistics.status());
     finding.histogram = Histogram(*statistics);

@@ -113,6 +113,13 @@ StoredTensor StoredTensorOf(const GgufTensor& tensor) {
   return stored;
 }
 
+absl::Status CheckReadable(const StoredTensor& tensor) {
+  absl::string_view name = tensor.array.dtype;
+  if (!absl::ConsumePrefix(&name, kLackedTypePrefix)) return absl::OkStatus();
+  return absl::InvalidArgumentError(absl::StrCat(tensor.label, " has ggml's type ", name,
+                                                 ", which quantwire cannot read; --skip it"));
+}
+
 absl::StatusOr<Gguf> GgufFor(GgufMetadata metadata, const Plan& plan) {
   Gguf gguf{.metadata = std::move(metadata)};
   for (const Step& step : plan) {

@@ -15,6 +15,9 @@ extern const Container kGguf;
 
 StoredTensor StoredTensorOf(const GgufTensor& tensor);
 
+// Fails for a tensor of a type that we lack, whose values therefore cannot be had.
+absl::Status CheckReadable(const StoredTensor& tensor);
+
 // The file that a plan makes, but for its data.
 absl::StatusOr<Gguf> GgufFor(GgufMetadata metadata, const Plan& plan);
 

@@ -4,6 +4,7 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "client/files/gguf_tensors.h"
 #include "client/files/json.h"
 #include "client/files/parameter_arrays.h"
 #include "client/files/safetensors.h"
@@ -92,7 +93,12 @@ class QuantizedWriter final : public Writer {
 
   absl::StatusOr<Slot> OpenCopy(const StoredTensor& tensor) {
     const StoredArray& array = tensor.array;
-    ASSIGN_OR_RETURN(const Sink sink, writer_.Add(array.name, array.dtype, array.shape));
+    // Blocks from a GGUF file are stored as those of a result are.
+    const bool flat = tensor.description && tensor.description->shape &&
+                      array.dtype == TypeOf(tensor) && !IsSafetensorsType(array.dtype) &&
+                      CheckReadable(tensor).ok();
+    ASSIGN_OR_RETURN(const Sink sink, flat ? writer_.Add(array.name, "uint8", {array.data.size})
+                                           : writer_.Add(array.name, array.dtype, array.shape));
     if (tensor.description) metadata_[EncodingKey(array.name)] = OnOneLine(*tensor.description);
     const auto close = [this, &tensor](const Tensor&) {
       for (const auto& [field, values] : tensor.parameters) RETURN_IF_ERROR(writer_.Copy(values));
