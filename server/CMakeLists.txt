@@ -46,9 +46,7 @@ add_library(
   net/security.cc
   net/side_socket.cc
   net/tls_files.cc
-  private_server.cc
   server.cc)
-target_include_directories(quantwire_server PUBLIC include)
 target_link_libraries(
   quantwire_server
   PUBLIC absl::statusor

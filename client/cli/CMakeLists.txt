@@ -22,7 +22,7 @@ add_executable(
   warnings.cc)
 target_compile_definitions(quantwire PRIVATE QUANTWIRE_VERSION="${PROJECT_VERSION}")
 target_link_libraries(quantwire PRIVATE quantwire_files quantwire_kernels quantwire_models
-                                        quantwire_server absl::str_format absl::time CLI11::CLI11)
+                                        absl::str_format absl::time CLI11::CLI11)
 
 # Reading the headers takes longer than compiling any of these files. The commands themselves touch
 # no tensor's bytes, and optimizing them fully would take longer than compiling all the rest.

@@ -13,6 +13,7 @@
 #include "client/cli/suggest.h"
 #include "client/cli/terminal.h"
 #include "client/cli/warnings.h"
+#include "client/files/gguf_tensors.h"
 #include "client/files/json.h"
 #include "client/files/json_forms.h"
 #include "client/files/npy.h"
@@ -69,6 +70,7 @@ class Observations {
       ASSIGN_OR_RETURN(TensorSource source, Interpret(tensor));
       if (Excluded(flags_, tensor.array.name) || ContentOf(tensor) == files::Content::kUnknown)
         continue;
+      RETURN_IF_ERROR(files::CheckReadable(tensor));
       source.data = progress.Track(source.data);
       const auto statistics = service_.client.Observe(source, service_.Bounded(options_));
       if (!statistics.ok()) return files::About(tensor.label, statistics.status());
@@ -119,7 +121,8 @@ absl::StatusOr<Statistics> ObserveInputs(const Flags& flags, const Service& serv
 // Calibrates on a single 0, so that a bad flag shows before the inputs have been read.
 absl::Status Rehearse(const Service& service, const Encoding& target,
                       const CalibrateOptions& options) {
-  const Statistics zero{.count = 1, .min = {0}, .max = {0}, .bins = {0}, .bin_counts = {1}};
+  Statistics zero{.count = 1, .min = {0}, .max = {0}, .bins = {0}, .bin_counts = {1}};
+  GroupsOf(zero) = GroupsOf(target);
   ASSIGN_OR_RETURN(const Encoding encoding, service.client.Calibrate(zero, target, options));
   if (GroupsOf(encoding) == GroupsOf(target)) return absl::OkStatus();
   return absl::InvalidArgumentError(

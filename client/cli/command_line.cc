@@ -150,7 +150,7 @@ CLI::Option* AddConnectionFlags(CLI::App& command, ServiceFlags& flags, const ch
 
 void AddServiceFlags(CLI::App& command, ServiceFlags& flags) {
   CLI::Option* server =
-      AddConnectionFlags(command, flags, "HOST:PORT or unix:PATH [one inside this process]");
+      AddConnectionFlags(command, flags, "HOST:PORT or unix:PATH, or several [in process]");
   for (const char* name :
        {"--tls", "--tls-ca", "--tls-cert", "--tls-key", "--tls-server-name", "--token-file"}) {
     command.get_option(name)->needs(server);
@@ -164,10 +164,10 @@ void AddServiceFlags(CLI::App& command, ServiceFlags& flags) {
   };
   command.add_option_function<std::string>("--lane", choose, "How the bytes travel [auto]")
       ->check(CLI::IsMember(lanes));
-  command.add_option("--threads", flags.local.threads, "Without --server [every CPU]")
+  command.add_option("--threads", flags.embedded.threads, "Without --server [every CPU]")
       ->transform(Decimal())
       ->envname("QUANTWIRE_THREADS");
-  command.add_option("--isa", flags.local.isa, "Without --server: the instruction set [auto]")
+  command.add_option("--isa", flags.embedded.isa, "Without --server: the instruction set [auto]")
       ->envname("QUANTWIRE_ISA");
 }
 

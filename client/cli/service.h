@@ -1,4 +1,4 @@
-// The client that a command works through, with a server of its own unless one was named.
+// The client that a command works through, which is the embedded one unless a server was named.
 
 #pragma once
 
@@ -9,15 +9,14 @@
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
 #include "quantwire/client.h"
-#include "quantwire/server/private_server.h"
 
 namespace quantwire::cli {
 
 struct ServiceFlags {
-  // Empty for a server inside this process.
+  // Empty to convert in this process.
   std::string server;
   ClientOptions client;
-  server::PrivateServer::Options local;
+  EmbeddedOptions embedded;
   // In seconds, for each call.
   std::optional<double> timeout;
 };
@@ -33,10 +32,9 @@ struct Service {
     return options;
   }
 
-  // That the server knows the type and the profile, where they are set; else with a suggestion.
+  // That the type and the profile exist, where they are set; else with a suggestion.
   absl::Status CheckNames(const Encoding& encoding) const;
 
-  std::optional<server::PrivateServer> local;
   Client client;
   absl::Duration timeout;
   std::stop_token stop;

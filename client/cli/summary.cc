@@ -16,7 +16,10 @@
 namespace quantwire::cli {
 namespace {
 
-const char* LaneName(Lane lane) { return lane == Lane::kShared ? "shared" : "stream"; }
+const char* LaneName(Lane lane) {
+  if (lane == Lane::kEmbedded) return "embedded";
+  return lane == Lane::kShared ? "shared" : "stream";
+}
 
 // The name with * for the numbers of its layers.
 std::string Family(const std::string& name) {

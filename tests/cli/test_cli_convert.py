@@ -80,8 +80,10 @@ def test_scales_are_computed_for_each_index_of_an_axis(quantwire):
         ("mxfp4", {}, ("uint8", (192,))),
     ],
 )
+@pytest.mark.filterwarnings("ignore:some finite values")
 def test_flags_mean_what_pythons_arguments_do(quantwire, server, flags, options, stored):
-    quantwire("quantize", "x.npy", "q.npy", "--to", *flags.split())
+    warnings = quantwire.warnings(f"quantize x.npy q.npy --to {flags}")
+    assert len(warnings) == ("--no-saturate" in flags)
     quantwire("dequantize", "q.npy", "y.npy")
     codes = np.load("q.npy")
     assert (codes.dtype, codes.shape) == stored

@@ -73,6 +73,14 @@ def test_tflite_is_explained(quantwire, command):
             "calibrate x.npy o.json --to INT8 --profile torch",
             "calibrate x.npy o.json --to int8 --profile pytorch",
         ),
+        (
+            "quantize x.npy o.npy --encoding e.json",
+            "quantize x.npy o.npy --to int8 --profile pytorch --scale-dtype bfloat16",
+        ),
+        (
+            "dequantize codes.npy o.npy",
+            "dequantize bare.npy o.npy --from float8_e4m3fn --scale 2",
+        ),
         ("compare x.npy --to E5M2,Int8", "compare x.npy --to float8_e5m2,int8"),
     ],
 )
@@ -80,7 +88,11 @@ def test_a_usual_name_gives_what_the_canonical_one_does(quantwire, typed, canoni
     np.save("x.npy", X)
     np.save("bits.npy", np.uint16([0x3F80]))
     names = {"dtype": "INT8", "profile": "Torch", "scale_dtype": "bf16"}
-    Path("e.json").write_text(json.dumps({"format": "quantwire-encoding", "version": 1} | names))
+    form = {"format": "quantwire-encoding", "version": 1}
+    Path("e.json").write_text(json.dumps(form | names))
+    for name in "codes.npy", "bare.npy":
+        np.save(name, np.uint8([0x38, 0xC0]))
+    Path("codes.npy.json").write_text(json.dumps(form | {"dtype": "FP8", "scale": [2]}))
 
     def outcome(arguments):
         printed = quantwire(arguments)

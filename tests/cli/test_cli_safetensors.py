@@ -38,9 +38,11 @@ def client(server):
         yield connected
 
 
+@pytest.mark.filterwarnings("ignore:each group holds one value")
 def test_a_mixed_file_keeps_its_metadata_and_what_is_not_a_float(quantwire, client):
     save("w.safetensors", MIXED, {"format": "pt", "作者": "a\nb"})
-    out = json.loads(quantwire(*QUANTIZE, "int8", "--json"))
+    out = json.loads(quantwire.start(*QUANTIZE, "int8", "--json").communicate()[0])
+    assert [warning.split(":")[0] for warning in out["warnings"]] == ['tensor "scalar"']
     assert [tensor["name"] for tensor in out["tensors"]] == FLOATS
     assert {"name": "ids", "reason": "holds int64 with no encoding"} in out["left_alone"]
     assert out["output_bytes"] == Path("q.safetensors").stat().st_size

@@ -1,6 +1,7 @@
 """How the command, and so the C++ client, reaches a server."""
 
 import datetime
+import json
 import signal
 from pathlib import Path
 
@@ -35,6 +36,20 @@ def test_a_run_in_process_takes_the_flags_of_lanes_and_does_not_speak_of_them(qu
         assert quantwire(*QUANTIZE, "--lane", lane, "--retries", 1).endswith(" 0 NaN\n")
 
 
+@pytest.mark.parametrize("command", [" ".join(QUANTIZE), "inspect x.npy", "compare x.npy"])
+def test_without_a_server_no_socket_is_opened(quantwire, server, command):
+    watch = "-f -e trace=%network"
+    assert quantwire.traced(watch, command) == (0, [])
+    assert "connect" in quantwire.traced(watch, f"{command} --server {server.address}")[1]
+
+
+def test_the_json_has_the_same_keys_in_process_as_through_a_server(quantwire, server):
+    own = json.loads(quantwire(*QUANTIZE, "--json"))
+    served = json.loads(quantwire(*QUANTIZE, "--json", "--server", server.address))
+    assert [run["tensors"][0].pop("lane") for run in (own, served)] == ["embedded", "stream"]
+    assert own == served
+
+
 def test_any_number_of_threads_gives_the_same_codes(quantwire):
     # Far more than the 524,288 elements from which work is split.
     x = np.random.default_rng(0).standard_normal((3001, 1000), dtype=np.float32)
@@ -45,7 +60,7 @@ def test_any_number_of_threads_gives_the_same_codes(quantwire):
         assert_array_equal(np.load("q.npy"), codes)
 
 
-def test_the_service_in_process_takes_only_threads_and_isa_from_the_environment(quantwire):
+def test_a_run_in_process_takes_only_threads_and_isa_from_the_environment(quantwire):
     quantwire(*QUANTIZE, env={"QUANTWIRE_TOKEN_FILE": "none", "QUANTWIRE_MAX_STREAMS": "0"})
     assert "mmx" in quantwire(*QUANTIZE, env={"QUANTWIRE_ISA": "mmx"}, code=2)
 

@@ -1,11 +1,42 @@
 """Results that are likely not what the user meant."""
 
+import json
 import os
 
 import ml_dtypes
 import numpy as np
 import pytest
 from tensor_files import llama, load, save, save_model
+
+
+@pytest.fixture(params=["embedded", "served"])
+def where(request, server):
+    return f"--server {server.address}" if request.param == "served" else ""
+
+
+def test_values_that_become_infinite_are_counted_and_warned_of_once(quantwire, where):
+    large = np.float32([70000, -70000, np.inf, 1])
+    save("w.safetensors", {"a": large, "b": large[:1], "tame": large[2:]})
+    cast = f"cast w.safetensors h.safetensors --to float16 --force {where}"
+    (warning,) = quantwire.warnings(cast)
+    assert warning.startswith('tensor "a" and 1 more: some finite values are too large for float16')
+    tensors = json.loads(quantwire.start(f"{cast} --json").communicate()[0])["tensors"]
+    assert [tensor["overflow_count"] for tensor in tensors] == [2, 1, 0]
+    assert "0 clipped high, 0 NaN, 3 overflowed" in quantwire.start(cast).communicate()[0]
+    assert quantwire.warnings(f"{cast} --include tame") == []
+
+
+def test_computed_groups_of_one_value_are_warned_of(quantwire, where):
+    x = np.float32([[0.5, -1, 2], [1, 3, -4]])
+    np.save("one.npy", x[:1])
+    np.save("two.npy", x)
+    flags = f"--to int8 --profile sentence-transformers --axis 1 --force {where}"
+    for command in "quantize {}.npy q.npy", "compare {}.npy", "calibrate {}.npy e.json":
+        given = flags.replace("--force", "") if "compare" in command else flags
+        (warning,) = quantwire.warnings(f"{command.format('one')} {given}")
+        assert "one value" in warning
+        assert quantwire.warnings(f"{command.format('two')} {given}") == []
+    assert quantwire.warnings(f"quantize one.npy q.npy --encoding e.json --force {where}") == []
 
 
 @pytest.mark.parametrize("scheme", ["fp8_dynamic", "w8a8", "w4a16"])
