@@ -51,7 +51,9 @@ void Move(const Work work, int ways) {
   const int64_t steps = std::gcd(work.input_lines / kLines, work.output_lines / kLines);
   const int64_t reads = work.input_lines * kLineVectors / steps;
   const int64_t writes = work.output_lines * kLineVectors / steps;
-  Vector sum = {};
+  // Some CPUs store a line of zeros twice as fast as any other, and no conversion writes only
+  // those.
+  Vector sum = Vector{} + 1;
   const auto step = [&](int64_t index) __attribute__((always_inline)) {
     const Vector* from = work.input + index * reads;
     for (const Vector* end = from + reads; from < end; from += kBlock) {
@@ -60,7 +62,7 @@ void Move(const Work work, int ways) {
         if (kAhead != 0 && i % kLineVectors == 0) {
           __builtin_prefetch(from + i + kAhead, 0, kLocality);
         }
-        sum ^= from[i];
+        sum |= from[i];
       }
     }
     Vector* to = work.output + index * writes;
