@@ -1,7 +1,7 @@
 add_library(
   quantwire_kernels STATIC
-  convert/column_weights.cc convert/converter.cc convert/error_meter.cc convert/row_padder.cc
-  convert/transcoder.cc
+  convert/byte_table.cc convert/column_weights.cc convert/converter.cc convert/error_meter.cc
+  convert/row_padder.cc convert/transcoder.cc
   statistics/calibrate.cc statistics/distribution.cc statistics/histogram.cc
   statistics/least_error.cc statistics/observer.cc statistics/ranges.cc
   stream/parameter_feed.cc stream/parameter_window.cc stream/reader.cc stream/slice.cc

@@ -23,7 +23,10 @@ namespace quantwire::kernels {
 namespace {
 
 // Small bands are measured and then encoded this many elements at a time, from the cache.
-constexpr int64_t kMeasuredAtOnce = 4096;
+constexpr int64_t kMeasuredAtOnce = 16384;
+
+// The next stretch is fetched meanwhile, if it has no more bytes than a cache will keep.
+constexpr int64_t kMaxFetchedAhead = int64_t{4} << 20;
 
 // The smallest output holds a unit of either side, as the widest target's codes.
 static_assert(Converter::kMinOutput >= kRunMultiple * sizeof(float));
@@ -58,7 +61,7 @@ class Converter::Impl {
         reader_(engine.loops(), plan_),
         source_window_(plan_.source, limits),
         target_window_(plan_.target, limits),
-        ranges_(*grid_) {
+        ranges_(*grid_, plan_.target.scales_by_magnitude()) {
     if (RowPadder::IsNeeded(*plan_.target.format, plan_.result.shape)) {
       padder_.emplace(plan_.target, plan_.result.shape.back());
     }
@@ -229,22 +232,25 @@ class Converter::Impl {
     const int64_t per_band = grid_->groups_per_band();
     const int64_t at_once = std::max<int64_t>(1, kMeasuredAtOnce / grid_->band_elements());
     const int64_t per_piece = ((end - first - 1) / wanted / at_once + 1) * at_once;
-    // While one stretch is encoded, the next is fetched.
-    const int64_t ahead =
-        job.source.view.format->BytesOf(std::min(at_once * grid_->band_elements(), kMaxRun));
+    const int64_t stretch = job.source.view.format->BytesOf(at_once * grid_->band_elements());
+    const bool ahead = stretch <= kMaxFetchedAhead;
+    const Lookahead measuring = ahead ? Lookahead{stretch, 1} : Lookahead{};
+    const Lookahead encoding = ahead ? Lookahead{stretch + stretch / 4, 3} : Lookahead{};
     target_window_.Reserve(end * per_band);
     engine_->ForEachPiece((end - first - 1) / per_piece + 1, [&](int64_t piece) {
       const int64_t from = first + piece * per_piece;
       const int64_t to = std::min(end, from + per_piece);
-      Transcoder transcoder(job, grid_->BandStart(from), ahead);
-      Ranges ranges(*grid_);
+      Transcoder transcoder(job, grid_->BandStart(from));
+      Ranges ranges(*grid_, plan_.target.scales_by_magnitude());
+      Ranges::Adder adder(ranges, job.source, grid_->BandStart(from));
       for (int64_t band = from; band < to; band += at_once) {
         const int64_t next = std::min(to, band + at_once);
         ranges.DropBefore(band * per_band);
-        ranges.AddHere(job.source, grid_->BandStart(band), grid_->BandStart(next));
+        const int64_t stretch_end = grid_->BandStart(next);
+        adder.AddTo(stretch_end, measuring);
         target_window_.Compute(band * per_band, ranges.min(band * per_band, next * per_band),
                                ranges.max(band * per_band, next * per_band));
-        transcoder.ConvertTo(grid_->BandStart(next));
+        transcoder.ConvertTo(stretch_end, encoding);
       }
       Account(transcoder.Finish(), job, grid_->BandStart(from), grid_->BandStart(to));
     });

@@ -1,9 +1,12 @@
 #include "kernels/convert/transcoder.h"
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cstring>
 #include <utility>
+
+#include "kernels/convert/byte_table.h"
 
 namespace quantwire::kernels {
 namespace {
@@ -43,20 +46,20 @@ std::optional<CodeTable> Tabulate(const Job& job) {
   Tally clipped = transcoder.Finish();
   if (clipped.low == 256 || clipped.high == 256) return std::nullopt;
 
-  CodeTable made{};
-  made.descending = (!plan.source.ranged && *source.window.decoding_factor().At(0) < 0) !=
-                    (!plan.target.ranged && *job.target_window.encoding_factor().At(0) < 0);
-  if (made.descending) std::swap(clipped.low, clipped.high);
-  for (int i = 0; i < 256; ++i) {
-    made.table.codes[static_cast<int>(ascending[i])] = static_cast<uint8_t>(results[i]);
-  }
-  made.table.flip = is_signed ? 0 : 0x80;
-  made.table.first = static_cast<int8_t>(-128 + clipped.low);
-  made.table.last = static_cast<int8_t>(127 - clipped.high);
-  return made;
+  const bool descending = (!plan.source.ranged && *source.window.decoding_factor().At(0) < 0) !=
+                          (!plan.target.ranged && *job.target_window.encoding_factor().At(0) < 0);
+  if (descending) std::swap(clipped.low, clipped.high);
+  std::array<int, 256> codes{};
+  std::ranges::transform(results, codes.begin(), [&](std::byte code) -> int {
+    return plan.target.format->is_unsigned() ? static_cast<int>(code) : static_cast<int8_t>(code);
+  });
+  const std::optional<ByteTable> table =
+      FitByteTable(codes, is_signed, static_cast<int>(clipped.low), static_cast<int>(clipped.high));
+  if (!table) return std::nullopt;
+  return CodeTable{*table, descending};
 }
 
-Transcoder::Transcoder(const Job& job, int64_t first, int64_t prefetch_distance)
+Transcoder::Transcoder(const Job& job, int64_t first)
     : job_(&job),
       target_(&job.plan.target),
       loops_(&job.source.loops),
@@ -65,13 +68,13 @@ Transcoder::Transcoder(const Job& job, int64_t first, int64_t prefetch_distance)
                                  : target_->format->encoder(target_->rounding)),
       position_(first),
       short_block_start_(target_->short_block_start()),
-      prefetch_distance_(prefetch_distance),
       decoder_(job.source, first),
       feed_(*loops_, *target_, job.target_window, job.target_window.encoding_factor(), first) {
   decodes_into_output_ = target_->format->native && !decoder_.MayOverflow();
 }
 
-void Transcoder::ConvertTo(int64_t end) {
+void Transcoder::ConvertTo(int64_t end, Lookahead lookahead) {
+  decoder_.Look(lookahead);
   while (position_ < end) {
     std::byte* out = job_->out + (target_->format->BytesOf(position_) - job_->out_origin);
     const int64_t count = NextLength(end, out);
@@ -92,8 +95,9 @@ int64_t Transcoder::NextLength(int64_t end, const std::byte* out) const {
   if (decodes_into_output_ || job_->table != nullptr) {
     room = std::min(room, decoder_.CodesRoom());
   } else {
-    const bool scratch = packing_.bits != 0 || target_->shifts();
-    room = std::min({room, decoder_.FloatsRoom(), scratch ? kTile : kMaxRun});
+    room = std::min(room, decoder_.FloatsRoom());
+    if (packing_.bits != 0) room = std::min(room, kCodeTile);
+    if (target_->shifts()) room = std::min(room, kTile);
   }
   // A short tile brings a long streamed output to a cache line, where the rest then stays.
   const int64_t gap = BytesToCacheLine(out);
@@ -111,7 +115,7 @@ void Transcoder::ConvertTile(int64_t count, std::byte* out) {
   const Run run{.out = whole ? out : tail_,
                 .count = Padded(count),
                 .bounds = target_->bounds,
-                .prefetch = decoder_.Ahead(prefetch_distance_),
+                .prefetch = decoder_.Ahead(),
                 .stream = job_->stream && whole && BytesToCacheLine(out) == 0};
   if (whole && job_->table != nullptr) {
     LookUp(run);

@@ -45,9 +45,9 @@ std::optional<CodeTable> Tabulate(const Job& job);
 class Transcoder {
  public:
   // Positions are multiples of the plan's unit, or the tensor's end.
-  Transcoder(const Job& job, int64_t first, int64_t prefetch_distance = kPrefetchDistance);
+  Transcoder(const Job& job, int64_t first);
 
-  void ConvertTo(int64_t end);
+  void ConvertTo(int64_t end, Lookahead lookahead = {});
 
   // Makes the output visible to other threads.
   Tally Finish();
@@ -68,12 +68,11 @@ class Transcoder {
   bool decodes_into_output_ = false;
   int64_t position_;
   int64_t short_block_start_;
-  int64_t prefetch_distance_;
   Tally tally_{};
   TileDecoder decoder_;
   ParameterFeed feed_;
   alignas(64) float floats_[kTile];
-  alignas(64) std::byte codes_[kTile];
+  alignas(64) std::byte codes_[kCodeTile];
   alignas(64) std::byte tail_[kRunMultiple * sizeof(float)];
 };
 

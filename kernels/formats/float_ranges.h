@@ -44,16 +44,17 @@ template <class Code, bool kBySteps>
   const Run run = given;
   Counts counts;
   ForEachBatchWithRange(run, [&](int64_t i, auto range_at) {
+    Floats values[kVectors];
     Words codes[kVectors];
     for (int64_t k = 0; k < kVectors; ++k) {
-      const Floats x = LoadFloats(run.in, i + k * kLanes);
+      const Floats x = values[k] = LoadFloats(run.in, i + k * kLanes);
       const Range range = range_at(i + k * kLanes);
       counts.low = CountIf(Less(x, range.min), counts.low);
       counts.high = CountIf(Less(range.max, x), counts.high);
-      counts.nan = CountIf(IsNan(x), counts.nan);
       // PutCodes adds the 128 back for uint8.
       codes[k] = ToWords(Min(Max(PlaceInRange<kBySteps>(x, range), Floats{}), Splat(255))) - 128;
     }
+    QuietAndCount(values, counts.nan);
     PutCodes<Code>(run, i, codes);
   });
   counts.AddTo(tally);

@@ -6,6 +6,7 @@
 
 #include "kernels/formats/format.h"
 #include "kernels/isa/loops.h"
+#include "kernels/isa/ranges.h"
 #include "kernels/isa/vector.h"
 
 namespace quantwire::kernels::QUANTWIRE_ISA {
@@ -21,6 +22,30 @@ Floats LoadAs(const void* array, int64_t i) {
   }
   return LoadFloats(array, i);
 }
+
+// For the loops of ranges.
+template <Float kType>
+struct FloatSource {
+  static constexpr int64_t kSize = kType == Float::k32 ? 4 : 2;
+
+  static Floats Load(const void* array, int64_t i) { return LoadAs<kType>(array, i); }
+
+  // The value in each lane, or the greater of its two. None has a sign.
+  static Floats GreatestOf(Words x) {
+    if constexpr (kType == Float::k32) return As<Floats>(x);
+    const Words greater = Greatest(x >> 16, x & 0xffff);
+    if constexpr (kType == Float::kBrain16) return As<Floats>(greater << 16);
+    const Words halves = PackShorts(greater, greater);
+    return LoadHalves(&halves);
+  }
+
+  static float LoadOne(const void* array, int64_t i) {
+    Words one{};
+    __builtin_memcpy(&one, At<uint8_t>(array, i * kSize), kSize);
+    const Floats x = Load(&one, 0);
+    return QUANTWIRE_ISA::Load<float>(&x);
+  }
+};
 
 template <Float kType>
 [[gnu::flatten]] void DecodeFloats(const Run& given, Tally& tally) {
@@ -100,6 +125,7 @@ constexpr Format PlainFloats(std::string_view name) {
     format.unit_bytes = 2;
     format.encoder = Only<EncodeHalves<kType>>;
   }
+  if constexpr (kType != Float::k64) format.ranges = &kRangeLoops<FloatSource<kType>>;
   return format;
 }
 

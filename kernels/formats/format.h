@@ -121,6 +121,8 @@ struct Format {
   // float32. The count may be any.
   void (*rescale)(Rescaling rule, const RunParameters& source, const Run& run,
                   Tally& tally) = nullptr;
+  // Set for plain floats that are measured as they are, with no decoding.
+  const RangeLoops* ranges = nullptr;
   // Counts the codes that are infinite, where a finite one can be decoded as infinity too.
   int64_t (*count_infinite)(const void* codes, int64_t count) = nullptr;
 

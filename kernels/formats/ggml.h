@@ -26,6 +26,9 @@ struct GgmlLayout {
   static constexpr float kHighest = kBits == 8 ? 127 : (1 << kBits) - 1;
   static constexpr float kZero = kBits == 8 || kHasMin ? 0 : 1 << (kBits - 1);
 
+  using Sixteen = uint8_t __attribute__((vector_size(16)));
+  using TwoEights = uint64_t __attribute__((vector_size(16)));
+
   // From a byte a code.
   static void Pack(const uint8_t* codes, uint8_t* out) {
     if constexpr (kBits == 8) {
@@ -33,14 +36,17 @@ struct GgmlLayout {
       return;
     }
     if constexpr (kBits == 5) {
-      for (int64_t i = 0; i < 4; ++i) {
-        *out++ = GatherBits(Load<uint64_t>(codes + 8 * i) >> 4 & kByteOnes, false);
+      uint32_t fifths = 0;
+      for (int64_t i = 0; i < kGgmlBlock; i += kBatch) {
+        Words x{};
+        __builtin_memcpy(&x, codes + i, kBatch < kGgmlBlock ? kBatch : kGgmlBlock);
+        fifths |= TopBits(x << 3) << i;
       }
+      Store(out, fifths);
+      out += sizeof fifths;
     }
-    for (int i = 0; i < 16; i += 8) {
-      Store(out + i, (Load<uint64_t>(codes + i) & 15 * kByteOnes) |
-                         (Load<uint64_t>(codes + 16 + i) & 15 * kByteOnes) << 4);
-    }
+    Store(out, (Load<TwoEights>(codes) & 15 * kByteOnes) |
+                   (Load<TwoEights>(codes + 16) & 15 * kByteOnes) << 4);
   }
 
   // To a byte a code.
@@ -49,11 +55,17 @@ struct GgmlLayout {
       __builtin_memcpy(codes, in, kGgmlBlock);
       return;
     }
-    const uint8_t* nibbles = in + (kBits == 5 ? 4 : 0);
-    for (int64_t i = 0; i < 4; ++i) {
-      uint64_t eight = Load<uint64_t>(nibbles + i % 2 * 8) >> (i / 2 * 4) & 15 * kByteOnes;
-      if constexpr (kBits == 5) eight |= ScatterBits(in[i], false) << 4;
-      Store(codes + 8 * i, eight);
+    const auto nibbles = Load<TwoEights>(in + (kBits == 5 ? 4 : 0));
+    for (int64_t half = 0; half < 2; ++half) {
+      auto sixteen = As<Sixteen>(nibbles >> 4 * half & 15 * kByteOnes);
+      if constexpr (kBits == 5) {
+        constexpr Sixteen kBit = {1, 2, 4, 8, 16, 32, 64, 128, 1, 2, 4, 8, 16, 32, 64, 128};
+        const auto word = As<Sixteen>(TwoEights{Load<uint16_t>(in + 2 * half)});
+        const Sixteen fifths =
+            __builtin_shufflevector(word, word, 0, 0, 0, 0, 0, 0, 0, 0, 1, 1, 1, 1, 1, 1, 1, 1);
+        sixteen |= As<Sixteen>((fifths & kBit) == kBit) & 16;
+      }
+      Store(codes + 16 * half, sixteen);
     }
   }
 };
@@ -218,18 +230,31 @@ template <class Layout>
       Layout::Unpack(in + Layout::kHeaderBytes, codes + block * kGgmlBlock);
     }
     float headers[kHeaders];
-    for (int64_t i = 0; i < kHeaders; i += kLanes) Store(headers + i, LoadHalves(halves + i));
-    for (int64_t block = 0; block < kBlocks; ++block) {
-      for (int64_t k = 0; k < kGgmlBlock; k += kLanes) {
-        const int64_t i = block * kGgmlBlock + k;
-        const Words code = Widen<int8_t>(codes + i) - static_cast<uint32_t>(Layout::kZero);
-        Floats value = ToFloats(code) * headers[2 * block];
-        if constexpr (Layout::kHasMin) value += headers[2 * block + 1];
-        // CPUs differ in the NaN that they make of infinity times zero.
-        Put<float>(run, first + i, Select(IsNan(value), Splat(__builtin_nanf("")), value));
-        nans = CountIf(IsNan(value), nans);
-      }
+    Floats sum{};
+    for (int64_t i = 0; i < kHeaders; i += kLanes) {
+      Store(headers + i, LoadHalves(halves + i));
+      sum += LoadHalves(halves + i);
     }
+    const auto write = [&](auto mend) {
+      for (int64_t block = 0; block < kBlocks; ++block) {
+        for (int64_t k = 0; k < kGgmlBlock; k += kLanes) {
+          const int64_t i = block * kGgmlBlock + k;
+          const Words code = Widen<int8_t>(codes + i) - static_cast<uint32_t>(Layout::kZero);
+          Floats value = ToFloats(code) * headers[2 * block];
+          if constexpr (Layout::kHasMin) value += headers[2 * block + 1];
+          Put<float>(run, first + i, mend(value));
+        }
+      }
+    };
+    if (AreFinite(sum)) [[likely]] {
+      write([](Floats value) { return value; });
+      continue;
+    }
+    write([&](Floats value) {
+      nans = CountIf(IsNan(value), nans);
+      // CPUs differ in the NaN that they make of infinity times zero.
+      return Select(IsNan(value), Splat(__builtin_nanf("")), value);
+    });
   }
   tally.nan += Sum(nans);
 }

@@ -42,12 +42,13 @@ inline constexpr ScaleRule kMxScales = {
     .compute = ComputeMxScales<kLargest>,
     .admits = AllOf<IsMxScale>,
     .admitted = "a power of two from 2^-127 to 2^127",
-    .floor = FLT_MIN,  // as in torchao
+    .floor = FLT_MIN,    // as in torchao
+    .multiplies = true,  // The reciprocal of a power of two is exact.
 };
 
 template <const Minifloat& kType>
 constexpr Format Microscaled(std::string_view name) {
-  Format format = Minifloats<kType>(name);
+  Format format = Minifloats<kType>(name, Only<EncodeMinifloats<kType, Rounding::kMultiplyEven>>);
   format.block = 32;
   format.scales = &kMxScales<Minifloats<kType>({}).high>;
   format.castable = format.saturates_by_choice = false;

@@ -32,22 +32,21 @@ inline constexpr float kNf4Levels[16] = {
     1.0f,
 };
 
+inline constexpr Table16 kNf4Table = Tabulate16([](int i) { return kNf4Levels[i]; });
+
 // Entry i is where level i ends.
-inline constexpr auto kNf4Borders = [] {
-  struct {
-    float at[16];
-  } borders{};
-  for (int i = 0; i < 15; ++i) borders.at[i] = (kNf4Levels[i] + kNf4Levels[i + 1]) / 2;
-  return borders;
-}();
+inline constexpr Table16 kNf4Borders =
+    Tabulate16([](int i) { return i < 15 ? (kNf4Levels[i] + kNf4Levels[i + 1]) / 2 : 0; });
 
 // Up to this magnitude, Nf4Code's cubic gives the code or the one below, with 0.35 to spare.
 inline constexpr float kNf4Reach = 1.0625f;
 
 inline Words Nf4Code(Floats x) {
-  const Words guess =
-      ToWords(MultiplyAdd(MultiplyAdd(MultiplyAdd(x, Splat(-4.21f), 0.39f), x, 11.29f), x, 7.15f));
-  return CountIf(Less(LookUp16(kNf4Borders.at, guess), x), guess);
+  constexpr float kTerms[] = {0.39f, 11.29f, 7.15f};
+  Floats cubic = Splat(-4.21f);
+  for (const float term : kTerms) cubic = MultiplyAdd(cubic, x, Splat(term));
+  const Words guess = ToWords(cubic);
+  return CountIf(Less(LookUp16(kNf4Borders.values, guess), x), guess);
 }
 
 template <bool kDivides>
@@ -58,19 +57,19 @@ template <bool kDivides>
   ForEachBatchWithRule(run, make, [&](int64_t i, auto scale_at) {
     const auto x = [&](int64_t k) { return LoadFloats(run.in, i + k * kLanes); };
     Floats scaled[kVectors];
-    Floats largest{};
+    Words largest{};  // in bits, where NaN is the largest of all
     for (int64_t k = 0; k < kVectors; ++k) {
       const Floats scale = scale_at(i + k * kLanes);
       scaled[k] = kDivides ? x(k) / scale : x(k) * scale;
-      largest = Max(largest, Abs(scaled[k]));
+      largest = Greatest(largest, As<Words>(Abs(scaled[k])));
     }
-    const Mask beyond = Less(Splat(kNf4Reach), largest);
-    if (AnyNan(scaled) || Any(beyond, beyond)) [[unlikely]] {
+    const Mask beyond = Less(Splat(kNf4Reach), As<Floats>(largest));
+    if (Any(beyond, IsNan(As<Floats>(largest)))) [[unlikely]] {
       for (int64_t k = 0; k < kVectors; ++k) {
         counts.nan = CountIf(IsNan(x(k)), counts.nan);
         // Clipped means nearer to one more level, as far beyond the last as the one before it.
-        counts.low = CountIf(Less(scaled[k], Splat(-2 - kNf4Borders.at[0])), counts.low);
-        counts.high = CountIf(Less(Splat(2 - kNf4Borders.at[14]), scaled[k]), counts.high);
+        counts.low = CountIf(Less(scaled[k], Splat(-2 - kNf4Borders.values[0])), counts.low);
+        counts.high = CountIf(Less(Splat(2 - kNf4Borders.values[14]), scaled[k]), counts.high);
         scaled[k] = Select(IsNan(scaled[k]), Floats{}, Min(Max(scaled[k], Splat(-1)), Splat(1)));
       }
     }
@@ -79,13 +78,6 @@ template <bool kDivides>
     PutCodes<int8_t>(run, i, codes);
   });
   counts.AddTo(tally);
-}
-
-[[gnu::flatten]] inline void DecodeNf4(const Run& given, Tally& /*tally*/) {
-  const Run run = given;
-  DecodeScaled<uint8_t>(run, [&](int64_t i, Floats scale, Words) {
-    return LookUp16(kNf4Levels, Widen<uint8_t>(At<uint8_t>(run.in, i))) * scale;
-  });
 }
 
 inline Loop Nf4Encoder(Rounding rounding) {
@@ -116,7 +108,7 @@ constexpr Format NormalFloats(std::string_view name) {
           .flat = true,
           .scales = &kNf4Scales,
           .high = 1,
-          .decoder = Only<DecodeNf4>,
+          .decoder = Only<DecodeLevels<kNf4Table>>,
           .encoder = Nf4Encoder};
 }
 

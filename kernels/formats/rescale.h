@@ -112,15 +112,29 @@ template <class Code>
 }
 
 [[gnu::flatten]] inline void LookUp(const Run& run, const ByteTable& given_table, Tally& tally) {
+  static constexpr uint8_t kBits[16] = {1, 2, 4, 8, 16, 32, 64, 128, 1, 2, 4, 8, 16, 32, 64, 128};
   const ByteTable table = given_table;
   ForEachPart<uint8_t, uint8_t>(run, [&](const Run part) {
     ByteCounts counts;
     ForEachBatch<64>(part, [&](int64_t i) {
       const auto x = Load<Words>(At<uint8_t>(part.in, i));
+      const auto at = [](const uint8_t* entries, Words index) {
+        return As<Int8s>(LookUpBytes(entries, index));
+      };
+      const Words low = x & 0x0f0f0f0f;
+      const Words high = x >> 4 & 0x0f0f0f0f;
+      const Int8s carries =
+          As<Int8s>(x) < 0 ? at(table.carries[1], low) : at(table.carries[0], low);
+      const Int8s bit = at(kBits, high);
+      auto codes = As<Uint8s>(at(table.by_high, high)) + As<Uint8s>(at(table.by_low, low)) -
+                   As<Uint8s>((carries & bit) == bit);
       const auto ordered = As<Int8s>(x ^ (table.flip * 0x01010101U));
-      counts.low = ordered < table.first ? counts.low + 1 : counts.low;
-      counts.high = ordered > table.last ? counts.high + 1 : counts.high;
-      Put<uint8_t>(part, i, LookUpBytes(table.codes, x));
+      const Int8s before = ordered < table.first;
+      const Int8s after = ordered > table.last;
+      counts.low -= As<Uint8s>(before);
+      counts.high -= As<Uint8s>(after);
+      codes = before < 0 ? table.before_first + Uint8s{} : codes;
+      Put<uint8_t>(part, i, after < 0 ? table.after_last + Uint8s{} : codes);
     });
     counts.AddTo(tally);
   });

@@ -15,17 +15,27 @@ namespace quantwire::kernels::QUANTWIRE_ISA {
 // low bits. Larger values keep their order, so they still clamp and count.
 inline constexpr float kRounder = 0x1.8p23f;
 
+template <Rounding kRounding>
+inline constexpr bool kNarrows =
+    kRounding == Rounding::kDivideFloat16 || kRounding == Rounding::kDivideBfloat16;
+
 // Rounds a quotient to the precision of the 16-bit type that the rule holds it in, if there is one.
 // Where that type's range ends, codes have long been 0 or clipped.
 template <Rounding kRounding>
-Floats Narrow(Floats x) {
-  if constexpr (kRounding == Rounding::kDivideFloat16 || kRounding == Rounding::kDivideBfloat16) {
+Floats NarrowNumber(Floats x) {
+  if constexpr (kNarrows<kRounding>) {
     constexpr int kDropped = kRounding == Rounding::kDivideFloat16 ? 13 : 16;
     const auto bits = As<Words>(x);
     const Words rounded = bits + ((1U << (kDropped - 1)) - 1) + (bits >> kDropped & 1);
-    return Select(IsNan(x), x, As<Floats>(rounded & (~0U << kDropped)));
+    return As<Floats>(rounded & (~0U << kDropped));
   }
   return x;
+}
+
+// The same, where the quotient may be NaN.
+template <Rounding kRounding>
+Floats Narrow(Floats x) {
+  return kNarrows<kRounding> ? Select(IsNan(x), x, NarrowNumber<kRounding>(x)) : x;
 }
 
 // One rounding rule with its parameters.
@@ -126,17 +136,20 @@ bool QuantizeBytes(const Run& run, Tally& tally) {
     // In any order, the upper bytes tell what lies below 0 or above 255.
     const auto upper = As<Int8s>(As<Words>(As<Uint16s>(a) >> 8) | (As<Words>(b) & 0xff00ff00));
     auto codes = As<Uint8s>(ToUnsignedBytes(a, b));
-    least = upper < least ? upper : least;
-    counts.low = upper < 0 ? counts.low + 1 : counts.low;
+    least = Least(upper, least);
+    counts.low -= As<Uint8s>(upper < 0);
     if (span == 255) {
-      counts.high = upper > 0 ? counts.high + 1 : counts.high;
+      counts.high -= As<Uint8s>(upper > 0);
     } else {
-      counts.high = codes > span ? counts.high + 1 : counts.high;
-      codes = codes < span ? codes : span + Uint8s{};
+      // Takes one off for each code that fits. The end adds one for each code.
+      const Uint8s given = codes;
+      codes = Least(given, span + Uint8s{});
+      counts.high += As<Uint8s>(codes == given);
     }
-    Put<uint8_t>(run, i, codes + static_cast<uint8_t>(lowest));
+    Put<uint8_t>(run, i, InByteOrder(As<Words>(codes + static_cast<uint8_t>(lowest))));
   });
   if (AnyByte(least == INT8_MIN)) return false;
+  if (span != 255) counts.high += static_cast<uint8_t>(run.count / kBatch);
   counts.AddTo(tally);
   return true;
 }
@@ -161,6 +174,20 @@ void DecodeScaled(const Run& run, Value value) {
   };
   ForEachBatchWithRule<64 / sizeof(Code)>(run, make, [&](int64_t i, auto rule_at) {
     for (int64_t k = 0; k < kBatch; k += kLanes) Put<float>(run, i + k, rule_at(i + k)(i + k));
+  });
+}
+
+// For four-bit codes that stand for these levels times a scale.
+template <const Table16& kLevels>
+[[gnu::flatten]] void DecodeLevels(const Run& given, Tally& /*tally*/) {
+  const Run run = given;
+  const auto make = [](Floats scale, Words, auto) { return scale; };
+  ForEachBatchWithRule<64>(run, make, [&](int64_t i, auto scale_at) {
+    Floats levels[kVectors];
+    LookUpFour(kLevels, At<uint8_t>(run.in, i), levels);
+    for (int64_t k = 0; k < kVectors; ++k) {
+      Put<float>(run, i + k * kLanes, levels[k] * scale_at(i + k * kLanes));
+    }
   });
 }
 

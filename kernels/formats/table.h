@@ -67,9 +67,7 @@ inline constexpr Loops kLoops = {
     .pack = Pack,
     .unpack = Unpack,
     .spread = Spread,
-    .range_of_rows = RangeOfRows,
-    .range_of_columns = RangeOfColumns,
-    .count_non_finite = CountNonFinite,
+    .ranges = kFormats[0].ranges,
     .fence = Fence,
 };
 

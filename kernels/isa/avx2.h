@@ -7,6 +7,8 @@
 #include <cstdint>
 #include <type_traits>
 
+#include "kernels/isa/loops.h"
+
 #define QUANTWIRE_ISA avx2
 
 namespace quantwire::kernels::avx2 {
@@ -51,6 +53,15 @@ Vector InOrder(Vector x) {
 inline Floats Evens(Floats a, Floats b) { return InOrder<Floats>(_mm256_shuffle_ps(a, b, 0x88)); }
 inline Floats Odds(Floats a, Floats b) { return InOrder<Floats>(_mm256_shuffle_ps(a, b, 0xdd)); }
 
+template <int kLeaves>
+Floats Lefts(Floats a, Floats b) {
+  return kLeaves <= 4 ? _mm256_shuffle_ps(a, b, 0x88) : _mm256_blend_ps(a, b, 0xf0);
+}
+template <int kLeaves>
+Floats Rights(Floats a, Floats b) {
+  return kLeaves <= 4 ? _mm256_shuffle_ps(a, b, 0xdd) : _mm256_permute2f128_ps(a, b, 0x21);
+}
+
 inline __m128i Load128(const void* from) {
   return _mm_loadu_si128(static_cast<const __m128i_u*>(from));
 }
@@ -66,6 +77,10 @@ Words Widen(const void* from) {
   }
 }
 
+inline Shorts WidenBytes(const void* from) {
+  return WrapShorts(_mm256_cvtepi8_epi16(Load128(from)));
+}
+
 inline Floats LoadDoubles(const void* from) {
   const auto* halves = static_cast<const __m256d_u*>(from);
   return _mm256_set_m128(_mm256_cvtpd_ps(halves[1]), _mm256_cvtpd_ps(halves[0]));
@@ -77,14 +92,25 @@ inline Words PackShorts(Words a, Words b) {
   return InOrder(Wrap(_mm256_packs_epi32(Raw(a), Raw(b))));
 }
 
+inline Words PackLowBytes(Shorts a, Shorts b) {
+  return InOrder(Wrap(_mm256_packus_epi16(Raw(a), Raw(b))));
+}
+
+template <int kShift>
+Words AddHalves(Words x) {
+  return Wrap(_mm256_madd_epi16(Raw(x), _mm256_set1_epi32(1 << 16 | 1 << kShift)));
+}
+
+inline uint64_t TopBits(Words x) { return static_cast<uint32_t>(_mm256_movemask_epi8(Raw(x))); }
+
 inline Shorts ToShorts(Words a, Words b) { return WrapShorts(_mm256_packs_epi32(Raw(a), Raw(b))); }
 
-inline constexpr Words kByteOrder = {0, 4, 1, 5, 2, 6, 3, 7};
-inline Words ToBytes(Shorts a, Shorts b) {
-  return Wrap(_mm256_permutevar8x32_epi32(_mm256_packs_epi16(Raw(a), Raw(b)), Raw(kByteOrder)));
-}
+inline Words ToBytes(Shorts a, Shorts b) { return Wrap(_mm256_packs_epi16(Raw(a), Raw(b))); }
 inline Words ToUnsignedBytes(Shorts a, Shorts b) {
-  return Wrap(_mm256_permutevar8x32_epi32(_mm256_packus_epi16(Raw(a), Raw(b)), Raw(kByteOrder)));
+  return Wrap(_mm256_packus_epi16(Raw(a), Raw(b)));
+}
+inline Words InByteOrder(Words x) {
+  return Wrap(_mm256_permutevar8x32_epi32(Raw(x), _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7)));
 }
 
 inline Shorts AddSaturated(Shorts a, Shorts b) {
@@ -102,19 +128,23 @@ inline Floats LookUp16(const float* table, Words index) {
                 _mm256_permutevar8x32_ps(_mm256_loadu_ps(table), Raw(index)));
 }
 
-// A shuffle looks up 16 entries, and gives 0 where an index has its top bit set. The saturating
-// add sets that bit for all but the indices of one row.
 inline Words LookUpBytes(const uint8_t* table, Words x) {
-  Words halves[2] = {};
-  for (uint32_t row = 0; row < 8; ++row) {
-    const __m256i index =
-        _mm256_adds_epu8(Raw((x & 0x7f7f7f7f) ^ (row * 0x10101010)), _mm256_set1_epi8(0x70));
-    for (int64_t half = 0; half < 2; ++half) {
-      const __m256i entries = _mm256_broadcastsi128_si256(Load128(table + (half * 8 + row) * 16));
-      halves[half] |= Wrap(_mm256_shuffle_epi8(entries, index));
-    }
-  }
-  return Wrap(_mm256_blendv_epi8(Raw(halves[0]), Raw(halves[1]), Raw(x)));
+  return Wrap(_mm256_shuffle_epi8(_mm256_broadcastsi128_si256(Load128(table)), Raw(x)));
+}
+
+// A byte of each entry at a time, since AMD's permutes across the vector are slow.
+inline void LookUpFour(const Table16& table, const void* indices, Floats (&found)[4]) {
+  const Words x = Wrap(_mm256_permutevar8x32_epi32(*static_cast<const __m256i_u*>(indices),
+                                                   _mm256_setr_epi32(0, 2, 4, 6, 1, 3, 5, 7)));
+  __m256i bytes[4];
+  for (int i = 0; i < 4; ++i) bytes[i] = Raw(LookUpBytes(table.bytes[i], x));
+  const auto join = [](__m256i low, __m256i high, Floats* two) {
+    two[0] = _mm256_castsi256_ps(_mm256_unpacklo_epi16(low, high));
+    two[1] = _mm256_castsi256_ps(_mm256_unpackhi_epi16(low, high));
+  };
+  join(_mm256_unpacklo_epi8(bytes[0], bytes[1]), _mm256_unpacklo_epi8(bytes[2], bytes[3]), found);
+  join(_mm256_unpackhi_epi8(bytes[0], bytes[1]), _mm256_unpackhi_epi8(bytes[2], bytes[3]),
+       found + 2);
 }
 
 inline void Stream(void* to, Words x) { _mm256_stream_si256(static_cast<__m256i*>(to), Raw(x)); }

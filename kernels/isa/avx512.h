@@ -7,6 +7,8 @@
 #include <cstdint>
 #include <type_traits>
 
+#include "kernels/isa/loops.h"
+
 #define QUANTWIRE_ISA avx512
 
 namespace quantwire::kernels::avx512 {
@@ -50,6 +52,15 @@ inline constexpr Words kEvenLanes = {0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 
 inline Floats Evens(Floats a, Floats b) { return _mm512_permutex2var_ps(a, Raw(kEvenLanes), b); }
 inline Floats Odds(Floats a, Floats b) { return _mm512_permutex2var_ps(a, Raw(kEvenLanes + 1), b); }
 
+template <int kLeaves>
+Floats Lefts(Floats a, Floats b) {
+  return Evens(a, b);
+}
+template <int kLeaves>
+Floats Rights(Floats a, Floats b) {
+  return Odds(a, b);
+}
+
 template <class Code>
 Words Widen(const void* from) {
   if constexpr (sizeof(Code) == 1) {
@@ -59,6 +70,10 @@ Words Widen(const void* from) {
     const __m256i x = _mm256_loadu_si256(static_cast<const __m256i_u*>(from));
     return Wrap(std::is_signed_v<Code> ? _mm512_cvtepi16_epi32(x) : _mm512_cvtepu16_epi32(x));
   }
+}
+
+inline Shorts WidenBytes(const void* from) {
+  return WrapShorts(_mm512_cvtepi8_epi16(_mm256_loadu_si256(static_cast<const __m256i_u*>(from))));
 }
 
 inline Floats LoadDoubles(const void* from) {
@@ -72,19 +87,30 @@ inline Floats LoadHalves(const void* from) {
 }
 
 // The pack instructions work within 128-bit lanes; the permutations restore the order.
-inline Words PackShorts(Words a, Words b) {
-  return Wrap(_mm512_permutexvar_epi64(_mm512_setr_epi64(0, 2, 4, 6, 1, 3, 5, 7),
-                                       _mm512_packs_epi32(Raw(a), Raw(b))));
+inline Words InOrder(__m512i x) {
+  return Wrap(_mm512_permutexvar_epi64(_mm512_setr_epi64(0, 2, 4, 6, 1, 3, 5, 7), x));
 }
+inline Words PackShorts(Words a, Words b) { return InOrder(_mm512_packs_epi32(Raw(a), Raw(b))); }
+inline Words PackLowBytes(Shorts a, Shorts b) {
+  return InOrder(_mm512_packus_epi16(Raw(a), Raw(b)));
+}
+
+template <int kShift>
+Words AddHalves(Words x) {
+  return Wrap(_mm512_madd_epi16(Raw(x), _mm512_set1_epi32(1 << 16 | 1 << kShift)));
+}
+
+inline uint64_t TopBits(Words x) { return _mm512_movepi8_mask(Raw(x)); }
 
 inline Shorts ToShorts(Words a, Words b) { return WrapShorts(_mm512_packs_epi32(Raw(a), Raw(b))); }
 
-inline constexpr Words kByteOrder = {0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15};
-inline Words ToBytes(Shorts a, Shorts b) {
-  return Wrap(_mm512_permutexvar_epi32(Raw(kByteOrder), _mm512_packs_epi16(Raw(a), Raw(b))));
-}
+inline Words ToBytes(Shorts a, Shorts b) { return Wrap(_mm512_packs_epi16(Raw(a), Raw(b))); }
 inline Words ToUnsignedBytes(Shorts a, Shorts b) {
-  return Wrap(_mm512_permutexvar_epi32(Raw(kByteOrder), _mm512_packus_epi16(Raw(a), Raw(b))));
+  return Wrap(_mm512_packus_epi16(Raw(a), Raw(b)));
+}
+inline Words InByteOrder(Words x) {
+  constexpr Words kOrder = {0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15};
+  return Wrap(_mm512_permutexvar_epi32(Raw(kOrder), Raw(x)));
 }
 
 inline Shorts AddSaturated(Shorts a, Shorts b) {
@@ -101,21 +127,17 @@ inline Floats LookUp16(const float* table, Words index) {
   return _mm512_permutexvar_ps(Raw(index), _mm512_loadu_ps(table));
 }
 
-// Byte permutes need VBMI, so this fetches the 16-bit pair that holds each entry.
+inline void LookUpFour(const Table16& table, const void* indices, Floats (&found)[4]) {
+  for (int64_t k = 0; k < 4; ++k) {
+    found[k] =
+        LookUp16(table.values, Widen<uint8_t>(static_cast<const char*>(indices) + k * kLanes));
+  }
+}
+
 inline Words LookUpBytes(const uint8_t* table, Words x) {
-  const auto pair_at = [table](__m512i index) {
-    const __m512i first =
-        _mm512_permutex2var_epi16(_mm512_loadu_si512(table), index, _mm512_loadu_si512(table + 64));
-    const __m512i second = _mm512_permutex2var_epi16(_mm512_loadu_si512(table + 128), index,
-                                                     _mm512_loadu_si512(table + 192));
-    return _mm512_mask_blend_epi16(_mm512_movepi16_mask(_mm512_slli_epi16(index, 9)), first,
-                                   second);
-  };
-  __m512i even = pair_at(_mm512_srli_epi16(Raw(x), 1));
-  __m512i odd = pair_at(_mm512_srli_epi16(Raw(x), 9));
-  even = _mm512_srlv_epi16(even, Raw(x << 3 & 0x00080008));
-  odd = _mm512_sllv_epi16(odd, Raw(~x >> 5 & 0x00080008));
-  return (Wrap(even) & 0x00ff00ff) | (Wrap(odd) & 0xff00ff00);
+  const __m128i entries =
+      _mm_loadu_si128(static_cast<const __m128i_u*>(static_cast<const void*>(table)));
+  return Wrap(_mm512_shuffle_epi8(_mm512_broadcast_i32x4(entries), Raw(x)));
 }
 
 inline void Stream(void* to, Words x) { _mm512_stream_si512(static_cast<__m512i*>(to), Raw(x)); }

@@ -23,7 +23,10 @@ inline constexpr int64_t kSpreadSlack = 16;
 // The values that a search takes at once: a block of 256 for each lane of the widest vector.
 inline constexpr int64_t kSearchRun = 4096;
 
-// A run's parameters: one of each, or one for every element. Those that it lacks are null.
+// The fewest elements, other than one, that a run's varying parameters may each stand for.
+inline constexpr int64_t kMinGranule = 16;
+
+// A run's parameters: one of each, or varying. Those that it lacks are null.
 struct RunParameters {
   // What the rule divides or multiplies by: the scale, or the multiplier.
   const float* factor;
@@ -32,6 +35,8 @@ struct RunParameters {
   const float* min;
   const float* max;
   bool varying;
+  // Element i has those at i >> shift. Only a factor and a zero point come with a shift above 0.
+  int shift;
   // Clears an element's index where the zero points do not vary: there is one vector of them.
   int64_t zero_point_mask;
 };
@@ -86,16 +91,49 @@ struct Packing {
   bool high_first;
 };
 
-// A conversion between one-byte types, by the input's byte. Since it is monotonic, an input was
-// clipped exactly when, read as int8 after an xor with `flip`, it lies outside [first, last].
+// Sixteen values, and the same again as the first byte of each, the second, and so on.
+struct Table16 {
+  float values[16];
+  uint8_t bytes[4][16];
+};
+
+// A conversion between one-byte types, in tables that one shuffle can read.
+//
+// It is monotonic, so an input was clipped exactly when, read as int8 after an xor with `flip`, it
+// lies outside [first, last]. It is a rounded line, so any other input, with the nibbles h and l,
+// gives by_high[h] + by_low[l], plus bit h % 8 of carries[h / 8][l].
 struct ByteTable {
-  uint8_t codes[256];
+  uint8_t by_high[16];
+  uint8_t by_low[16];
+  uint8_t carries[2][16];
   uint8_t flip;
   int8_t first;
   int8_t last;
+  uint8_t before_first;
+  uint8_t after_last;
+};
+
+// Rows of floats that lie one after another.
+struct Matrix {
+  const void* in;
+  int64_t rows;
+  int64_t columns;
+  Prefetch prefetch;
 };
 
 using Loop = void (*)(const Run& run, Tally& tally);
+
+// The loops that measure one type of float.
+struct RangeLoops {
+  // Widen min[i] and max[i] to the finite values of row i, or of column i. They return true only if
+  // all values were finite.
+  bool (*of_rows)(const Matrix& matrix, float* min, float* max);
+  bool (*of_columns)(const Matrix& matrix, float* min, float* max);
+  // As `of_rows`, where only the larger of -min[i] and max[i] will matter.
+  bool (*magnitudes_of_rows)(const Matrix& matrix, float* min, float* max);
+  // Tallies NaN, and infinities as low and high.
+  Loop count_non_finite;
+};
 
 struct Format;
 
@@ -113,11 +151,7 @@ struct Loops {
   // Writes `count` 32-bit values: the first of `values` `block - phase` times, and each next one
   // `block` times.
   void (*spread)(const void* values, int64_t block, int64_t phase, int64_t count, void* out);
-  // Widens min[i] and max[i] to the finite float32 values of row i, or of column i, of a matrix.
-  void (*range_of_rows)(const void* in, int64_t rows, int64_t columns, float* min, float* max);
-  void (*range_of_columns)(const void* in, int64_t rows, int64_t columns, float* min, float* max);
-  // Tallies NaN, and infinities as low and high.
-  Loop count_non_finite;
+  const RangeLoops* ranges;  // of float32
 
   // Orders streamed writes before any later ones.
   void (*fence)();

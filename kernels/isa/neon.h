@@ -7,6 +7,8 @@
 #include <cstdint>
 #include <type_traits>
 
+#include "kernels/isa/loops.h"
+
 #define QUANTWIRE_ISA neon
 
 namespace quantwire::kernels::neon {
@@ -45,6 +47,15 @@ inline Words RoundToWords(Floats x) {
 inline Floats Evens(Floats a, Floats b) { return vuzp1q_f32(a, b); }
 inline Floats Odds(Floats a, Floats b) { return vuzp2q_f32(a, b); }
 
+template <int kLeaves>
+Floats Lefts(Floats a, Floats b) {
+  return Evens(a, b);
+}
+template <int kLeaves>
+Floats Rights(Floats a, Floats b) {
+  return Odds(a, b);
+}
+
 template <class Vector>
 Vector LoadLow(const void* from, int size = sizeof(Vector)) {
   Vector x = {};
@@ -65,6 +76,8 @@ Words Widen(const void* from) {
   }
 }
 
+inline Shorts WidenBytes(const void* from) { return vmovl_s8(LoadLow<int8x8_t>(from)); }
+
 inline Floats LoadDoubles(const void* from) {
   return vcvt_high_f32_f64(vcvt_f32_f64(LoadLow<float64x2_t>(from)),
                            LoadLow<float64x2_t>(static_cast<const char*>(from) + 16));
@@ -76,6 +89,21 @@ inline Words PackShorts(Words a, Words b) {
   return vreinterpretq_u32_u16(vuzp1q_u16(vreinterpretq_u16_u32(a), vreinterpretq_u16_u32(b)));
 }
 
+inline Words PackLowBytes(Shorts a, Shorts b) {
+  return vreinterpretq_u32_u8(vuzp1q_u8(vreinterpretq_u8_s16(a), vreinterpretq_u8_s16(b)));
+}
+
+template <int kShift>
+Words AddHalves(Words x) {
+  return vsraq_n_u32((x & 0xffff) << kShift, x, 16);
+}
+
+inline uint64_t TopBits(Words x) {
+  constexpr uint8x16_t kBits = {1, 2, 4, 8, 16, 32, 64, 128, 1, 2, 4, 8, 16, 32, 64, 128};
+  const uint8x16_t bits = vcltzq_s8(vreinterpretq_s8_u32(x)) & kBits;
+  return vaddv_u8(vget_low_u8(bits)) | uint64_t{vaddv_u8(vget_high_u8(bits))} << 8;
+}
+
 inline Shorts ToShorts(Words a, Words b) {
   return vqmovn_high_s32(vqmovn_s32(vreinterpretq_s32_u32(a)), vreinterpretq_s32_u32(b));
 }
@@ -85,6 +113,8 @@ inline Words ToBytes(Shorts a, Shorts b) {
 inline Words ToUnsignedBytes(Shorts a, Shorts b) {
   return vreinterpretq_u32_u8(vqmovun_high_s16(vqmovun_s16(a), b));
 }
+
+inline Words InByteOrder(Words x) { return x; }
 
 inline Shorts AddSaturated(Shorts a, Shorts b) { return vqaddq_s16(a, b); }
 
@@ -99,13 +129,22 @@ inline Floats LookUp16(const float* table, Words index) {
 }
 
 inline Words LookUpBytes(const uint8_t* table, Words x) {
-  uint8x16_t index = vreinterpretq_u8_u32(x);
-  uint8x16_t found = vdupq_n_u8(0);
-  for (int first = 0; first < 256; first += 64) {
-    found = vqtbx4q_u8(found, vld1q_u8_x4(table + first), index);
-    index -= 64;
+  return vreinterpretq_u32_u8(vqtbl1q_u8(vld1q_u8(table), vreinterpretq_u8_u32(x)));
+}
+
+inline void LookUpFour(const Table16& table, const void* indices, Floats (&found)[4]) {
+  uint8x16_t bytes[4];
+  for (int i = 0; i < 4; ++i) {
+    bytes[i] = vqtbl1q_u8(vld1q_u8(table.bytes[i]), LoadLow<uint8x16_t>(indices));
   }
-  return vreinterpretq_u32_u8(found);
+  const auto join = [](uint8x16_t low, uint8x16_t high, Floats* two) {
+    two[0] =
+        vreinterpretq_f32_u16(vzip1q_u16(vreinterpretq_u16_u8(low), vreinterpretq_u16_u8(high)));
+    two[1] =
+        vreinterpretq_f32_u16(vzip2q_u16(vreinterpretq_u16_u8(low), vreinterpretq_u16_u8(high)));
+  };
+  join(vzip1q_u8(bytes[0], bytes[1]), vzip1q_u8(bytes[2], bytes[3]), found);
+  join(vzip2q_u8(bytes[0], bytes[1]), vzip2q_u8(bytes[2], bytes[3]), found + 2);
 }
 
 // Arm cores stop allocating cache lines by themselves when they see whole lines written in a row.

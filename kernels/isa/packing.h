@@ -1,4 +1,4 @@
-// Between codes that have a byte each and codes that share one. A lane holds four of either.
+// Between codes that have a byte each and codes that share one.
 
 #pragma once
 
@@ -9,42 +9,47 @@
 
 namespace quantwire::kernels::QUANTWIRE_ISA {
 
-inline Words SwapNibbles(Words x) { return (x & 0x0f0f0f0f) << 4 | (x >> 4 & 0x0f0f0f0f); }
-
-// Bit masks of a lane's four codes: apart, in two pairs, and together.
-template <int kBits>
-struct CodeMasks {
-  static constexpr uint32_t kApart = ((1U << kBits) - 1) * 0x01010101;
-  static constexpr uint32_t kPairs = ((1U << 2 * kBits) - 1) * 0x00010001;
-  static constexpr uint32_t kTogether = (1U << 4 * kBits) - 1;
-};
-
-template <int kBits, class Quad>
-void PackAs(const Run& run, Packing packing) {
-  using Masks = CodeMasks<kBits>;
-  for (int64_t i = 0; i < run.count / 4; i += kBatch) {
-    Words quads[kVectors];
-    for (int64_t k = 0; k < kVectors; ++k) {
-      Words x = Load<Words>(At<uint32_t>(run.in, i + k * kLanes)) & Masks::kApart;
-      x = (x | x >> (8 - kBits)) & Masks::kPairs;
-      x = (x | x >> (16 - 2 * kBits)) & Masks::kTogether;
-      quads[k] = (packing.high_first ? SwapNibbles(x) : x) - kPackBias<Quad>;
-    }
-    PutCodes<Quad>(run, i, quads);
+inline void PackNibbles(const Run& run, Packing packing) {
+  // The product has both codes in its high byte.
+  const uint16_t joiner = packing.high_first ? 0x1001 : 0x0110;
+  const auto pairs = [&](int64_t i) {
+    return As<Shorts>((Load<Uint16s>(At<uint8_t>(run.in, i)) & 0x0f0f) * joiner >> 8);
+  };
+  for (int64_t i = 0; i < run.count; i += 2 * kBatch) {
+    Put<uint8_t>(run, i / 2, PackLowBytes(pairs(i), pairs(i + kBatch)));
   }
 }
 
-template <int kBits, class Quad>
-void UnpackAs(const Run& run, Packing packing) {
-  using Masks = CodeMasks<kBits>;
-  constexpr uint32_t kSigns = 0x01010101U << (kBits - 1);
+inline void UnpackNibbles(const Run& run, Packing packing) {
+  for (int64_t i = 0; i < run.count; i += kBatch) {
+    const auto x = As<Uint16s>(WidenBytes(At<uint8_t>(run.in, i / 2)));
+    auto codes = As<Uint8s>(packing.high_first ? (x >> 4 & 0x000f) | (x << 8 & 0x0f00)
+                                               : (x & 0x000f) | (x << 4 & 0x0f00));
+    if (packing.sign_extend) codes = (codes ^ 8) - 8;
+    Store(At<uint8_t>(run.out, i), codes);
+  }
+}
+
+// Codes of two bits, which lie low first. A lane holds four.
+inline void PackCrumbs(const Run& run) {
+  for (int64_t i = 0; i < run.count / 4; i += kBatch) {
+    Words quads[kVectors];
+    for (int64_t k = 0; k < kVectors; ++k) {
+      Words x = Load<Words>(At<uint32_t>(run.in, i + k * kLanes)) & 0x03030303;
+      x = (x | x >> 6) & 0x000f000f;
+      quads[k] = ((x | x >> 12) & 0xff) - kPackBias<uint8_t>;
+    }
+    PutCodes<uint8_t>(run, i, quads);
+  }
+}
+
+inline void UnpackCrumbs(const Run& run, Packing packing) {
   for (int64_t i = 0; i < run.count / 4; i += kLanes) {
-    Words x = Widen<Quad>(At<Quad>(run.in, i));
-    if (packing.high_first) x = SwapNibbles(x);
-    x = (x | x << (16 - 2 * kBits)) & Masks::kPairs;
-    x = (x | x << (8 - kBits)) & Masks::kApart;
-    if (packing.sign_extend) x = ((x ^ kSigns) + (0x80808080 - kSigns)) ^ 0x80808080;
-    Store(At<uint32_t>(run.out, i), x);
+    Words x = Widen<uint8_t>(At<uint8_t>(run.in, i));
+    x = (x | x << 12) & 0x000f000f;
+    auto codes = As<Uint8s>((x | x << 6) & 0x03030303);
+    if (packing.sign_extend) codes = (codes ^ 2) - 2;
+    Store(At<uint32_t>(run.out, i), codes);
   }
 }
 
@@ -77,13 +82,13 @@ inline void UnpackBits(const Run& run, Packing packing) {
 [[gnu::flatten]] inline void Pack(const Run& given, Packing packing) {
   const Run run = given;
   if (packing.bits == 1) return PackBits(run, packing);
-  packing.bits == 4 ? PackAs<4, uint16_t>(run, packing) : PackAs<2, uint8_t>(run, packing);
+  packing.bits == 4 ? PackNibbles(run, packing) : PackCrumbs(run);
 }
 
 [[gnu::flatten]] inline void Unpack(const Run& given, Packing packing) {
   const Run run = given;
   if (packing.bits == 1) return UnpackBits(run, packing);
-  packing.bits == 4 ? UnpackAs<4, uint16_t>(run, packing) : UnpackAs<2, uint8_t>(run, packing);
+  packing.bits == 4 ? UnpackNibbles(run, packing) : UnpackCrumbs(run, packing);
 }
 
 }  // namespace quantwire::kernels::QUANTWIRE_ISA

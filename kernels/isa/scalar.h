@@ -4,6 +4,8 @@
 
 #include <cstdint>
 
+#include "kernels/isa/loops.h"
+
 #define QUANTWIRE_ISA scalar
 
 namespace quantwire::kernels::scalar {
@@ -45,12 +47,29 @@ inline Words RoundToWords(Floats x) { return ToWords(__builtin_rintf(x)); }
 inline Floats Evens(Floats a, Floats /*b*/) { return a; }
 inline Floats Odds(Floats /*a*/, Floats b) { return b; }
 
+// The same, in whichever order is cheapest for one level of a tree that joins kLanes vectors two by
+// two. The level has `kLeaves` below it, and at the root lane i has come from vector i alone.
+template <int kLeaves>
+Floats Lefts(Floats a, Floats /*b*/) {
+  return a;
+}
+template <int kLeaves>
+Floats Rights(Floats /*a*/, Floats b) {
+  return b;
+}
+
 // Loads an 8- or 16-bit integer into each lane.
 template <class Code>
 Words Widen(const void* from) {
   Code code;
   __builtin_memcpy(&code, from, sizeof code);
   return static_cast<Words>(static_cast<int32_t>(code));
+}
+
+// Loads a signed byte into each short.
+inline Shorts WidenBytes(const void* from) {
+  const auto* bytes = static_cast<const int8_t*>(from);
+  return Shorts{bytes[0], bytes[1]};
 }
 
 inline Floats LoadDoubles(const void* from) {
@@ -71,12 +90,26 @@ inline Floats LoadHalves(const void* from) {
 // Narrows lanes that already fit int16, and joins them in order.
 inline Words PackShorts(Words a, Words b) { return (a & 0xffff) | b << 16; }
 
+// The same of shorts from 0 to 255.
+inline Words PackLowBytes(Shorts a, Shorts b) {
+  return static_cast<Words>(a[0] | a[1] << 8 | b[0] << 16) | static_cast<Words>(b[1]) << 24;
+}
+
+// Each lane's high half, plus its low half shifted left. Both are below 2^15.
+template <int kShift>
+Words AddHalves(Words x) {
+  return (x >> 16) + ((x & 0xffff) << kShift);
+}
+
+// The highest bit of each byte, the first lowest.
+inline uint64_t TopBits(Words x) { return (x >> 7 & 0x01010101) * 0x01020408 >> 24; }
+
 template <int32_t kHighest>
 int16_t Saturate(int32_t x) {
   return static_cast<int16_t>(x > kHighest ? kHighest : (x < ~kHighest ? ~kHighest : x));
 }
 
-// Narrow with saturation, in two steps. The shorts may be in any order; the bytes are in order.
+// Narrow with saturation, in two steps. The results may be in any order, until InByteOrder.
 inline Shorts ToShorts(Words a, Words b) {
   return Shorts{Saturate<INT16_MAX>(static_cast<int32_t>(a)),
                 Saturate<INT16_MAX>(static_cast<int32_t>(b))};
@@ -93,6 +126,8 @@ inline Words ToUnsignedBytes(Shorts a, Shorts b) {
   constexpr Shorts kShift = {-128, -128};
   return ToBytes(AddSaturated(a, kShift), AddSaturated(b, kShift)) ^ 0x80808080;
 }
+
+inline Words InByteOrder(Words x) { return x; }
 
 inline Words ToHalf(Floats x) {
   const auto bits = __builtin_bit_cast(Words, x);
@@ -113,10 +148,15 @@ inline Words PackHalves(Floats a, Floats b) { return PackShorts(ToHalf(a), ToHal
 // Each lane's entry of 16, by its low four bits.
 inline Floats LookUp16(const float* table, Words index) { return table[index & 15]; }
 
-// Each byte's entry of 256.
+// The entries of four vectors' worth of bytes, each below 16.
+inline void LookUpFour(const Table16& table, const void* indices, Floats (&found)[4]) {
+  for (int k = 0; k < 4; ++k) found[k] = table.values[static_cast<const uint8_t*>(indices)[k]];
+}
+
+// Each byte's entry of 16. The bytes are below 16.
 inline Words LookUpBytes(const uint8_t* table, Words x) {
   Words found = 0;
-  for (int shift = 0; shift < 32; shift += 8) found |= Words{table[x >> shift & 255]} << shift;
+  for (int shift = 0; shift < 32; shift += 8) found |= Words{table[x >> shift & 15]} << shift;
   return found;
 }
 

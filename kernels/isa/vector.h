@@ -78,8 +78,8 @@ inline bool AnyByte(Int8s held) {
 }
 
 // a * b + c, where it does not matter whether the product is rounded.
-inline Floats MultiplyAdd(Floats a, Floats b, float c) {
-  if constexpr (kFastFma) return Fma(a, b, Splat(c));
+inline Floats MultiplyAdd(Floats a, Floats b, Floats c) {
+  if constexpr (kFastFma) return Fma(a, b, c);
   return a * b + c;
 }
 
@@ -87,6 +87,11 @@ inline Floats MultiplyAdd(Floats a, Floats b, float c) {
 inline Floats FiniteOrNan(Floats x) {
   if constexpr (kFastFma) return Fma(x, Floats{}, x);
   return x * 0.0f + x;
+}
+
+inline bool AreFinite(Floats x) {
+  const Mask other = IsNan(FiniteOrNan(x));
+  return !Any(other, other);
 }
 
 // Truncating the result rounds `x` with ties away from zero. Adding a whole half would carry
@@ -101,8 +106,30 @@ inline int64_t Sum(Words x) {
   return sum;
 }
 
-inline Words PackBytes(const Words (&x)[kVectors]) {
+template <class Value>
+constexpr Table16 Tabulate16(Value value) {
+  Table16 table{};
+  for (int i = 0; i < 16; ++i) {
+    table.values[i] = value(i);
+    const auto bits = __builtin_bit_cast(uint32_t, table.values[i]);
+    for (int byte = 0; byte < 4; ++byte) table.bytes[byte][i] = bits >> 8 * byte & 0xff;
+  }
+  return table;
+}
+
+inline Words ToBytes(const Words (&x)[kVectors]) {
   return ToBytes(ToShorts(x[0], x[1]), ToShorts(x[2], x[3]));
+}
+inline Words PackBytes(const Words (&x)[kVectors]) { return InByteOrder(ToBytes(x)); }
+
+// Of integer lanes.
+template <class Vector>
+Vector Least(Vector a, Vector b) {
+  return a < b ? a : b;
+}
+template <class Vector>
+Vector Greatest(Vector a, Vector b) {
+  return a > b ? a : b;
 }
 
 inline bool AnyNan(const Floats (&x)[kVectors]) {
@@ -160,8 +187,10 @@ void ForEachPart(const Run& run, Body body) {
     part.prefetch.next =
         As<const void*>(As<uintptr_t>(run.prefetch.next) + i / 16 * run.prefetch.step);
     if (run.parameters.varying) {
-      part.parameters.factor = run.parameters.factor + i;
-      part.parameters.zero_point = run.parameters.zero_point + (i & run.parameters.zero_point_mask);
+      const int64_t at = i >> run.parameters.shift;
+      part.parameters.factor = run.parameters.factor + at;
+      part.parameters.zero_point =
+          run.parameters.zero_point + (at & run.parameters.zero_point_mask);
     }
     body(part);
   }
@@ -252,7 +281,15 @@ void PutValues(const Run& run, int64_t index, Words& nans, Value value) {
 template <int64_t kFetchEvery = 16, class Make, class Body>
 void ForEachBatchWithRule(const Run& run, Make make, Body body) {
   const RunParameters& given = run.parameters;
-  if (given.varying) {
+  if (given.shift != 0) {
+    ForEachBatch<kFetchEvery>(run, [&](int64_t i) {
+      body(i, [&](int64_t index) {
+        const int64_t at = (i + ((index - i) & -kMinGranule)) >> given.shift;
+        return make(Splat(given.factor[at]),
+                    SplatWord(given.zero_point[at & given.zero_point_mask]), std::false_type{});
+      });
+    });
+  } else if (given.varying) {
     const auto rule_at = [&](int64_t i) {
       return make(LoadFloats(given.factor, i),
                   Load<Words>(given.zero_point + (i & given.zero_point_mask)), std::false_type{});
@@ -284,6 +321,11 @@ class Divisor {
 
   Floats Exact(Floats x) const { return x / scale_; }
 
+  // Words with the sign of Exact(x), given Quick(x).
+  Words SignOf(Floats x, Floats quick) const {
+    return kCorrects ? As<Words>(x) ^ As<Words>(scale_) : As<Words>(quick);
+  }
+
   // `k` is the vector's place in its batch.
   Floats Quick(Floats x, int64_t k) const {
     if (!kCorrects || k % 2 == 0) return Exact(x);
@@ -296,6 +338,19 @@ class Divisor {
 
   Floats scale_;
   Floats reciprocal_{};
+};
+
+// The same by a reciprocal.
+class Multiplier {
+ public:
+  explicit Multiplier(Floats reciprocal) : reciprocal_(reciprocal) {}
+
+  Floats Exact(Floats x) const { return x * reciprocal_; }
+  Floats Quick(Floats x, int64_t /*k*/) const { return Exact(x); }
+  static Words SignOf(Floats /*x*/, Floats quick) { return As<Words>(quick); }
+
+ private:
+  Floats reciprocal_;
 };
 
 }  // namespace quantwire::kernels::QUANTWIRE_ISA

@@ -82,6 +82,7 @@ absl::Status PlanOperation(const Conversion& conversion, Plan& plan) {
   if (!shifts && !source.ranged && profile.rescales_from.Has(*source.format) &&
       profile.rescales_to.Has(*target.format)) {
     plan.rescaling = profile.rescaling;
+    plan.source.rescaled = target.rescaled = true;
     target.rounding = Rounding::kDivideEven;  // The rule reads scales, not multipliers.
     return CheckRescaling(conversion, plan);
   }

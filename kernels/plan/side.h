@@ -25,7 +25,8 @@ struct Side : Grouping {
   const Profile* profile = nullptr;
 
   PerArray<Supply> supply{};
-  bool ranged = false;  // it takes min and max, and no other array
+  bool ranged = false;    // it takes min and max, and no other array
+  bool rescaled = false;  // by a profile's own rule between integers
   ScaleType scale_type = ScaleType::kFloat32;
   float tensor_scale = 1;  // for a format that has one
 
@@ -44,6 +45,8 @@ struct Side : Grouping {
   }
   bool shifts() const { return supply.offset != Supply::kAbsent; }
   bool streams() const;
+  // Whether a group's computed parameters follow from its largest magnitude alone.
+  bool scales_by_magnitude() const { return symmetric && !ranged; }
   // Whether its elements are plain values rather than codes.
   bool holds_values() const { return format->castable && !scaled(); }
   // Where the last block starts if it is short and `ScaleRule::multiplies`; otherwise the end.

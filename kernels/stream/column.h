@@ -36,6 +36,14 @@ class Column {
     values_.resize(end - first_, fill);
   }
 
+  // The values between two groups, with no copy if they are all that it holds and none is wanted.
+  std::vector<Value> Take(int64_t first, int64_t end, int64_t wanted_from) {
+    if (first != first_ || end != this->end() || wanted_from < end) return {At(first), At(end)};
+    std::vector<Value> all = std::move(values_);
+    Restart(end);
+    return all;
+  }
+
   // The values before this group may go once their room is needed.
   void DropBefore(int64_t group) { wanted_from_ = group; }
 

@@ -1,12 +1,15 @@
 #include "kernels/stream/parameter_feed.h"
 
 #include <algorithm>
+#include <bit>
 
 namespace quantwire::kernels {
 
 ParameterFeed::ParameterFeed(const Loops& loops, const Side& side, const ParameterWindow& window,
                              const Column<float>& factor, int64_t first)
-    : loops_(&loops), cursor_(side.grid, first) {
+    : loops_(&loops),
+      cursor_(side.grid, first),
+      by_element_(side.ranged || side.shifts() || side.rescaled) {
   const ParameterWindow::Columns& columns = window.columns();
   zero_point_.Feed(&columns.zero_point, &RunParameters::zero_point);
   if (side.ranged) {
@@ -26,14 +29,24 @@ void ParameterFeed::ForEachLane(Visit visit) {
 }
 
 template <class Pick>
-RunParameters ParameterFeed::Collect(bool varying, Pick pick) {
+RunParameters ParameterFeed::Collect(bool varying, Pick pick, int shift) {
   RunParameters parameters{.varying = varying,
+                           .shift = shift,
                            .zero_point_mask = varying && zero_point_.per_group() ? -1 : 0};
   ForEachLane([&](auto& lane) { parameters.*lane.field = pick(lane); });
   return parameters;
 }
 
+int ParameterFeed::Shift() const {
+  const int64_t edges =
+      cursor_.block() | cursor_.phase() | cursor_.row_length() | cursor_.column() | kRunMultiple;
+  return by_element_ || edges % kMinGranule != 0 ? 0
+                                                 : std::countr_zero(static_cast<uint64_t>(edges));
+}
+
 int64_t ParameterFeed::Room() const {
+  static_assert(kMaxRun / kMinGranule <= kTile);
+  if (cursor_.block() < kTile && Shift() != 0) return kMaxRun;
   const bool in_place = cursor_.block() == 1 && (second_.column == nullptr || second_.per_group());
   return std::max(
       kTile, std::min(cursor_.row_left(), in_place ? kMaxRun : cursor_.block() - cursor_.phase()));
@@ -49,15 +62,18 @@ RunParameters ParameterFeed::Next(int64_t count) {
   }
 
   FillSingles();
-  if (within_row && cursor_.block() == 1 && count % kRunMultiple == 0) {
+  const bool whole = count % kRunMultiple == 0;
+  const int shift = whole ? Shift() : 0;
+  if (within_row && whole && cursor_.block() == 1 << shift) {
     cursor_.Advance(count);
     return Collect(
-        true, [&](auto& lane) { return lane.per_group() ? lane.column->At(group) : lane.spread; });
+        true, [&](auto& lane) { return lane.per_group() ? lane.column->At(group) : lane.spread; },
+        shift);
   }
 
   const int64_t period = cursor_.row_length();
   const int64_t like_elements = cursor_.like_rows() * period;
-  const bool periodic = period <= kMaxPeriod && column + count <= like_elements;
+  const bool periodic = shift == 0 && period <= kMaxPeriod && column + count <= like_elements;
   const auto have_pattern = [&] {
     return pattern_group_ == cursor_.row_group() && column + count <= pattern_length_;
   };
@@ -75,9 +91,9 @@ RunParameters ParameterFeed::Next(int64_t count) {
   }
 
   pattern_group_ = -1;
-  SpreadFrom(cursor_, count);
-  if (count % kRunMultiple != 0) PadFrom(count);
-  return Collect(true, [](auto& lane) { return +lane.spread; });
+  SpreadFrom(cursor_, count, shift);
+  if (!whole) PadFrom(count);
+  return Collect(true, [](auto& lane) { return +lane.spread; }, shift);
 }
 
 void ParameterFeed::FillSingles() {
@@ -98,13 +114,13 @@ void ParameterFeed::PadFrom(int64_t index) {
   });
 }
 
-void ParameterFeed::SpreadFrom(Cursor& cursor, int64_t count) {
+void ParameterFeed::SpreadFrom(Cursor& cursor, int64_t count, int shift) {
   for (int64_t done = 0; done < count;) {
     const int64_t length = std::min(count - done, cursor.row_left());
     ForEachLane([&](auto& lane) {
       if (!lane.per_group()) return;
-      loops_->spread(lane.column->At(cursor.group()), cursor.block(), cursor.phase(), length,
-                     lane.spread + done);
+      loops_->spread(lane.column->At(cursor.group()), cursor.block() >> shift,
+                     cursor.phase() >> shift, length >> shift, lane.spread + (done >> shift));
     });
     cursor.Advance(length);
     done += length;

@@ -1,5 +1,6 @@
-// Gives each tile of a range of elements its parameters, in one of the two forms that the loops
-// take. Tiles take no notice of rows or blocks: one that crosses groups gets a value per element.
+// Gives each tile of a range of elements its parameters, in a form that the loops take. Tiles take
+// no notice of rows or blocks: one that crosses groups gets a value for each element, or for each
+// *granule*, a power of two of elements that no group's edge cuts.
 
 #pragma once
 
@@ -48,14 +49,17 @@ class ParameterFeed {
   template <class Visit>
   void ForEachLane(Visit visit);
   template <class Pick>
-  RunParameters Collect(bool varying, Pick pick);
+  RunParameters Collect(bool varying, Pick pick, int shift = 0);
 
+  // Of the granules from here on, or 0.
+  int Shift() const;
   void FillSingles();
   void PadFrom(int64_t index);
-  void SpreadFrom(Cursor& cursor, int64_t count);
+  void SpreadFrom(Cursor& cursor, int64_t count, int shift = 0);
 
   const Loops* loops_;
   Cursor cursor_;
+  bool by_element_;
   bool singles_filled_ = false;
   int64_t pattern_group_ = -1;
   int64_t pattern_length_ = 0;

@@ -174,10 +174,10 @@ Parameters ParameterWindow::Take(int64_t max_groups) {
   taken_ += std::min(max_groups, reserved_ - first);
   Parameters taken;
   if (taken_ == first) return taken;
-  const auto copy = [&](Array, Supply supply, const auto& column, auto& values) {
-    if (supply == Supply::kComputed) values.assign(column.At(first), column.At(taken_));
+  const auto take = [&](Array, Supply supply, auto& column, auto& values) {
+    if (supply == Supply::kComputed) values = column.Take(first, taken_, released_);
   };
-  ForEachArray(copy, side_->supply, columns_, taken);
+  ForEachArray(take, side_->supply, columns_, taken);
   if (first == 0) AddSharedZeroPoint(*side_, taken);
   return taken;
 }

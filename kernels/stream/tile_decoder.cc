@@ -16,10 +16,11 @@ TileDecoder::TileDecoder(const Source& source, int64_t first)
           source.side.profile->decoding == Decoding::kFused ? source.side.grid.elements() & -8 : 0),
       plain_(
           format_->decoder(source.side.ranged ? source.side.profile->decoding : Decoding::kPlain)),
+      pass_start_(first),
       feed_(source.loops, source.side, source.window, source.window.decoding_factor(), first) {}
 
 int64_t TileDecoder::CodesRoom() const {
-  int64_t room = std::min(feed_.Room(), packing_.bits == 0 ? kMaxRun : kTile);
+  int64_t room = std::min(feed_.Room(), packing_.bits == 0 ? kMaxRun : kCodeTile);
   if (const Slice* slice = source_->view.slice) {
     const int64_t together =
         source_->view.widener != nullptr ? 0 : slice->RunAt(format_->BytesOf(position_));
@@ -99,14 +100,22 @@ int64_t TileDecoder::CountInfinite() const {
   if (format_->count_infinite != nullptr) return format_->count_infinite(last_codes_, last_count_);
   if (format_->has_parameters()) return 0;
   Tally found{};
-  source_->loops.count_non_finite({.in = last_floats_, .count = Padded(last_count_)}, found);
+  source_->loops.ranges->count_non_finite({.in = last_floats_, .count = Padded(last_count_)},
+                                          found);
   return found.low + found.high;
 }
 
-Prefetch TileDecoder::Ahead(int64_t distance) const {
+void TileDecoder::Look(Lookahead lookahead) {
+  lookahead_ = lookahead;
+  pass_start_ = position_;
+}
+
+Prefetch TileDecoder::Ahead() const {
+  const int64_t lag = format_->BytesOf(position_ - pass_start_) * (4 - lookahead_.quarters) / 4;
   // The address is only ever prefetched, so it may lie beyond the input.
-  const uintptr_t next = std::bit_cast<uintptr_t>(InPlace(1)) + distance;
-  return {std::bit_cast<const void*>(next), format_->BytesOf(kRunMultiple) / (kRunMultiple / 16)};
+  const uintptr_t next = std::bit_cast<uintptr_t>(InPlace(1)) + lookahead_.distance - lag;
+  return {std::bit_cast<const void*>(next),
+          format_->BytesOf(kRunMultiple) * lookahead_.quarters / (kRunMultiple / 4)};
 }
 
 }  // namespace quantwire::kernels

@@ -33,6 +33,17 @@ struct Source {
   View view;
 };
 
+// The longest tile of codes that are held a byte each.
+inline constexpr int64_t kCodeTile = 4 * kTile;
+
+// Which input is fetched during a pass: from `distance` bytes beyond the pass's start, at this many
+// quarters of its pace. Passes over the same elements share out the fetching of the next ones, so
+// that memory is never idle.
+struct Lookahead {
+  int64_t distance = kPrefetchDistance;
+  int64_t quarters = 4;
+};
+
 class TileDecoder {
  public:
   // `first` lies on a byte.
@@ -56,8 +67,10 @@ class TileDecoder {
   // How many of the codes behind the last Floats were infinite themselves.
   int64_t CountInfinite() const;
 
-  // The input that lies `distance` bytes beyond the next tile.
-  Prefetch Ahead(int64_t distance) const;
+  // Starts a pass here.
+  void Look(Lookahead lookahead);
+  // The input to fetch during the next tile.
+  Prefetch Ahead() const;
 
  private:
   // The next tile's bytes, if they lie together in the view.
@@ -70,12 +83,14 @@ class TileDecoder {
   int64_t position_;
   int64_t fused_end_;
   Loop plain_;
+  Lookahead lookahead_;
+  int64_t pass_start_;
   const void* last_codes_ = nullptr;
   const void* last_floats_ = nullptr;
   int64_t last_count_ = 0;
   ParameterFeed feed_;
   alignas(64) std::byte raw_[kTile * sizeof(double)];
-  alignas(64) std::byte unpacked_[kTile];
+  alignas(64) std::byte unpacked_[kCodeTile];
   alignas(64) float floats_[kTile];
 };
 

@@ -124,7 +124,8 @@ int64_t BlockOf(const std::string& dtype) {
 }
 
 void ChooseShapeAndSlice(const Wish& names, Input& input, Random& random) {
-  Shape size = RandomShape(names.elements, random);
+  Shape size = names.row == 0 ? RandomShape(names.elements, random)
+                              : Shape{names.elements / names.row + 1, names.row};
   const int64_t block = std::max(BlockOf(names.source), BlockOf(names.target));
   const bool whole_blocks = block > 1;
   if (whole_blocks) {

@@ -27,6 +27,8 @@ struct Wish {
   std::string profile{};
   // Roughly; small cases are sometimes empty.
   int64_t elements = 500;
+  // If set, the tensor is a matrix with rows this long, before any slice.
+  int64_t row = 0;
 };
 
 bool CanBeTarget(const std::string& dtype);

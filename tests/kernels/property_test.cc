@@ -5,14 +5,17 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cfenv>
+#include <cmath>
 #include <cstddef>
 #include <cstdint>
 #include <string>
 #include <thread>
 #include <vector>
 
+#include "kernels/convert/byte_table.h"
 #include "kernels/reference/reference.h"
 #include "quantwire/kernels/catalog.h"
 #include "tests/kernels/cases.h"
@@ -73,6 +76,64 @@ INSTANTIATE_TEST_SUITE_P(Each, Profile, EachOf(ListProfiles()), Name);
 
 TEST(Converter, MatchesTheReferenceOnTensorsOfManyTiles) {
   MatchReference({.elements = 20'000}, 30);
+}
+
+// Where no group's edge cuts a stretch of 16, the loops take parameters by the stretch.
+TEST(Converter, MatchesTheReferenceOnRowsOfWholeVectors) {
+  Random random(TestSeed());
+  for (int i = 0; i < 150 && !HasFailure(); ++i) {
+    Wish wish{.elements = i % 10 == 0 ? 40'000 : 2500,
+              .row = random.Pick({16, 32, 48, 64, 128, 256, 768, 2304})};
+    (i % 3 == 0 ? wish.target : wish.source) = random.Pick({"float32", "bfloat16", "float16"});
+    (i % 3 == 0 ? wish.source : wish.target) = random.Pick(
+        {"int8", "uint4", "int4", "int16", "float8_e4m3fn", "float4_e2m1fn", "mxfp4", "nf4"});
+    const Case which = RandomCase(wish, random);
+    const reference::Outcome expected = reference::Convert(which.conversion, which.input);
+    for (const Engine& engine : Engines()) {
+      ExpectOutcome(engine, which, expected, {.seed = random.Bits()});
+      ExpectOutcome(engine, which, expected, RandomFeeding(which, random));
+    }
+  }
+}
+
+TEST(Converter, LooksUpBytesAsTheReferenceRequantizesThem) {
+  Random random(TestSeed());
+  std::vector<std::byte> codes(4096);
+  for (size_t i = 0; i < codes.size(); ++i) codes[i] = static_cast<std::byte>(i);
+  for (int i = 0; i < 100 && !HasFailure(); ++i) {
+    const std::string profile = random.Pick({"onnx", "litert", "xnnpack", "mindspore"});
+    const bool is_signed = profile == "mindspore" || random.OneIn(2);
+    const auto encoding = [&](double scale) {
+      const auto zero = static_cast<int32_t>(random.Between(0, 255) - (is_signed ? 128 : 0));
+      return Encoding{.dtype = is_signed ? "int8" : "uint8",
+                      .profile = profile,
+                      .parameters = {.scale = {static_cast<float>(scale)}, .zero_point = {zero}}};
+    };
+    const double ratio = random.Pick({0.5, 0.25, 1.5, 0.1, std::exp2(random.Real(-6, 6))});
+    const double sign = profile == "onnx" && random.OneIn(3) ? -1 : 1;
+    const Case which{{.input = {.shape = {std::ssize(codes)}, .source = encoding(0.3 * ratio)},
+                      .target = encoding(0.3 * sign)},
+                     codes};
+    const reference::Outcome expected = reference::Convert(which.conversion, which.input);
+    for (const Engine& engine : Engines()) ExpectOutcome(engine, which, expected, {});
+  }
+}
+
+TEST(ByteTable, FitsEveryRoundedLineAndNoCurve) {
+  Random random(TestSeed());
+  std::array<int, 256> codes{};
+  for (int i = 0; i < 200; ++i) {
+    const double slope = random.Real(-1, 1);
+    const double zero = random.Real(0, 255);
+    // LiteRT's two roundings lean away from zero by up to a quarter.
+    for (int x = 0; x < 256; ++x) {
+      const double exact = slope * (x - zero);
+      codes[x] = static_cast<int>(std::lround(exact + std::copysign(0.25, exact)));
+    }
+    EXPECT_TRUE(FitByteTable(codes, true, 0, 0)) << slope << " " << zero;
+  }
+  for (int x = 0; x < 256; ++x) codes[x] = x * x / 256;
+  EXPECT_FALSE(FitByteTable(codes, true, 0, 0));
 }
 
 TEST(Converter, MatchesTheReferenceOnTensorsThatThreadsShare) {

@@ -142,7 +142,7 @@ inline constexpr float kMidpoints[16] = {-115.5, -93.5, -74,  -57,  -42, -28.5, 
 inline Words NearestLevel(Floats v) {
   // Cells of this width and place hold one midpoint each, and none lies near a cell's edge.
   const Floats tame = Max(Splat(-107), Min(v, Splat(90)));
-  const Words cell = ToWords(MultiplyAdd(tame, Splat(1 / 13.4f), 8.04f));
+  const Words cell = ToWords(MultiplyAdd(tame, Splat(1 / 13.4f), Splat(8.04f)));
   return cell + 1 - CountIf(Less(v, LookUp16(kMidpoints, cell)), Words{});
 }
 
