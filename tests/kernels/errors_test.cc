@@ -381,6 +381,50 @@ TEST_F(StreamedScales, AreCheckedDeepInTheStream) {
   EXPECT_TRUE(Invalid(PushScales(1, NAN), {"target.scale[60]", "nan"}));
 }
 
+absl::Status Weigh(const char* dtype, std::vector<int64_t> shape, std::vector<float> importance,
+                   const Limits& limits = {}) {
+  return Open({.input = {.shape = std::move(shape), .source = kFloat32},
+               .target = {.dtype = dtype},
+               .importance = std::move(importance)},
+              limits);
+}
+
+std::vector<float> Ones(size_t count) {
+  std::vector<float> ones(count, 1);
+  return ones;
+}
+
+TEST(Importance, IsOnlyForTheTypesThatSearch) {
+  for (const char* dtype : {"int8", "q8_0", "nf4", "float16"}) {
+    EXPECT_TRUE(Invalid(Weigh(dtype, {2, 256}, Ones(256)), {"importance", dtype, "q4_0", "q6_k"}));
+  }
+}
+
+TEST(Importance, HasAWeightForEachColumnOrEachColumnOfEachExpert) {
+  EXPECT_EQ(Weigh("q4_k", {3, 2, 256}, Ones(256)), absl::OkStatus());
+  EXPECT_EQ(Weigh("q4_k", {3, 2, 256}, Ones(768)), absl::OkStatus());
+  EXPECT_TRUE(Invalid(Weigh("q4_k", {2, 256}, Ones(1)), {"has 1 value,", "[2, 256]", "needs 256"}));
+  EXPECT_TRUE(Invalid(Weigh("q4_k", {2, 256}, Ones(512)), {"has 512 values", "needs 256"}));
+  EXPECT_TRUE(Invalid(Weigh("q4_0", {3, 2, 256}, Ones(512)), {"needs 256", "768", "each expert"}));
+}
+
+TEST(Importance, IsFiniteAndNotNegative) {
+  std::vector<float> weights = Ones(256);
+  weights[3] = 0;
+  weights[4] = -0.0f;
+  EXPECT_EQ(Weigh("iq4_xs", {256}, weights), absl::OkStatus());
+  for (const float fault : {-1e-45f, NAN, INFINITY}) {
+    weights[200] = fault;
+    EXPECT_TRUE(Invalid(Weigh("iq4_xs", {256}, weights), {"importance[200]", "finite"})) << fault;
+  }
+}
+
+TEST(Limits, BoundTheImportance) {
+  const Limits limits{.max_parameters = 512};
+  EXPECT_EQ(Weigh("q6_k", {2, 1, 256}, Ones(512), limits), absl::OkStatus());
+  EXPECT_TRUE(Exhausted(Weigh("q6_k", {3, 1, 256}, Ones(768), limits), "max_parameters"));
+}
+
 TEST(Limits, BoundTheGroupsThatTheDataComesBackTo) {
   const auto columns = [](int64_t n) {
     return Open({.input = {.shape = {2, n}, .source = kFloat32, .streamed = {"target.scale"}},
