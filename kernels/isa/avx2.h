@@ -40,6 +40,9 @@ inline Floats Sqrt(Floats x) { return _mm256_sqrt_ps(x); }
 inline Floats Truncate(Floats x) {
   return _mm256_round_ps(x, _MM_FROUND_TO_ZERO | _MM_FROUND_NO_EXC);
 }
+inline Floats RoundEven(Floats x) {
+  return _mm256_round_ps(x, _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC);
+}
 inline Floats ToFloats(Words x) { return _mm256_cvtepi32_ps(Raw(x)); }
 inline Words ToWords(Floats x) { return Wrap(_mm256_cvttps_epi32(x)); }
 inline Words RoundToWords(Floats x) { return Wrap(_mm256_cvtps_epi32(x)); }

@@ -35,6 +35,7 @@ inline Floats Max(Floats a, Floats b) { return Select(Less(b, a), a, b); }
 inline Floats Fma(Floats a, Floats b, Floats c) { return vfmaq_f32(c, a, b); }
 inline Floats Sqrt(Floats x) { return vsqrtq_f32(x); }
 inline Floats Truncate(Floats x) { return vrndq_f32(x); }
+inline Floats RoundEven(Floats x) { return vrndnq_f32(x); }
 inline Floats ToFloats(Words x) { return vcvtq_f32_s32(vreinterpretq_s32_u32(x)); }
 
 // NEON converts NaN to 0.

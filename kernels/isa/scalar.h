@@ -34,6 +34,8 @@ inline Floats Max(Floats a, Floats b) { return a > b ? a : b; }
 inline Floats Fma(Floats a, Floats b, Floats c) { return __builtin_fmaf(a, b, c); }
 inline Floats Sqrt(Floats x) { return __builtin_sqrtf(x); }
 inline Floats Truncate(Floats x) { return __builtin_truncf(x); }
+// To the nearest integer, ties to even, within ±2^22. A zero may have either sign.
+inline Floats RoundEven(Floats x) { return (x + 0x1.8p23f) - 0x1.8p23f; }
 
 // Between float32 and int32: toward zero, or to the nearest with ties to even. NaN gives INT32_MIN,
 // and a value beyond int32 gives that or the nearer end.

@@ -179,12 +179,11 @@ class Batch {
       }
       return;
     }
-    for (int j = 0; j < parts_; j += 2) {
+    for (int j = 0; j < parts_; j += kFittedTogether) {
       const Floats* x = x_ + j * length;
       Floats* codes = codes_ + j * length;
-      Floats w[2 * 32];
-      Weigh(j * length, w);
-      Weigh((j + 1) * length, w + length);
+      Floats w[kFittedTogether * 32];
+      for (int i = 0; i < kFittedTogether * length; i += length) Weigh(j * length + i, w + i);
       if (shape_.has_min) {
         auto* search = length == 32 ? LineFits<32> : LineFits<16>;
         if (method_.search == Search::kAbsoluteLineFit) search = LineFits<16, true>;
@@ -192,7 +191,7 @@ class Batch {
         continue;
       }
       const auto sweep = length == 32 ? Sweep<32> : Sweep<16>;
-      for (int i = 0; i <= length; i += length) {
+      for (int i = 0; i < kFittedTogether * length; i += length) {
         fits_[j + i / length] = method_.search == Search::kLevelSweep
                                     ? LevelSweep<32>(x + i, w + i)
                                     : sweep(x + i, w + i, highest + 1, codes + i);

@@ -24,22 +24,17 @@ inline Floats Round(Floats v) { return As<Floats>(Wrapped(As<Words>(v + kRounder
 
 class CodeRange {
  public:
-  CodeRange(float lowest, float highest)
-      : low_(As<Words>(Splat(kRounder + lowest))), high_(As<Words>(Splat(kRounder + highest))) {}
+  CodeRange(float lowest, float highest) : low_(Splat(lowest)), high_(Splat(highest)) {}
 
-  // Round(v), clamped. Without `kWraps`, `v` must lie within 2^22.
+  // Round(v), clamped. Without `kWraps`, `v` must lie within 2^22, and a zero may have either sign.
   template <bool kWraps = true>
   Floats Nearest(Floats v) const {
-    auto bits = As<Words>(v + kRounder);
-    if constexpr (kWraps) bits = Wrapped(bits);
-    // As integers, which more of a CPU's units can compare.
-    bits = bits < low_ ? low_ : bits;
-    return As<Floats>(high_ < bits ? high_ : bits) - kRounder;
+    return Min(Max(kWraps ? Round(v) : RoundEven(v), low_), high_);
   }
 
  private:
-  Words low_;
-  Words high_;
+  Floats low_;
+  Floats high_;
 };
 
 inline Mask IsPositive(Floats x) { return Less(Floats{}, x); }
@@ -318,46 +313,64 @@ struct Trials {
   int count;
 };
 
-// The search for one part's scale and minimum, in steps that two parts can take in turns.
-template <int kLength, bool kAbsoluteError>
+// The search for one part's scale and minimum, in steps that several parts can take in turns.
+template <int kLength>
 class LineFitter {
  public:
-  LineFitter(const Floats* x, const Floats* w, float n) : x_(x), w_(w), range_(0, n) {
-    low_ = high_ = x[0];
+  // The sums L, Q and P of a trial's codes.
+  struct Moments {
+    Floats l{};
+    Floats q{};
+    Floats p{};
+  };
+
+  // The codes of t * (x - origin), and the line through them.
+  struct Line {
+    Floats t;
+    Floats origin;
+    Floats scale;
+    Floats min;
+  };
+
+  // Makes the first trial, and writes its codes.
+  void Begin(const Floats* x, const Floats* w, float n, Floats* codes) {
+    Floats low = x[0];
+    Floats high = x[0];
     // -0 is what adding leaves unchanged.
-    sum_w_ = sum_x_ = Splat(-0.0f);
+    Floats sum_w = Splat(-0.0f);
+    Floats sum_x = sum_w;
     for (int i = 0; i < kLength; ++i) {
-      low_ = Min(x[i], low_);
-      high_ = Max(x[i], high_);
-      sum_w_ += w[i];
-      sum_x_ += w[i] * x[i];
+      low = Min(x[i], low);
+      high = Max(x[i], high);
+      sum_w += w[i];
+      sum_x += w[i] * x[i];
     }
-    low_ = Min(Floats{}, low_);
-    const Floats t = n / (high_ - low_);
-    best_ = trial_ = {.t = t, .origin = low_, .scale = 1.0f / t, .min = low_};
-    for (int i = 0; i < kLength; ++i) q_[i] = range_.Nearest(t * (x[i] - low_));
+    low_ = low = Min(Floats{}, low);
+    high_ = high;
+    sum_w_ = sum_w;
+    sum_x_ = sum_x;
+    const Floats t = n / (high - low);
+    best_ = trial_ = {.t = t, .origin = low, .scale = 1.0f / t, .min = low};
+    for (int i = 0; i < kLength; ++i) codes[i] = CodeRange(0, n).Nearest(t * (x[i] - low));
   }
 
-  // Rounds the values so that the highest comes to `reach`, and fits a line to those codes.
-  void Try(float reach) {
-    const Floats origin = best_.min;
-    const Floats t = reach / (high_ - origin);
-    const Floats furthest = Abs(t) * Max(Abs(high_ - origin), Abs(low_ - origin));
-    const Mask wraps = Less(Splat(0x1p21f), furthest);
-    const Moments m =
-        Any(wraps, IsNan(furthest)) ? MomentsAt<true>(t, origin) : MomentsAt<false>(t, origin);
+  const Line& trial() const { return trial_; }
+
+  // Begins a trial in which the highest value comes to `reach`. Returns how far any value may come.
+  Floats Aim(float reach) {
+    const Floats origin = trial_.origin = best_.min;
+    trial_.t = reach / (high_ - origin);
+    return Abs(trial_.t) * Max(Abs(high_ - origin), Abs(low_ - origin));
+  }
+
+  // Fits a line to the trial's codes.
+  void Solve(const Moments& m) {
     determinant_ = sum_w_ * m.q - m.l * m.l;
     const Floats min = (m.q * sum_x_ - m.l * m.p) / determinant_;
     const Mask above = IsPositive(min);
-    const Floats scale =
+    trial_.scale =
         Select(above, m.p, sum_w_ * m.p - sum_x_ * m.l) / Select(above, m.q, determinant_);
-    trial_ = {.t = t, .origin = origin, .scale = scale, .min = Select(above, Floats{}, min)};
-  }
-
-  // Element i's share of the last trial's error.
-  Floats Error(int i) const {
-    const Floats e = trial_.scale * q_[i] + trial_.min - x_[i];
-    return w_[i] * (kAbsoluteError ? Abs(e) : e * e);
+    trial_.min = Select(above, Floats{}, min);
   }
 
   void Start(Floats error) { least_ = error; }
@@ -369,83 +382,89 @@ class LineFitter {
              Select(wins, trial_.scale, best_.scale), Select(wins, trial_.min, best_.min)};
   }
 
-  Fit Finish(Floats* codes) const {
+  Fit Finish(const Floats* x, Floats* codes) const {
     const Mask flat = Equal(high_, low_);
     const Floats t = Select(flat, Floats{}, best_.t);
-    for (int i = 0; i < kLength; ++i) codes[i] = Round(t * (x_[i] - best_.origin));
+    const Floats origin = best_.origin;
+    for (int i = 0; i < kLength; ++i) codes[i] = Round(t * (x[i] - origin));
     return {.scale = Select(flat, Floats{}, best_.scale), .min = Select(flat, low_, best_.min)};
   }
 
  private:
-  // The codes of t * (x - origin), and the line through them.
-  struct Line {
-    Floats t;
-    Floats origin;
-    Floats scale;
-    Floats min;
-  };
-
-  struct Moments {
-    Floats l{};
-    Floats q{};
-    Floats p{};
-  };
-
-  template <bool kWraps>
-  Moments MomentsAt(Floats t, Floats origin) {
-    const CodeRange range = range_;
-    Moments sums;
-#pragma GCC unroll 4
-    for (int i = 0; i < kLength; ++i) {
-      const Floats x = x_[i];
-      const Floats q = range.Nearest<kWraps>(t * (x - origin));
-      const Floats weighted = w_[i] * q;
-      q_[i] = q;
-      sums.l += weighted;
-      sums.q += weighted * q;
-      sums.p += weighted * x;
-    }
-    return sums;
-  }
-
-  const Floats* x_;
-  const Floats* w_;
-  CodeRange range_;
   Floats low_;
   Floats high_;
   Floats sum_w_;
   Floats sum_x_;
-  Floats determinant_{};
-  Floats least_{};
+  Floats determinant_;
+  Floats least_;
   Line trial_;
   Line best_;
-  Floats q_[kLength];
 };
 
-// Of two consecutive parts, with codes from 0 to n, which are written unclamped. Each trial waits
-// for the last one's minimum, so a single part would leave the CPU idle.
+// Writes the codes of the trials of `kCount` consecutive parts, and fits their lines.
+template <int kCount, int kLength, bool kWraps>
+void TryLines(const Floats* x, const Floats* w, CodeRange range, Floats* __restrict codes,
+              LineFitter<kLength>* fitters) {
+  typename LineFitter<kLength>::Moments sums[kCount];
+#pragma GCC unroll 2
+  for (int i = 0; i < kLength; ++i) {
+    for (int part = 0; part < kCount; ++part) {
+      const int at = part * kLength + i;
+      const auto& trial = fitters[part].trial();
+      const Floats q = codes[at] = range.Nearest<kWraps>(trial.t * (x[at] - trial.origin));
+      const Floats weighted = w[at] * q;
+      sums[part].l += weighted;
+      sums[part].q += weighted * q;
+      sums[part].p += weighted * x[at];
+    }
+  }
+  for (int part = 0; part < kCount; ++part) fitters[part].Solve(sums[part]);
+}
+
+// Each sum waits for its last term, and each trial for the last one's minimum. This many parts keep
+// the CPU busy, and stay in its first cache.
+inline constexpr int kFittedTogether = 4;
+
+// Of kFittedTogether consecutive parts, with codes from 0 to n, which are written unclamped.
 template <int kLength, bool kAbsoluteError = false>
 [[gnu::noinline, gnu::flatten]] void LineFits(const Floats* x, const Floats* w, float n,
                                               Trials trials, Floats* codes, Fit* fits) {
-  LineFitter<kLength, kAbsoluteError> one(x, w, n);
-  LineFitter<kLength, kAbsoluteError> other(x + kLength, w + kLength, n);
-  for (int k = -1; k < trials.count; ++k) {
-    if (k >= 0) {
-      const float reach = trials.first + trials.stride * static_cast<float>(k) + n;
-      one.Try(reach);
-      other.Try(reach);
-    }
-    Floats errors[2] = {};
-#pragma GCC unroll 4
-    for (int i = 0; i < kLength; ++i) {
-      errors[0] += one.Error(i);
-      errors[1] += other.Error(i);
-    }
-    k < 0 ? one.Start(errors[0]) : one.Judge(errors[0]);
-    k < 0 ? other.Start(errors[1]) : other.Judge(errors[1]);
+  LineFitter<kLength> fitters[kFittedTogether];
+  for (int part = 0; part < kFittedTogether; ++part) {
+    fitters[part].Begin(x + part * kLength, w + part * kLength, n, codes + part * kLength);
   }
-  fits[0] = one.Finish(codes);
-  fits[1] = other.Finish(codes + kLength);
+  const CodeRange range(0, n);
+  for (int k = 0;; ++k) {
+    Floats errors[kFittedTogether] = {};
+    for (int i = 0; i < kLength; ++i) {
+      for (int part = 0; part < kFittedTogether; ++part) {
+        const int at = part * kLength + i;
+        const Floats e =
+            fitters[part].trial().scale * codes[at] + fitters[part].trial().min - x[at];
+        errors[part] += w[at] * (kAbsoluteError ? Abs(e) : e * e);
+      }
+    }
+    for (int part = 0; part < kFittedTogether; ++part) {
+      k == 0 ? fitters[part].Start(errors[part]) : fitters[part].Judge(errors[part]);
+    }
+    if (k == trials.count) break;
+
+    const float reach = trials.first + trials.stride * static_cast<float>(k) + n;
+    Floats furthest{};
+    for (LineFitter<kLength>& fitter : fitters) furthest += fitter.Aim(reach);
+    const bool wraps = Any(Less(Splat(0x1p21f), furthest), IsNan(furthest));
+    for (int part = 0; part < kFittedTogether; part += 2) {
+      const int at = part * kLength;
+      if (wraps) {
+        TryLines<2, kLength, true>(x + at, w + at, range, codes + at, fitters + part);
+      } else {
+        TryLines<2, kLength, false>(x + at, w + at, range, codes + at, fitters + part);
+      }
+    }
+  }
+  for (int part = 0; part < kFittedTogether; ++part) {
+    fits[part] = fitters[part].Finish(x + part * kLength, codes + part * kLength);
+  }
 }
 
 }  // namespace quantwire::kernels::QUANTWIRE_ISA::search
