@@ -113,6 +113,8 @@ void AddParameterFlags(CLI::App& command, Flags& flags) {
   AddList<double>(command, "--min", e.min,
                   "In place of --scale, for faiss and sentence-transformers");
   AddList<double>(command, "--max", e.max, "The other end of that range");
+  AddList<double>(command, "--tensor-scale", e.tensor_scale,
+                  "nvfp4's second scale; computed if left out");
   AddFile(command, "--encoding", flags.encoding_file, "A JSON file; other flags override it");
 }
 

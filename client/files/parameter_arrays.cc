@@ -37,7 +37,8 @@ ParameterType StoredType(const std::string& field, const Encoding& encoding) {
   const ScaleType* scale = NarrowScale(field, encoding);
   if (scale == nullptr) return {"float32"};
   // Most readers of safetensors have no name for the MX types' exponents.
-  return scale->size == 1 ? ParameterType{"uint8", 1} : ParameterType{scale->name, 2};
+  if (encoding.scale_dtype == "float8_e8m0fnu") return {"uint8", 1};
+  return {scale->name, static_cast<int>(scale->size)};
 }
 
 Sink WriteParameters(const std::string& field, const Encoding& encoding, Sink sink) {

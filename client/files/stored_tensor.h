@@ -42,6 +42,7 @@ void ForEachParameter(const Visit& visit, Holders&... holders) {
   visit("offset", holders.offset...);
   visit("min", holders.min...);
   visit("max", holders.max...);
+  visit("tensor_scale", holders.tensor_scale...);
 }
 
 // float16, bfloat16, float32 or float64.

@@ -47,6 +47,9 @@ type Encoding struct {
 	// ScaleDType is the type that scales are rounded to before use: "float32" (the default),
 	// "float16" or "bfloat16".
 	ScaleDType string
+	// TensorScale is for "nvfp4": one value, which every scale is divided by. A target without one
+	// has it computed from the whole tensor.
+	TensorScale []float32
 }
 
 // A Clamp is an inclusive range of codes.
@@ -57,20 +60,21 @@ type Clamp struct {
 // proto returns the message, which shares e's parameters.
 func (e *Encoding) proto() *pb.Encoding {
 	m := &pb.Encoding{
-		Dtype:      e.DType,
-		Profile:    e.Profile,
-		Axis:       convertOptional[int64](e.Axis),
-		BlockSize:  convertOptional[int64](e.BlockSize),
-		BlockShape: convertAll[int64](e.BlockShape),
-		Scale:      e.Scale,
-		Multiplier: e.Multiplier,
-		ZeroPoint:  e.ZeroPoint,
-		Offset:     e.Offset,
-		Min:        e.Min,
-		Max:        e.Max,
-		Symmetric:  e.Symmetric,
-		Saturate:   e.Saturate,
-		ScaleDtype: e.ScaleDType,
+		Dtype:       e.DType,
+		Profile:     e.Profile,
+		Axis:        convertOptional[int64](e.Axis),
+		BlockSize:   convertOptional[int64](e.BlockSize),
+		BlockShape:  convertAll[int64](e.BlockShape),
+		Scale:       e.Scale,
+		Multiplier:  e.Multiplier,
+		ZeroPoint:   e.ZeroPoint,
+		Offset:      e.Offset,
+		Min:         e.Min,
+		Max:         e.Max,
+		Symmetric:   e.Symmetric,
+		Saturate:    e.Saturate,
+		ScaleDtype:  e.ScaleDType,
+		TensorScale: e.TensorScale,
 	}
 	if e.Clamp != nil {
 		m.Clamp = &pb.Clamp{Low: e.Clamp.Low, High: e.Clamp.High}
@@ -83,20 +87,21 @@ func encodingOf(m *pb.Encoding) Encoding {
 		return Encoding{}
 	}
 	e := Encoding{
-		DType:      m.Dtype,
-		Profile:    m.Profile,
-		Axis:       convertOptional[int](m.Axis),
-		BlockSize:  convertOptional[int](m.BlockSize),
-		BlockShape: convertAll[int](m.BlockShape),
-		Scale:      m.Scale,
-		Multiplier: m.Multiplier,
-		ZeroPoint:  m.ZeroPoint,
-		Offset:     m.Offset,
-		Min:        m.Min,
-		Max:        m.Max,
-		Symmetric:  m.Symmetric,
-		Saturate:   m.Saturate,
-		ScaleDType: m.ScaleDtype,
+		DType:       m.Dtype,
+		Profile:     m.Profile,
+		Axis:        convertOptional[int](m.Axis),
+		BlockSize:   convertOptional[int](m.BlockSize),
+		BlockShape:  convertAll[int](m.BlockShape),
+		Scale:       m.Scale,
+		Multiplier:  m.Multiplier,
+		ZeroPoint:   m.ZeroPoint,
+		Offset:      m.Offset,
+		Min:         m.Min,
+		Max:         m.Max,
+		Symmetric:   m.Symmetric,
+		Saturate:    m.Saturate,
+		ScaleDType:  m.ScaleDtype,
+		TensorScale: m.TensorScale,
 	}
 	if m.Clamp != nil {
 		e.Clamp = &Clamp{Low: m.Clamp.Low, High: m.Clamp.High}
@@ -105,7 +110,7 @@ func encodingOf(m *pb.Encoding) Encoding {
 }
 
 func (e *Encoding) parameters() *pb.Parameters {
-	return &pb.Parameters{Scale: e.Scale, Multiplier: e.Multiplier, ZeroPoint: e.ZeroPoint, Offset: e.Offset, Min: e.Min, Max: e.Max}
+	return &pb.Parameters{Scale: e.Scale, Multiplier: e.Multiplier, ZeroPoint: e.ZeroPoint, Offset: e.Offset, Min: e.Min, Max: e.Max, TensorScale: e.TensorScale}
 }
 
 func (e *Encoding) appendParameters(p *pb.Parameters) {
@@ -115,6 +120,10 @@ func (e *Encoding) appendParameters(p *pb.Parameters) {
 	e.Offset = append(e.Offset, p.GetOffset()...)
 	e.Min = append(e.Min, p.GetMin()...)
 	e.Max = append(e.Max, p.GetMax()...)
+	// Each part of a calibration repeats it.
+	if len(e.TensorScale) == 0 {
+		e.TensorScale = append(e.TensorScale, p.GetTensorScale()...)
+	}
 }
 
 func (e *Encoding) granularity() Granularity {

@@ -50,6 +50,7 @@ func (e *Encoding) fields(clamp *[]int32) []field {
 		{key: "offset", value: list(&e.Offset)},
 		{key: "min", value: list(&e.Min)},
 		{key: "max", value: list(&e.Max)},
+		{key: "tensor_scale", value: list(&e.TensorScale)},
 		{key: "clamp", value: list(clamp)},
 		{key: "symmetric", value: &e.Symmetric},
 		{key: "saturate", value: &e.Saturate},

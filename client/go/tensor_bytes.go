@@ -61,8 +61,11 @@ type scaleFormat struct {
 	narrow func(scale float32) uint16
 }
 
-// Multiplying by this moves float16's exponents, subnormals included, to float32's.
-const float16Bias = 0x1p112
+// Multiplying by these moves a type's exponents, subnormals included, to float32's.
+const (
+	float16Bias = 0x1p112
+	float8Bias  = 0x1p120
+)
 
 var scaleFormats = map[string]scaleFormat{
 	"float16": {
@@ -83,6 +86,19 @@ var scaleFormats = map[string]scaleFormat{
 		size:   2,
 		widen:  func(b uint16) float32 { return math.Float32frombits(uint32(b) << 16) },
 		narrow: func(s float32) uint16 { return uint16(math.Float32bits(s) >> 16) },
+	},
+	"float8_e4m3fn": {
+		size: 1,
+		widen: func(b uint16) float32 {
+			if b&0x7f == 0x7f {
+				return float32(math.NaN())
+			}
+			return math.Float32frombits(uint32(b&0x80)<<24|uint32(b&0x7f)<<20) * float8Bias
+		},
+		narrow: func(s float32) uint16 {
+			wide := math.Float32bits(s / float8Bias)
+			return uint16(wide>>24&0x80 | wide>>20&0x7f)
+		},
 	},
 	"float8_e8m0fnu": {
 		size: 1,

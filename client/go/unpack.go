@@ -21,6 +21,7 @@ var packings = map[string]packing{
 	"uint2":         {bits: 2},
 	"float4_e2m1fn": {bits: 4},
 	"mxfp4":         {bits: 4},
+	"nvfp4":         {bits: 4},
 	"nf4":           {bits: 4, highFirst: true},
 }
 

@@ -15,6 +15,7 @@
 #include "kernels/engine/errors.h"
 #include "kernels/engine/float_mode.h"
 #include "kernels/plan/plan.h"
+#include "kernels/plan/scales.h"
 #include "kernels/statistics/ranges.h"
 #include "kernels/stream/parameter_window.h"
 #include "kernels/stream/reader.h"
@@ -117,11 +118,12 @@ class Converter::Impl {
   }
 
   int64_t MemoryBound(int64_t piece_size) const {
-    const int64_t waited_for = (plan_.holds_bands() ? grid_->band_elements() : 0) + 2 * plan_.batch;
+    const int64_t waited_for = plan_.held_elements() + 2 * plan_.batch;
     return int64_t{sizeof(*this)} + kPlanBytes + (padder_ ? RowPadder::kMaxFlat : 0) +
            (weights_ ? weights_->MemoryBound() : 0) + source_window_.MemoryBound() +
            target_window_.MemoryBound() +
            (plan_.target.computed ? ranges_.MemoryBound(*engine_) : 0) +
+           (plan_.whole ? Ranges(*plan_.whole).MemoryBound(*engine_) : 0) +
            reader_.MemoryBound(piece_size < reader_.input_left() ? waited_for : 0);
   }
 
@@ -158,11 +160,15 @@ class Converter::Impl {
   int64_t ReadyWith(int64_t available) const {
     available = RoundDown(available, plan_.batch);
     if (!plan_.holds_bands() || available == grid_->elements()) return available;
+    if (plan_.whole) return 0;
     return RoundDown(grid_->BandStart(grid_->BandAt(available)), plan_.unit);
   }
 
   // The elements that it takes to convert those before `end`.
-  int64_t NeededFor(int64_t end) const {
+  int64_t NeededFor(int64_t end) const { return plan_.whole ? grid_->elements() : BandsEnd(end); }
+
+  // Where the bands of the elements before `end` end.
+  int64_t BandsEnd(int64_t end) const {
     end = RoundUp(end, plan_.unit);
     if (!plan_.holds_bands() || end == grid_->elements()) return end;
     return RoundUp(grid_->BandStart(grid_->BandAt(end - 1) + 1), plan_.unit);
@@ -190,11 +196,12 @@ class Converter::Impl {
       const int64_t rows_end = NeededFor(end);
       weights_->SumRows(*engine_, job.source, done_, std::exchange(measured_, rows_end), rows_end);
     } else if (plan_.target.computed) {
+      if (plan_.whole && done_ == 0) MeasureTensor(job.source);
       if (grid_->BandsAlignTo(plan_.unit)) {
         EncodeTo(std::min(end, measured_), job);
         MeasureAndEncodeBands(grid_->BandAt(done_), grid_->BandAt(end), job);
       }
-      MeasureTo(NeededFor(end), job.source);
+      MeasureTo(BandsEnd(end), job.source);
     }
     EncodeTo(end, job);
     source_window_.Release(done_);
@@ -209,6 +216,13 @@ class Converter::Impl {
       Account(transcoder.Finish(), job, from, to);
     });
     done_ = end;
+  }
+
+  void MeasureTensor(const Source& source) {
+    Ranges range(*plan_.whole);
+    range.Add(*engine_, source, 0, grid_->elements());
+    plan_.target.terms.tensor_scale =
+        ComputeTensorScale(plan_.target, range.min(0, 1)[0], range.max(0, 1)[0]);
   }
 
   // Computes the scales of the bands that end by `end`.
@@ -267,7 +281,7 @@ class Converter::Impl {
   }
 
   const Engine::Impl* engine_;
-  const Plan plan_;
+  Plan plan_;         // only its tensor scale changes
   const Grid* grid_;  // of the bands
   Reader reader_;
   ParameterWindow source_window_;

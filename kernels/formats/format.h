@@ -26,8 +26,12 @@ enum class Rounding : uint8_t {
   kFusedEven,        // RNE(fma(x, m, z))
   kDivideFloat16,    // RNE(float16(x / s)) + z
   kDivideBfloat16,   // RNE(bfloat16(x / s)) + z
-  kRangeShare,       // floor((x - min) / w * 255)
-  kRangeSteps,       // floor((x - min) / (w / 255))
+  // The same three with the zero point added first. `c` is `Bounds::middle`.
+  kDivideAddEven,      // RNE(x / s + (z - c)) + c
+  kDivideAddFloat16,   // RNE(float16(float16(x / s) + (z - c))) + c
+  kDivideAddBfloat16,  // RNE(bfloat16(bfloat16(x / s) + (z - c))) + c
+  kRangeShare,         // floor((x - min) / w * 255)
+  kRangeSteps,         // floor((x - min) / (w / 255))
 };
 
 // How an integer code becomes a value.
@@ -41,7 +45,15 @@ enum class Decoding : uint8_t {
 // How an integer code becomes another without passing through its value.
 enum class Rescaling : uint8_t { kNone, kDoubleRatio, kFixedPoint31, kFixedPoint8 };
 
-enum class ScaleType : uint8_t { kFloat32, kFloat16, kBfloat16, kE8m0 };
+enum class ScaleType : uint8_t { kFloat32, kFloat16, kBfloat16, kE8m0, kE4m3 };
+
+// What a group's computed scale may depend on, besides its range.
+struct ScaleTerms {
+  // The type that the rule's steps are rounded to.
+  ScaleType weights = ScaleType::kFloat32;
+  // For a format that has one.
+  float tensor_scale = 1;
+};
 
 // Which of the codes that share a byte lies in its lowest bits.
 enum class BitOrder : uint8_t { kLowFirst, kHighFirst, kByProfile };
@@ -54,7 +66,7 @@ struct ScaleRule {
   ScaleType last_type = ScaleType::kBfloat16;
 
   // Computes them from the ranges of their groups. A group with no values has min > max.
-  void (*compute)(const float* min, const float* max, int64_t count, float tensor_scale,
+  void (*compute)(const float* min, const float* max, int64_t count, ScaleTerms terms,
                   float* scale) = nullptr;
   // Whether all of these may be given, and the same in words.
   bool (*admits)(const float* scale, int64_t count) = nullptr;
@@ -65,8 +77,8 @@ struct ScaleRule {
   // They are multiplied by its reciprocal instead, but for those of a short last block. That
   // block's computed scale is raised to the floor.
   bool multiplies = false;
-  // Each scale is stored multiplied by a second one, of the whole tensor.
-  bool has_tensor_scale = false;
+  // Set if each scale is stored multiplied by a second one. Computes that from the tensor's range.
+  float (*compute_tensor_scale)(float min, float max, ScaleType weights) = nullptr;
 };
 
 inline constexpr ScaleRule kProfileScales{};
@@ -110,6 +122,9 @@ struct Format {
   int32_t low = 0;
   int32_t high = 0;
 
+  // The same codes as compressed-tensors chooses them, where it has rules of its own for a block.
+  const Format* in_checkpoints = nullptr;
+
   // The loops from codes to float32, and back. A format that is only read has no encoder.
   Loop (*decoder)(Decoding decoding) = nullptr;
   Loop (*encoder)(Rounding rounding) = nullptr;
@@ -129,6 +144,9 @@ struct Format {
   // What follows is for the stages; see loops.h for why the loops call none of it.
 
   bool has_parameters() const { return scales != nullptr; }
+  bool has_tensor_scale() const {
+    return has_parameters() && scales->compute_tensor_scale != nullptr;
+  }
   bool is_plain_float() const { return castable && !has_parameters(); }
   bool is_unsigned() const { return integer && low == 0; }
   // Whether its blocks hold their own scales.

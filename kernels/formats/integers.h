@@ -29,6 +29,9 @@ Loop Quantizing(Rounding rounding) {
   if constexpr (std::is_same_v<Code, int8_t>) {
     if (rounding == kDivideFloat16) return Quantize<Code, kDivideFloat16>;
     if (rounding == kDivideBfloat16) return Quantize<Code, kDivideBfloat16>;
+    if (rounding == kDivideAddEven) return Quantize<Code, kDivideAddEven>;
+    if (rounding == kDivideAddFloat16) return Quantize<Code, kDivideAddFloat16>;
+    if (rounding == kDivideAddBfloat16) return Quantize<Code, kDivideAddBfloat16>;
   }
   return nullptr;
 }

@@ -57,9 +57,11 @@ Shorts MagnitudeCodes(Floats a, Floats b) {
 template <const Minifloat& kType, Rounding kRounding>
 Uint8s MinifloatCodes(const Floats (&quotients)[kVectors], const Words (&signs)[kVectors],
                       uint8_t ceiling, ByteCounts& counts) {
+  // Checkpoints divide float4 only by powers of two, which leaves no digits to drop.
+  constexpr Rounding kDigits = kType.bits == 4 ? Rounding::kDivideEven : kRounding;
   const auto two = [&](int k) {
-    return MagnitudeCodes<kType>(NarrowNumber<kRounding>(Abs(quotients[k])),
-                                 NarrowNumber<kRounding>(Abs(quotients[k + 1])));
+    return MagnitudeCodes<kType>(NarrowNumber<kDigits>(Abs(quotients[k])),
+                                 NarrowNumber<kDigits>(Abs(quotients[k + 1])));
   };
   // Less one, the code after the largest fits a signed byte.
   const auto below = As<Int8s>(ToBytes(two(0), two(2)));
@@ -94,8 +96,9 @@ void EncodeMinifloatPart(const Run run, Tally& tally) {
     const auto codes = [&] {
       Words signs[kVectors];
       for (int k = 0; k < kVectors; ++k) {
-        signs[k] = kType.zero == Minifloat::kSignedIfRounded ? As<Words>(quotients[k] + 0.0f)
-                                                             : rule(k).SignOf(x(k), quotients[k]);
+        signs[k] = kType.zero == Minifloat::kSignedIfRounded
+                       ? As<Words>(quotients[k] + kVanishing<kRounding>)
+                       : rule(k).SignOf(x(k), quotients[k]);
       }
       return MinifloatCodes<kType, kRounding>(quotients, signs, ceiling, counts);
     };

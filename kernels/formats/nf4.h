@@ -87,7 +87,7 @@ inline Loop Nf4Encoder(Rounding rounding) {
 inline bool IsNf4Scale(float scale) { return As<uint32_t>(scale + 0.0f) <= As<uint32_t>(FLT_MAX); }
 
 inline void ComputeNf4Scales(const float* min, const float* max, int64_t count,
-                             float /*tensor_scale*/, float* scale) {
+                             ScaleTerms /*terms*/, float* scale) {
   for (int64_t i = 0; i < count; ++i) scale[i] = MagnitudeOf(min[i], max[i]);
 }
 

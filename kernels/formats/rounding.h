@@ -16,15 +16,25 @@ namespace quantwire::kernels::QUANTWIRE_ISA {
 inline constexpr float kRounder = 0x1.8p23f;
 
 template <Rounding kRounding>
-inline constexpr bool kNarrows =
-    kRounding == Rounding::kDivideFloat16 || kRounding == Rounding::kDivideBfloat16;
+inline constexpr bool kInFloat16 =
+    kRounding == Rounding::kDivideFloat16 || kRounding == Rounding::kDivideAddFloat16;
+template <Rounding kRounding>
+inline constexpr bool kInBfloat16 =
+    kRounding == Rounding::kDivideBfloat16 || kRounding == Rounding::kDivideAddBfloat16;
+template <Rounding kRounding>
+inline constexpr bool kNarrows = kInFloat16<kRounding> || kInBfloat16<kRounding>;
+
+// The largest quotient that is zero in the type that the rule holds it in.
+template <Rounding kRounding>
+inline constexpr float kVanishing =
+    kInFloat16<kRounding> ? 0x1p-25f : (kInBfloat16<kRounding> ? 0x1p-134f : 0);
 
 // Rounds a quotient to the precision of the 16-bit type that the rule holds it in, if there is one.
 // Where that type's range ends, codes have long been 0 or clipped.
 template <Rounding kRounding>
 Floats NarrowNumber(Floats x) {
   if constexpr (kNarrows<kRounding>) {
-    constexpr int kDropped = kRounding == Rounding::kDivideFloat16 ? 13 : 16;
+    constexpr int kDropped = kInFloat16<kRounding> ? 13 : 16;
     const auto bits = As<Words>(x);
     const Words rounded = bits + ((1U << (kDropped - 1)) - 1) + (bits >> kDropped & 1);
     return As<Floats>(rounded & (~0U << kDropped));
@@ -42,21 +52,25 @@ Floats Narrow(Floats x) {
 template <Rounding kRounding, bool kConstant>
 class Quantizer {
  public:
-  Quantizer(Floats scale, Words zero_point) : divisor_(scale), zero_point_(zero_point) {}
+  Quantizer(Floats scale, Words zero_point, int32_t middle)
+      : divisor_(scale), zero_point_(zero_point), middle_(SplatWord(middle)) {}
 
   // What is still to be added to a rounded value to make it a code.
-  Words rest() const { return kAddsZeroPoint ? Words{} : zero_point_; }
+  Words rest() const {
+    if constexpr (kAddsToQuotient) return middle_;
+    return kAddsZeroPoint ? Words{} : zero_point_;
+  }
 
   // The rounded value, or INT32_MIN to ask for Careful.
   Words Quick(Floats x, int64_t k) const {
-    x = kDivides ? Narrow<kRounding>(divisor_.Quick(x, k)) : Multiply(x);
+    x = kDivides ? Finish(divisor_.Quick(x, k)) : Multiply(x);
     return kTiesToEven ? RoundToWords(x) : ToWords(Nudge(x));
   }
 
   // The code, for any input.
   Words Careful(Floats x, const Bounds& bounds, Counts& counts) const {
     counts.nan = CountIf(IsNan(x), counts.nan);
-    x = kDivides ? Narrow<kRounding>(divisor_.Exact(x)) : Multiply(x);
+    x = kDivides ? Finish(divisor_.Exact(x)) : Multiply(x);
     x = (kTiesToEven ? x : Truncate(Nudge(x))) + kRounder + ToFloats(rest());
     const Floats low = Splat(kRounder + static_cast<float>(bounds.low));
     const Floats high = Splat(kRounder + static_cast<float>(bounds.high));
@@ -68,12 +82,21 @@ class Quantizer {
 
  private:
   using enum Rounding;
+  static constexpr bool kAddsToQuotient = kRounding == kDivideAddEven ||
+                                          kRounding == kDivideAddFloat16 ||
+                                          kRounding == kDivideAddBfloat16;
   static constexpr bool kDivides = kRounding == kDivideEven || kRounding == kDivideAway ||
                                    kRounding == kDivideAddHalf || kRounding == kDivideFloat16 ||
-                                   kRounding == kDivideBfloat16;
+                                   kRounding == kDivideBfloat16 || kAddsToQuotient;
   static constexpr bool kTiesToEven =
       kRounding != kDivideAway && kRounding != kMultiplyAway && kRounding != kDivideAddHalf;
   static constexpr bool kAddsZeroPoint = kRounding == kMultiplyAddEven || kRounding == kFusedEven;
+
+  Floats Finish(Floats quotient) const {
+    quotient = Narrow<kRounding>(quotient);
+    if constexpr (!kAddsToQuotient) return quotient;
+    return Narrow<kRounding>(quotient + ToFloats(zero_point_ - middle_));
+  }
 
   Floats Multiply(Floats x) const {
     if constexpr (kRounding == kFusedEven) return Fma(x, divisor_.scale(), ToFloats(zero_point_));
@@ -88,12 +111,13 @@ class Quantizer {
 
   Divisor<kConstant && kDivides> divisor_;
   Words zero_point_;
+  Words middle_;
 };
 
 template <Rounding kRounding, class Body>
 void ForEachBatchWithQuantizer(const Run& run, Body body) {
-  const auto make = [](Floats scale, Words zero_point, auto constant) {
-    return Quantizer<kRounding, decltype(constant)::value>(scale, zero_point);
+  const auto make = [middle = run.bounds.middle](Floats scale, Words zero_point, auto constant) {
+    return Quantizer<kRounding, decltype(constant)::value>(scale, zero_point, middle);
   };
   ForEachBatchWithRule(run, make, body);
 }

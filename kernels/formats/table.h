@@ -14,6 +14,7 @@
 #include "kernels/formats/minifloats.h"
 #include "kernels/formats/mx.h"
 #include "kernels/formats/nf4.h"
+#include "kernels/formats/nvfp4.h"
 #include "kernels/formats/rescale.h"
 #include "kernels/isa/groups.h"
 #include "kernels/isa/loops.h"
@@ -40,8 +41,8 @@ inline constexpr Format kFormats[] = {
     Minifloats<kE5m2>("float8_e5m2"),
     Minifloats<kE5m2fnuz>("float8_e5m2fnuz"),
     Minifloats<kE2m1>("float4_e2m1fn"),
-    Microscaled<kE2m1Ocp>("mxfp4"),
-    Microscaled<kE4m3fn>("mxfp8_e4m3"),
+    Microscaled<kE2m1Ocp>("mxfp4", &kCheckpointMxfp4),
+    Microscaled<kE4m3fn>("mxfp8_e4m3", &kCheckpointMxfp8),
     Microscaled<kE5m2>("mxfp8_e5m2"),
     NormalFloats("nf4"),
     GgmlBlocks<8, /*kStoresMin=*/false>("q8_0"),
@@ -57,6 +58,7 @@ inline constexpr Format kFormats[] = {
     search::Searched<search::Q6K>("q6_k"),
     search::Searched<search::Iq4Nl>("iq4_nl"),
     search::Searched<search::Iq4Xs>("iq4_xs"),
+    Nvfp4("nvfp4"),
 };
 
 inline constexpr Loops kLoops = {

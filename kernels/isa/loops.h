@@ -54,6 +54,7 @@ struct Bounds {
   int32_t high;
   bool nan_to_lowest;  // otherwise to the zero point
   bool saturate;
+  int32_t middle;  // the code that the signed type of the same width calls 0
 };
 
 // Memory that a loop fetches while it computes: `step` bytes for every 16 elements.

@@ -94,13 +94,14 @@ absl::Status PlanOperation(const Conversion& conversion, Plan& plan) {
 // Computing a scale holds a band of the input back, and the source's parameters for it.
 absl::Status CheckSpan(const Plan& plan, const Limits& limits) {
   if (!plan.target.computed) return absl::OkStatus();
+  const char* field = plan.whole ? "tensor_scale" : "scale";
   const auto refuse = [&](const auto&... held) {
     return LimitError("max_group_span",
-                      absl::StrCat("computing target.scale in one pass would hold ", held...,
-                                   "; call Observe and Calibrate, and give the scale"));
+                      absl::StrCat("computing target.", field, " in one pass would hold ", held...,
+                                   "; call Observe and Calibrate, and give the ", field));
   };
   const Side& source = plan.source;
-  const int64_t band = plan.target.grid.band_elements();
+  const int64_t band = plan.held_elements();
   const int64_t span = source.format->BytesOf(band);
   if (span > limits.max_group_span) {
     return refuse(span, " bytes, but max_group_span is ", limits.max_group_span);
@@ -225,6 +226,9 @@ absl::StatusOr<Plan> PlanConversion(const Loops& loops, const Conversion& conver
   const std::vector<Extent> extents = plan.ResultExtents();
   RETURN_IF_ERROR(PlanGroups(target.granularity, extents, limits, plan.target));
   RETURN_IF_ERROR(PlanOperation(conversion, plan));
+  if (plan.target.computes_tensor_scale) {
+    plan.whole.emplace(extents, std::vector<int64_t>(extents.size(), 0));
+  }
   RETURN_IF_ERROR(CheckSpan(plan, limits));
   plan.result.shape = ShapeOf(extents);
   plan.result.encoding = Resolve(target, plan.target);

@@ -46,12 +46,19 @@ struct Plan : InputPlan {
   int64_t batch = 1;
   // Set where encoding needs a sum over each row.
   std::optional<Grid> rows{};
+  // Set where the target's tensor scale is computed: the tensor as one group.
+  std::optional<Grid> whole{};
   Result result{};
 
   bool searches() const { return weighted || cost > 1; }
   // Whether no element can be encoded before all of its band has been seen, and those bands.
   bool holds_bands() const { return target.computed || rows; }
   const Grid& bands() const { return rows ? *rows : target.grid; }
+  // The most elements that wait for the rest of their band or tensor.
+  int64_t held_elements() const {
+    if (whole) return whole->elements();
+    return holds_bands() ? bands().band_elements() : 0;
+  }
 };
 
 // `target_profile` is followed by a source that has none.

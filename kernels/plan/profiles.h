@@ -15,7 +15,7 @@ namespace quantwire::kernels {
 enum class Scaling : uint8_t {
   kPlain,
   kObserver,    // as by PyTorch's MinMaxObserver
-  kWeightType,  // as by compressed-tensors: symmetric, with scale and quotient in the source's type
+  kWeightType,  // as by compressed-tensors: with each step rounded to the source's type
 };
 
 // Names of types, as they are shown: "int8, uint8".
@@ -64,7 +64,8 @@ struct Profile {
 inline constexpr TypeSet kByteIntegers = "int8, uint8";
 inline constexpr TypeSet kMobileIntegers = "int8, uint8, int16";
 inline constexpr TypeSet kMobileSources = "int8, uint8, int16, int32";
-inline constexpr TypeSet kCheckpointTypes = "int8, int4, uint4, float8_e4m3fn";
+inline constexpr TypeSet kCheckpointTypes =
+    "int8, int4, uint4, float8_e4m3fn, mxfp4, mxfp8_e4m3, nvfp4";
 
 // The first is the default.
 inline constexpr Profile kProfiles[] = {

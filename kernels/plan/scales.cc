@@ -8,6 +8,11 @@
 namespace quantwire::kernels {
 namespace {
 
+// By ScaleType: the largest scale that rounds to zero, and the epsilon that takes its place under
+// Scaling::kWeightType.
+constexpr float kVanishing[] = {0, 0x1p-25f, 0x1p-134f};
+constexpr float kEpsilon[] = {0x1p-23f, 0x1p-10f, 0x1p-7f};
+
 // Ties to even, for magnitudes below 2^22.
 float RoundEven(float x) { return (x + 0x1.8p23f) - 0x1.8p23f; }
 
@@ -44,9 +49,6 @@ void SymmetricScales(const Side& target, std::span<const float> min, std::span<c
     FromMagnitudes(min, max, scale,
                    [&](float amax) { return Tame(std::max(amax / half_range, FLT_EPSILON)); });
   } else if (target.profile->scaling == Scaling::kWeightType) {
-    // By ScaleType: the largest scale that rounds to zero, and the epsilon that takes its place.
-    constexpr float kVanishing[] = {0, 0x1p-25f, 0x1p-134f};
-    constexpr float kEpsilon[] = {0x1p-23f, 0x1p-10f, 0x1p-7f};
     const auto in = static_cast<int>(target.scale_type);
     FromMagnitudes(min, max, scale, [&](float amax) {
       return amax / half_range <= kVanishing[in] ? kEpsilon[in] : amax / half_range;
@@ -80,6 +82,27 @@ void ZeroPoints(const Side& target, std::span<const float> min, const float* sca
     const float steps = std::max(std::min(min[i], 0.0f) / scale[i], -0x1p20f);
     const float zero = lowest - (observer ? RoundEven(steps) : steps);
     zero_point[i] = static_cast<int32_t>(RoundEven(std::min(zero, highest)));
+  }
+}
+
+// The zero points are found as those of the signed type, where the steps round otherwise.
+void AsymmetricInWeightType(const Side& target, std::span<const float> min,
+                            std::span<const float> max, const Computed& out) {
+  const auto narrow = [&](float x) { return RoundScale(target.scale_type, x); };
+  const auto in = static_cast<int>(target.scale_type);
+  const int32_t middle = SymmetricZeroPoint(target);
+  const auto lowest = static_cast<float>(target.format->low - middle);
+  const auto highest = static_cast<float>(target.format->high - middle);
+  for (size_t i = 0; i < min.size(); ++i) {
+    const float low = std::min(min[i], 0.0f);
+    const float step = narrow(std::min(std::max(max[i], 0.0f) - low, FLT_MAX)) / (highest - lowest);
+    float zero = low < 0 ? highest : 0;
+    out.scale[i] = kEpsilon[in];
+    if (step > kVanishing[in]) {
+      out.scale[i] = narrow(step);
+      zero = std::min(narrow(lowest - narrow(low / out.scale[i])), highest);
+    }
+    out.zero_point[i] = static_cast<int32_t>(RoundEven(zero)) + middle;
   }
 }
 
@@ -128,6 +151,10 @@ void ComputeScales(const Side& target, int64_t first_group, std::span<const floa
     FloatRanges(target, min, max, out);
     return;
   }
+  if (!target.symmetric && target.profile->scaling == Scaling::kWeightType) {
+    AsymmetricInWeightType(target, min, max, out);
+    return;
+  }
   const ScaleRule& rule = *target.format->scales;
   const int64_t count = std::ssize(min);
   if (target.has_multiplier()) {
@@ -136,7 +163,7 @@ void ComputeScales(const Side& target, int64_t first_group, std::span<const floa
     return;
   }
   if (rule.compute != nullptr) {
-    rule.compute(min.data(), max.data(), count, target.tensor_scale, out.scale);
+    rule.compute(min.data(), max.data(), count, target.terms, out.scale);
   } else {
     (target.symmetric ? SymmetricScales : AsymmetricScales)(target, min, max, out.scale);
   }
@@ -146,6 +173,10 @@ void ComputeScales(const Side& target, int64_t first_group, std::span<const floa
       target.short_block_start() < target.grid.elements()) {
     out.scale[count - 1] = std::max(out.scale[count - 1], rule.floor);
   }
+}
+
+float ComputeTensorScale(const Side& target, float min, float max) {
+  return target.format->scales->compute_tensor_scale(min, max, target.terms.weights);
 }
 
 void AddSharedZeroPoint(const Side& target, Parameters& parameters) {

@@ -23,6 +23,9 @@ using Computed = PerArray<float*, int32_t*>;
 void ComputeScales(const Side& target, int64_t first_group, std::span<const float> min,
                    std::span<const float> max, const Computed& out);
 
+// From the range of the whole tensor, for a format that has one.
+float ComputeTensorScale(const Side& target, float min, float max);
+
 // Gives the first of a target's computed groups the zero point that all share, if there is one.
 void AddSharedZeroPoint(const Side& target, Parameters& parameters);
 

@@ -1,6 +1,7 @@
 #include "kernels/plan/side.h"
 
 #include <algorithm>
+#include <cfloat>
 #include <string_view>
 #include <utility>
 
@@ -13,7 +14,11 @@ namespace quantwire::kernels {
 namespace {
 
 // In the order of ScaleType.
-constexpr std::string_view kScaleTypes[] = {"float32", "float16", "bfloat16", "float8_e8m0fnu"};
+constexpr std::string_view kScaleTypes[] = {"float32", "float16", "bfloat16", "float8_e8m0fnu",
+                                            "float8_e4m3fn"};
+
+// Any stored scale can be divided by this, and stay finite.
+constexpr float kLeastTensorScale = 0x1p-119f;
 
 bool IsSet(const Granularity& granularity) {
   return granularity.axis || granularity.block_size || !granularity.block_shape.empty();
@@ -39,7 +44,12 @@ absl::Status PlanFormat(const Loops& loops, const std::string& dtype, Side& side
 absl::Status PlanProfile(const char* owner, const std::string& typed, Side& side) {
   const std::string name = CanonicalProfile(typed);
   side.profile = name.empty() ? kProfiles : std::ranges::find(kProfiles, name, &Profile::name);
-  if (side.profile != std::end(kProfiles)) return absl::OkStatus();
+  if (side.profile != std::end(kProfiles)) {
+    if (side.profile->scaling == Scaling::kWeightType && side.format->in_checkpoints != nullptr) {
+      side.format = side.format->in_checkpoints;
+    }
+    return absl::OkStatus();
+  }
   if (name == "tflite") {
     return Invalid(owner, ".profile is ", Quote(typed),
                    ", which has two rules: give \"xnnpack\" for a default interpreter, which "
@@ -89,6 +99,25 @@ absl::Status CheckTakes(Array array, const Side& side) {
   return absl::OkStatus();
 }
 
+absl::Status PlanTensorScale(const std::vector<float>& given, Side& side) {
+  if (!side.format->has_tensor_scale()) {
+    return given.empty() ? absl::OkStatus() : NotFor(side, "tensor_scale", "takes none");
+  }
+  if (given.empty()) {
+    side.computes_tensor_scale = side.is_target;
+    if (!side.scaled()) return absl::OkStatus();
+    return Invalid(side.name, ".tensor_scale is missing, but the scales of ",
+                   Text(side.format->name), " mean nothing without it");
+  }
+  if (given.size() != 1) {
+    return Invalid(side.name, ".tensor_scale has ", given.size(), " values, but needs 1");
+  }
+  side.terms.tensor_scale = given[0];
+  if (given[0] >= kLeastTensorScale && given[0] <= FLT_MAX) return absl::OkStatus();
+  return Invalid(side.name, ".tensor_scale is ", given[0],
+                 ", but must be finite and at least 2^-119");
+}
+
 absl::Status PlanSupplies(const Parameters& given, const std::vector<std::string>& streamed,
                           Side& side) {
   side.ranged = side.profile->has_ranges() && side.format->integer;
@@ -112,7 +141,7 @@ absl::Status PlanSupplies(const Parameters& given, const std::vector<std::string
   if ((side.supply.min == Supply::kAbsent) != (side.supply.max == Supply::kAbsent)) {
     return Invalid(side.name, ".min and max go together, but only one is given");
   }
-  return absl::OkStatus();
+  return PlanTensorScale(given.tensor_scale, side);
 }
 
 // The groups of a format that fixes its blocks.
@@ -147,7 +176,8 @@ absl::Status PlanBounds(const Encoding& target, Side& side) {
   side.bounds = {.low = side.lowest,
                  .high = format.high,
                  .nan_to_lowest = side.profile->nan_to_lowest,
-                 .saturate = target.saturate.value_or(true)};
+                 .saturate = target.saturate.value_or(true),
+                 .middle = SymmetricZeroPoint(side)};
   if (!side.bounds.saturate && !format.saturates_by_choice) {
     return Invalid(
         "target.saturate is false, but only the float8 types can overflow to NaN or "
@@ -171,15 +201,14 @@ absl::Status PlanComputedScales(const Encoding& target, Side& side) {
   const Format& format = *side.format;
   PerArray<Supply>& supply = side.supply;
   side.computed = true;
-  const bool only_symmetric = side.profile->scaling == Scaling::kWeightType;
-  side.symmetric =
-      target.symmetric.value_or(only_symmetric || !(format.is_unsigned() || side.ranged));
+  const bool for_weights = side.profile->scaling == Scaling::kWeightType;
+  side.symmetric = target.symmetric.value_or(for_weights || !(format.is_unsigned() || side.ranged));
   if (side.ranged) {
     supply.min = supply.max = Supply::kComputed;
     return absl::OkStatus();
   }
   (side.profile->stores_multiplier ? supply.multiplier : supply.scale) = Supply::kComputed;
-  if (!side.symmetric && (!format.integer || side.has_multiplier() || only_symmetric)) {
+  if (!side.symmetric && (!format.integer || side.has_multiplier())) {
     return Invalid("target.symmetric is false, but ", Text(format.name), " under \"",
                    Text(side.profile->name), "\" has no zero point");
   }
@@ -193,16 +222,31 @@ absl::Status PlanComputedScales(const Encoding& target, Side& side) {
   return absl::OkStatus();
 }
 
-Rounding ChooseRounding(const Granularity& granularity, const Side& side) {
+// A block format rounds in the source's type. The others round in that of their scales, which is
+// the source's unless another is given.
+void PlanWeightType(const Encoding& target, const Encoding& source, Side& side) {
+  const std::string dtype = CanonicalType(source.dtype);
+  if (dtype == "float16") side.terms.weights = ScaleType::kFloat16;
+  if (dtype == "bfloat16") side.terms.weights = ScaleType::kBfloat16;
+  if (!side.format->has_parameters() || side.format->block != 0) return;
+  if (target.scale_dtype.empty()) side.scale_type = side.terms.weights;
+  side.terms.weights = side.scale_type;
+}
+
+Rounding ChooseRounding(const Encoding& target, const Side& side) {
   const Profile& profile = *side.profile;
   const ScaleRule* rule = side.format->scales;
   if (rule != nullptr && rule->multiplies) return Rounding::kMultiplyEven;
   if (profile.scaling == Scaling::kWeightType) {
-    if (side.scale_type == ScaleType::kFloat16) return Rounding::kDivideFloat16;
-    if (side.scale_type == ScaleType::kBfloat16) return Rounding::kDivideBfloat16;
+    using enum Rounding;
+    // By ScaleType.
+    constexpr Rounding kPlain[] = {kDivideEven, kDivideFloat16, kDivideBfloat16};
+    constexpr Rounding kAdding[] = {kDivideAddEven, kDivideAddFloat16, kDivideAddBfloat16};
+    const bool adds = side.format->integer && !target.symmetric.value_or(true);
+    return (adds ? kAdding : kPlain)[static_cast<int>(side.terms.weights)];
   }
-  return IsSet(granularity) ? profile.rounding_per_group.value_or(profile.rounding)
-                            : profile.rounding;
+  return IsSet(target.granularity) ? profile.rounding_per_group.value_or(profile.rounding)
+                                   : profile.rounding;
 }
 
 }  // namespace
@@ -244,13 +288,8 @@ absl::StatusOr<Side> PlanTarget(const Loops& loops, const Encoding& target, cons
   RETURN_IF_ERROR(PlanProfile(inherits ? "source" : side.name,
                               inherits ? source.profile : target.profile, side));
   RETURN_IF_ERROR(PlanSupplies(target.parameters, streamed, side));
-  std::string scale_dtype = target.scale_dtype;
-  if (side.profile->scaling == Scaling::kWeightType && scale_dtype.empty() &&
-      format.has_parameters() && format.block == 0) {
-    const std::string weight_type = CanonicalType(source.dtype);
-    if (weight_type == "float16" || weight_type == "bfloat16") scale_dtype = weight_type;
-  }
-  RETURN_IF_ERROR(PlanScaleType(scale_dtype, side));
+  RETURN_IF_ERROR(PlanScaleType(target.scale_dtype, side));
+  if (side.profile->scaling == Scaling::kWeightType) PlanWeightType(target, source, side);
   RETURN_IF_ERROR(PlanBounds(target, side));
   if (cast && !format.castable) {
     return Invalid("target.dtype is \"", target.dtype,
@@ -262,7 +301,7 @@ absl::StatusOr<Side> PlanTarget(const Loops& loops, const Encoding& target, cons
   if (!cast && format.has_parameters() && !side.scaled()) {
     RETURN_IF_ERROR(PlanComputedScales(target, side));
   }
-  side.rounding = ChooseRounding(target.granularity, side);
+  side.rounding = ChooseRounding(target, side);
   return side;
 }
 

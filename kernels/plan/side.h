@@ -28,11 +28,12 @@ struct Side : Grouping {
   bool ranged = false;    // it takes min and max, and no other array
   bool rescaled = false;  // by a profile's own rule between integers
   ScaleType scale_type = ScaleType::kFloat32;
-  float tensor_scale = 1;  // for a format that has one
+  ScaleTerms terms{};
 
   // The rest is for a target.
   bool is_target = false;
   bool computed = false;
+  bool computes_tensor_scale = false;  // and then `terms` has it once the tensor has been seen
   bool symmetric = true;
   int32_t lowest = 0;  // the profile's lowest code, before any clamp
   Bounds bounds{};

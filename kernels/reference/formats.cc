@@ -11,7 +11,6 @@
 namespace quantwire::reference {
 namespace {
 
-constexpr Minifloat kE4m3{4, 3, 7, 448};
 constexpr Minifloat kE4m3Fnuz{4, 3, 8, 240, false, true};
 constexpr Minifloat kE5m2{5, 2, 15, 57344, true};
 constexpr Minifloat kE5m2Fnuz{5, 2, 16, 57344, false, true};
@@ -45,6 +44,7 @@ constexpr Format kFormats[] = {
     {"mxfp4", kMx, 4, 0, 0, kE2m1},
     {"mxfp8_e4m3", kMx, 8, 0, 0, kE4m3},
     {"mxfp8_e5m2", kMx, 8, 0, 0, kE5m2},
+    {"nvfp4", kNvfp4, 4, 0, 0, kE2m1},
     {"nf4", kNf4, 4},
     Ggml("q8_0", 8, 32, 34),
     Ggml("q4_0", 4, 32, 18),
@@ -178,9 +178,9 @@ float DecodeFloat(const Format& format, uint64_t code) {
   return format.minifloat.Decode(static_cast<uint32_t>(code));
 }
 
-float RoundToScaleType(float value, const kernels::Encoding& encoding) {
-  if (encoding.scale_dtype != "float16" && encoding.scale_dtype != "bfloat16") return value;
-  const Minifloat& format = encoding.scale_dtype == "float16" ? kFloat16 : kBfloat16;
+float RoundTo(std::string_view type, float value) {
+  if (type != "float16" && type != "bfloat16") return value;
+  const Minifloat& format = type == "float16" ? kFloat16 : kBfloat16;
   return format.Decode(format.Encode(value, /*saturate=*/false));
 }
 

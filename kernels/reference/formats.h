@@ -29,10 +29,11 @@ struct Minifloat {
   uint32_t Encode(float value, bool saturate) const;
 };
 
+inline constexpr Minifloat kE4m3{4, 3, 7, 448};
 inline constexpr Minifloat kFloat16{5, 10, 15, 65504, true};
 inline constexpr Minifloat kBfloat16{8, 7, 127, 0x1.FEp127, true};
 
-enum class Family : uint8_t { kFloat, kInteger, kScaledFloat, kMx, kNf4, kGgml, kBit };
+enum class Family : uint8_t { kFloat, kInteger, kScaledFloat, kMx, kNvfp4, kNf4, kGgml, kBit };
 
 struct Format {
   std::string_view name;
@@ -61,8 +62,8 @@ int64_t DecodeInteger(const Format& format, uint64_t code);
 // For every family but kInteger and kGgml: the code's value before any scale.
 float DecodeFloat(const Format& format, uint64_t code);
 
-// The nearest value of the encoding's `scale_dtype`, or infinity.
-float RoundToScaleType(float value, const kernels::Encoding& encoding);
+// The nearest float16 or bfloat16, or infinity. Any other name leaves the value as it is.
+float RoundTo(std::string_view type, float value);
 
 // Half way from the level of `code` to the next.
 float Nf4Midpoint(uint32_t code);

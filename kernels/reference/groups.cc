@@ -64,6 +64,7 @@ Groups FindGroups(const Shape& shape, const kernels::Encoding& encoding) {
   const Family family = FindFormat(encoding.dtype).family;
   if (family == Family::kNf4) return Tile({ElementCount(shape)}, {64});
   if (family == Family::kMx) return Tile({ElementCount(shape)}, {32});
+  if (family == Family::kNvfp4) return Tile({ElementCount(shape)}, {16});
 
   const kernels::Granularity& granularity = encoding.granularity;
   if (!granularity.block_shape.empty()) return Tile(shape, granularity.block_shape);

@@ -34,7 +34,12 @@ class Side {
     };
     Group group;
     if (!given.scale.empty()) {
-      group.scale = NarrowScale(pick(given.scale), encoding);
+      group.scale = pick(given.scale);
+      if (format.family == Family::kNvfp4) {
+        group.scale /= given.tensor_scale[0];
+      } else if (format.family != Family::kMx) {
+        group.scale = NarrowScale(group.scale, encoding);
+      }
       group.multiplier = 1 / group.scale;
     } else if (!given.multiplier.empty()) {
       group.multiplier = pick(given.multiplier);
@@ -156,9 +161,11 @@ uint32_t EncodeNf4(float x, float amax, bool in_short_block, kernels::Report& re
 
 uint32_t EncodeScaledFloat(float x, float scale, const Side& target, kernels::Report& report) {
   const Minifloat& minifloat = target.format.minifloat;
-  const bool mx = target.format.family == Family::kMx;
-  float scaled = Divide(x, mx ? std::max(scale, FLT_MIN) : scale, target.encoding);
-  if (!mx && minifloat.bits() == 4 && scaled == 0) scaled = 0;
+  const bool ocp = target.format.family == Family::kMx && target.profile() != "compressed-tensors";
+  if (ocp) scale = std::max(scale, FLT_MIN);
+  float scaled =
+      target.format.family == Family::kNvfp4 ? x / scale : Divide(x, scale, target.encoding);
+  if (!ocp && minifloat.bits() == 4 && scaled == 0) scaled = 0;
   ClampAndCount(minifloat.Round(scaled), -minifloat.largest, minifloat.largest, report);
   return minifloat.Encode(scaled, target.encoding.saturate.value_or(true));
 }
@@ -235,6 +242,7 @@ kernels::Encoding TargetWithDefaults(const kernels::Conversion& conversion) {
   const Family family = FindFormat(target.dtype).family;
   if (target.profile.empty() && family == Family::kInteger) target.profile = source.profile;
   if (target.profile.empty()) target.profile = "onnx";
+  if (family == Family::kMx || family == Family::kNvfp4) target.scale_dtype.clear();
   if (target.profile == "compressed-tensors" && target.scale_dtype.empty() &&
       (source.dtype == "float16" || source.dtype == "bfloat16")) {
     target.scale_dtype = source.dtype;
@@ -294,7 +302,9 @@ Outcome Convert(const kernels::Conversion& conversion, kernels::Bytes input) {
   const std::vector<float> values = Values(source, input, positions);
 
   if (!conversion.cast && LacksParameters(target)) {
-    target.encoding.parameters = outcome.computed = Compute(values, target);
+    kernels::Parameters all = outcome.computed = Compute(values, target);
+    if (all.tensor_scale.empty()) all.tensor_scale = target.encoding.parameters.tensor_scale;
+    target.encoding.parameters = all;
   }
 
   kernels::Report& report = outcome.report;

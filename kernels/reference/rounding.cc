@@ -33,7 +33,7 @@ Range CodeRange(const Format& format, std::string_view profile) {
 float Divide(float x, float scale, const kernels::Encoding& target) {
   const float quotient = x / scale;
   if (target.profile != "compressed-tensors") return quotient;
-  return RoundToScaleType(quotient, target);
+  return RoundTo(target.scale_dtype, quotient);
 }
 
 double Quantize(float x, const Group& group, const kernels::Encoding& target) {
@@ -41,6 +41,11 @@ double Quantize(float x, const Group& group, const kernels::Encoding& target) {
   const float s = group.scale;
   const float m = group.multiplier;
   const double z = group.zero_point;
+  if (profile == "compressed-tensors" && !target.symmetric.value_or(true)) {
+    const double middle = target.dtype == "uint4" ? 8 : 0;
+    const float sum = Divide(x, s, target) + static_cast<float>(z - middle);
+    return std::rint(RoundTo(target.scale_dtype, sum)) + middle;
+  }
   if (profile == "onnx" || profile == "odp" || profile == "compressed-tensors") {
     return std::rint(Divide(x, s, target)) + z;
   }

@@ -8,6 +8,8 @@
 namespace quantwire::reference {
 
 // Every array that the target has holds one value per group, a symmetric zero point included.
+// Here and in rounding.h, `scale_dtype` is the type T that compressed-tensors rounds to, even for a
+// block format.
 kernels::Parameters ComputeParameters(const kernels::Statistics& statistics,
                                       const kernels::Encoding& target);
 

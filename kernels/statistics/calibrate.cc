@@ -114,6 +114,24 @@ absl::Status NarrowRanges(const Calibration& calibration, const Side& target,
   return absl::OkStatus();
 }
 
+// The blocks' scales depend on it, and are left to the conversion.
+absl::StatusOr<Encoding> CalibrateTensorScale(const Calibration& calibration, const Side& target) {
+  const Statistics& statistics = calibration.statistics;
+  if (statistics.min.size() != 1) {
+    return Invalid("statistics have ", statistics.min.size(),
+                   " groups, but target.tensor_scale is computed from the whole tensor; "
+                   "leave out axis and block_size, or give it");
+  }
+  if (!calibration.method.empty() && calibration.method != "minmax") {
+    return Invalid("method is ", Quote(calibration.method),
+                   ", but target.tensor_scale is computed only by \"minmax\"");
+  }
+  Encoding encoding = Resolve(calibration.target, target);
+  encoding.parameters.tensor_scale = {
+      ComputeTensorScale(target, statistics.min[0], statistics.max[0])};
+  return encoding;
+}
+
 }  // namespace
 
 absl::StatusOr<Encoding> Calibrate(const Calibration& calibration) {
@@ -122,6 +140,7 @@ absl::StatusOr<Encoding> Calibrate(const Calibration& calibration) {
   ASSIGN_OR_RETURN(const Side target, PlanCalibration(calibration.target, calibration.source));
   RETURN_IF_ERROR(CheckRanges(calibration.statistics, calibration.allow_empty));
   RETURN_IF_ERROR(CheckBins(calibration.statistics));
+  if (target.computes_tensor_scale) return CalibrateTensorScale(calibration, target);
   std::vector<float> min = calibration.statistics.min;
   std::vector<float> max = calibration.statistics.max;
   const Granularity& groups = calibration.target.granularity;
@@ -134,6 +153,7 @@ absl::StatusOr<Encoding> Calibrate(const Calibration& calibration) {
   }
 
   Encoding encoding = Resolve(calibration.target, target);
+  encoding.parameters.tensor_scale = calibration.target.parameters.tensor_scale;
   Computed out;
   const auto make_room = [&](Array, Supply supply, auto& values, auto*& first) {
     if (supply == Supply::kComputed) values.resize(min.size());

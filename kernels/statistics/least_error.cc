@@ -71,7 +71,8 @@ double LeastError::ErrorOf(const Distribution& values, Interval range) const {
   Computed out;
   ForEachArray([](Array, auto& value, auto*& address) { address = &value; }, made, out);
   ComputeScales(*target_, 0, {&min, 1}, {&max, 1}, out);
-  double step = target_->has_multiplier() ? 1.0 / made.multiplier : made.scale;
+  double step =
+      target_->has_multiplier() ? 1.0 / made.multiplier : made.scale / target_->terms.tensor_scale;
   double zero = made.zero_point;
   if (target_->ranged) {
     step = (double{made.max} - made.min) / 255;

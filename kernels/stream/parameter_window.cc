@@ -74,9 +74,10 @@ ParameterWindow::ParameterWindow(const Side& side, const Limits& limits)
   ForEachArray(size, side.supply, columns_);
   if (!side.scaled() || side.ranged) return;
   const ScaleRule& rule = *side.format->scales;
-  derives_for_decoding_ = side.has_multiplier() || rule.has_tensor_scale;
-  derives_for_encoding_ = side.is_target && !side.has_multiplier() &&
-                          (Multiplies(side.rounding) || rule.floor > 0 || rule.has_tensor_scale);
+  derives_for_decoding_ = side.has_multiplier() || side.format->has_tensor_scale();
+  derives_for_encoding_ =
+      side.is_target && !side.has_multiplier() &&
+      (Multiplies(side.rounding) || rule.floor > 0 || side.format->has_tensor_scale());
   if (derives()) derived_ = scale_or_multiplier();
 }
 
@@ -112,6 +113,9 @@ void ParameterWindow::Restart() {
 }
 
 absl::Status ParameterWindow::Push(const Parameters& more) {
+  if (!more.tensor_scale.empty()) {
+    return Invalid(side_->name, ".tensor_scale arrived beside the data, but belongs in the header");
+  }
   absl::Status status;
   const auto append = [&](Array array, Supply supply, const auto& values, auto& column) {
     if (values.empty() || !status.ok()) return;
@@ -179,6 +183,7 @@ Parameters ParameterWindow::Take(int64_t max_groups) {
   };
   ForEachArray(take, side_->supply, columns_, taken);
   if (first == 0) AddSharedZeroPoint(*side_, taken);
+  if (first == 0 && side_->computes_tensor_scale) taken.tensor_scale = {side_->terms.tensor_scale};
   return taken;
 }
 
@@ -254,9 +259,12 @@ absl::Status ParameterWindow::CheckScales(Array array, const Column<float>& colu
   const Side& side = *side_;
   const std::span<const float> values = column.Between(first, column.end());
   if (const ScaleRule& rule = *side.format->scales; rule.admits != nullptr) {
-    if (rule.admits(values.data(), std::ssize(values))) return absl::OkStatus();
-    return NameFault(side, array, column, first, rule.admitted,
-                     [&](float s) { return rule.admits(&s, 1); });
+    if (!rule.admits(values.data(), std::ssize(values))) {
+      return NameFault(side, array, column, first, rule.admitted,
+                       [&](float s) { return rule.admits(&s, 1); });
+    }
+    // A zero can be read, and written by way of a floor.
+    if (!side.is_target || rule.floor > 0) return absl::OkStatus();
   }
   const auto check = [&](const char* allowed, auto valid) {
     return HoldsForAll(values, valid) ? absl::OkStatus()
@@ -311,8 +319,8 @@ void ParameterWindow::Derive(int64_t first, int64_t end) {
   const auto derive = [&](auto each) {
     std::ranges::transform(scale_or_multiplier().Between(first, end), derived_.At(first), each);
   };
-  if (rule.has_tensor_scale) {
-    derive([whole = side_->tensor_scale](float s) { return s / whole; });
+  if (side_->format->has_tensor_scale()) {
+    derive([whole = side_->terms.tensor_scale](float s) { return s / whole; });
   } else if (side_->has_multiplier() || Multiplies(side_->rounding)) {
     derive([floor = rule.floor](float s) { return 1 / std::max(s, floor); });
   } else {

@@ -51,10 +51,6 @@ class TensorSession : public Session {
     if (request.header().has_normalization()) {
       return absl::InvalidArgumentError("normalization is set, but this server does not take it");
     }
-    if (!request.header().source().tensor_scale().empty()) return TensorScaleError();
-    if constexpr (requires { request.header().target(); }) {
-      if (!request.header().target().tensor_scale().empty()) return TensorScaleError();
-    }
     RETURN_IF_ERROR(Close());
     return CheckNotDraining();
   }
@@ -100,9 +96,6 @@ class TensorSession : public Session {
   const TensorMetrics& metrics() const { return *metrics_; }
 
  private:
-  static absl::Status TensorScaleError() {
-    return absl::InvalidArgumentError("tensor_scale is set, but no type of this server takes it");
-  }
   absl::Status ParseAroundData(const Pieces& message, int data_field,
                                google::protobuf::Message& request);
   absl::Status UseSharedInput(Span span);

@@ -19,7 +19,8 @@ kernels::Parameters ReadParameters(const Message& from) {
           .zero_point = {from.zero_point().begin(), from.zero_point().end()},
           .offset = {from.offset().begin(), from.offset().end()},
           .min = {from.min().begin(), from.min().end()},
-          .max = {from.max().begin(), from.max().end()}};
+          .max = {from.max().begin(), from.max().end()},
+          .tensor_scale = {from.tensor_scale().begin(), from.tensor_scale().end()}};
 }
 
 template <class Message>
@@ -30,6 +31,7 @@ void AppendParameters(const kernels::Parameters& from, Message& to) {
   to.mutable_offset()->Add(from.offset.begin(), from.offset.end());
   to.mutable_min()->Add(from.min.begin(), from.min.end());
   to.mutable_max()->Add(from.max.begin(), from.max.end());
+  to.mutable_tensor_scale()->Add(from.tensor_scale.begin(), from.tensor_scale.end());
 }
 
 // For Encoding and ObserveHeader.

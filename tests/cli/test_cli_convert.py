@@ -78,6 +78,8 @@ def test_scales_are_computed_for_each_index_of_an_axis(quantwire):
         ),
         ("q4_0", {}, ("uint8", (216,))),
         ("mxfp4", {}, ("uint8", (192,))),
+        ("nvfp4", {}, ("uint8", (192,))),
+        ("nvfp4 --tensor-scale 100", {"tensor_scale": 100}, ("uint8", (192,))),
     ],
 )
 @pytest.mark.filterwarnings("ignore:some finite values")

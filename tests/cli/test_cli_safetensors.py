@@ -108,6 +108,7 @@ def test_every_type_comes_back_as_it_does_through_python(quantwire, client):
         ),
         ("float8_e4m3fn --block-shape 4,32", {"block_shape": (4, 32)}, {"scale": "float32 (2, 2)"}),
         ("mxfp4", {}, {"scale": "uint8 (6, 2)"}),
+        ("nvfp4", {}, {"scale": "float8_e4m3fn (6, 4)", "tensor_scale": "float32 ()"}),
     ],
 )
 def test_parameters_are_stored_as_narrow_as_they_are(quantwire, client, flags, options, arrays):

@@ -11,7 +11,7 @@ from pathlib import Path
 import grpc
 import numpy as np
 
-FLOATS = ("scale", "multiplier", "offset", "min", "max")
+FLOATS = ("scale", "multiplier", "offset", "min", "max", "tensor_scale")
 CODES = {code.value[0]: code for code in grpc.StatusCode}
 # Far beyond any case, so that a hung client fails only its own.
 PATIENCE = 120

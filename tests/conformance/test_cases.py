@@ -96,7 +96,7 @@ def test_each_vector_gives_its_bytes(tight, path):
         options = {name: vector[name] for name in ("begin", "size", "importance") if name in vector}
         result = tight.convert(vector["op"], x, to, **options)
         assert result.data.hex() == vector["expected"], vector["name"]
-        for name in ("scale", "zero_point"):
+        for name in ("scale", "zero_point", "tensor_scale"):
             if expected := vector.get(f"expected_{name}"):
                 computed = np.broadcast_to(result.encoding[name], len(expected))
                 assert computed.tolist() == np.float32(expected).tolist(), vector["name"]
@@ -129,6 +129,30 @@ def test_each_field_of_an_encoding_takes_effect_and_comes_back(c, fields, codes)
 def test_computed_parameters_come_back(c):
     q = c.quantize(tensor([0, 255]), INT8 | {"symmetric": False})
     assert (q.values(), q.encoding["scale"], q.encoding["zero_point"]) == ([-128, 127], [1], [-128])
+
+
+@each("profile", ["onnx", "compressed-tensors"])
+@each("rows", [1, 4096])
+def test_nvfp4_has_the_tensor_scale_of_all_its_rows_in_one_pass_or_two(
+    tight, directly, profile, rows
+):
+    values, to = noise(rows, 64), {"dtype": "nvfp4", "profile": profile}
+    values[-1, -1] = -21
+    x = tensor(values, "float16")
+    q = tight.quantize(x, to)
+    assert q.encoding["tensor_scale"] == pytest.approx([6 * 448 / 21])
+    assert q == directly(x, to)
+    assert q == tight.quantize(x, to | {"tensor_scale": q.encoding["tensor_scale"]})
+    assert q == tight.load_tensor(tight.save_tensor(q))
+    assert tight.dequantize(q).values() == pytest.approx(values.ravel(), abs=21 / 6)
+
+
+def test_calibration_gives_nvfp4_one_tensor_scale_however_many_groups(tight):
+    x = tensor(noise(1024, 256))
+    to = tight.calibrate(tight.observe(x), {"dtype": "nvfp4"})
+    assert "scale" not in to
+    whole = tight.quantize(x, {"dtype": "nvfp4"}).encoding
+    assert tight.calibrate(tight.observe(x, {"axis": -1, "block_size": 16}), to) == whole
 
 
 def test_the_report_counts_and_measures_on_request(c):
@@ -724,7 +748,7 @@ def test_damaged_statistics_are_refused_by_their_cause(offline, damage, word):
         offline.load_statistics(STATISTICS | damage)
 
 
-@each("dtype", ["float16", "bfloat16", "float8_e8m0fnu"])
+@each("dtype", ["float16", "bfloat16", "float8_e8m0fnu", "float8_e4m3fn"])
 def test_every_narrow_scale_is_stored_in_its_own_bits(offline, dtype):
     narrow = np.dtype(getattr(ml_dtypes, dtype, dtype))
     scales = np.arange(256**narrow.itemsize, dtype=f"u{narrow.itemsize}").view(narrow)
@@ -755,6 +779,7 @@ def test_bytes_that_are_no_tensor_are_refused(offline):
         ({"dtype": "uint4"}, [3], [7, 8, 14]),
         ({"dtype": "float4_e2m1fn"}, [3], [7, 8, 14]),
         ({"dtype": "mxfp4"}, [4], [7, 8, 14, 0]),
+        ({"dtype": "nvfp4"}, [4], [7, 8, 14, 0]),
         ({"dtype": "nf4"}, [3], [8, 7, 0]),
         ({"dtype": "int2"}, [6], [-1, 1, 0, -2, -2, -1]),
         ({"dtype": "uint2"}, [5], [3, 1, 0, 2, 2]),
@@ -986,6 +1011,7 @@ def assorted():
         (tensor(noise(1, 8)), INT8 | {"profile": "sentence-transformers", "axis": 1}),
         (tensor(noise(2, 32)), {"dtype": "q8_0"}),
         (tensor(noise(7)), {"dtype": "int4"}),
+        (tensor(noise(2, 32)), {"dtype": "nvfp4"}),
         # Under tight limits its scales cannot be in a header.
         (tensor(noise(2000)), INT8 | {"axis": 0, "scale": noise(2000) + 14}),
         strict=True,

@@ -34,8 +34,9 @@ Calibrated RandomCalibration(Random& random) {
   for (;;) {
     const Case which = RandomCase({.elements = 60}, random);
     const auto& [conversion, input] = which;
+    using enum reference::Family;
     const reference::Family family = reference::FindFormat(conversion.target.dtype).family;
-    if (family == reference::Family::kNf4 || family == reference::Family::kMx) continue;
+    if (family == kNf4 || family == kMx || family == kNvfp4) continue;
     const Parameters computed = reference::Convert(conversion, input).computed;
     if (computed == Parameters()) continue;
     const Observation observation{conversion.input, conversion.target.granularity};
@@ -63,6 +64,17 @@ TEST(Calibrate, GivesTheParametersThatConvertComputesWhenAllValuesAreKept) {
     ASSERT_EQ(Difference(which.computed, encoding->parameters), "")
         << calibration.method << ", " << Describe(which.conversion);
   }
+}
+
+TEST(Calibrate, GivesNvfp4TheTensorScaleOfTheWholeAndThenTheScalesOfItsBlocks) {
+  Calibration calibration{.statistics = {.min = {-3}, .max = {1}}, .target = {.dtype = "nvfp4"}};
+  calibration.target = Calibrate(calibration).value();
+  EXPECT_EQ(calibration.target.parameters, Parameters{.tensor_scale = {896}});
+  calibration.statistics = {.min = {-3, 0}, .max = {1, 0.75}};
+  EXPECT_EQ(Calibrate(calibration).value().parameters,
+            (Parameters{.scale = {448, 112}, .tensor_scale = {896}}));
+  calibration.target.parameters = {};
+  EXPECT_TRUE(absl::IsInvalidArgument(Calibrate(calibration).status()));
 }
 
 TEST(Calibrate, GivesAnEncodingThatConvertTakesWhateverTheValues) {

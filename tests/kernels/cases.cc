@@ -50,7 +50,9 @@ bool Covers(const std::string& profile, const std::string& source, const std::st
   }
   if (profile == "faiss") return among({"uint8", "bit"});
   if (profile == "sentence-transformers") return among({"int8", "uint8", "bit"});
-  if (profile == "compressed-tensors") return among({"int8", "int4", "uint4", "float8_e4m3fn"});
+  if (profile == "compressed-tensors") {
+    return among({"int8", "int4", "uint4", "float8_e4m3fn", "mxfp4", "mxfp8_e4m3", "nvfp4"});
+  }
   throw std::invalid_argument("the tests do not know what this profile covers: " + profile);
 }
 
@@ -120,6 +122,7 @@ Shape RandomShape(int64_t elements, Random& random) {
 
 // What must divide the last axis.
 int64_t BlockOf(const std::string& dtype) {
+  if (FamilyOf(dtype) == Family::kNvfp4) return 16;
   return FamilyOf(dtype) == Family::kMx ? 32 : std::max(FindFormat(dtype).block, 1);
 }
 
@@ -174,6 +177,9 @@ void GiveScales(Encoding& encoding, int64_t groups, const Names& names, const st
   const float usual = RandomScale(random);
   std::vector<float> scales = PerGroup(groups, [&] {
     if (family == Family::kMx) return std::ldexp(1.0f, static_cast<int>(random.Between(-127, 127)));
+    if (family == Family::kNvfp4) {
+      return reference::kE4m3.Decode(static_cast<uint32_t>(random.Between(1, 0x7e)));
+    }
     const float scale = wild ? RandomScale(random) : usual * static_cast<float>(random.Real(.5, 1));
     return signs && random.OneIn(2) ? -scale : scale;
   });
@@ -209,7 +215,8 @@ void Complete(Encoding& encoding, const Shape& shape, const Names& names, bool i
   const Family family = FamilyOf(encoding.dtype);
   if (family == Family::kFloat || family == Family::kGgml || family == Family::kBit) return;
   const std::string& profile = is_target ? names.profile : names.source_profile;
-  const bool fixed_blocks = family == Family::kMx || family == Family::kNf4;
+  const bool fixed_blocks =
+      family == Family::kMx || family == Family::kNf4 || family == Family::kNvfp4;
   const bool one_group = (names.direct && names.profile != "mindspore") || profile == "one-neon";
   if (!fixed_blocks && !one_group) encoding.granularity = RandomGranularity(shape, random);
   const int64_t groups = reference::FindGroups(shape, encoding).count;
@@ -223,12 +230,15 @@ void Complete(Encoding& encoding, const Shape& shape, const Names& names, bool i
   if (!fixed_blocks && !names.direct && profile != "ncnn" && random.OneIn(computed ? 4 : 8)) {
     encoding.scale_dtype = random.Pick({"float32", "float16", "bfloat16"});
   }
-  if (computed) {
-    const bool either = !IsOneOf(profile, {"ncnn", "compressed-tensors"});
-    if (family == Family::kInteger && either && random.OneIn(2))
-      encoding.symmetric = random.OneIn(2);
-    return;
+  if (family == Family::kNvfp4 && (!computed || random.OneIn(2))) {
+    const double exponent = random.OneIn(4) ? random.Real(-119, 127) : random.Real(0, 16);
+    encoding.parameters.tensor_scale = {static_cast<float>(std::exp2(exponent))};
   }
+  const bool reads_symmetric = computed || (is_target && profile == "compressed-tensors");
+  if (family == Family::kInteger && profile != "ncnn" && reads_symmetric && random.OneIn(2)) {
+    encoding.symmetric = random.OneIn(2);
+  }
+  if (computed) return;
   GiveScales(encoding, groups, names, profile, random);
   if (family == Family::kInteger) GiveZeroPoints(encoding, groups, profile, random);
   if (!fixed_blocks && !names.direct && (names.shifted || random.OneIn(6))) {
@@ -351,7 +361,9 @@ Feeding RandomFeeding(const Case& which, Random& random) {
   const bool spans_gaps = reference::SliceShape(tensor) != tensor.shape &&
                           source.parameters != Parameters() &&
                           (FindFormat(target.dtype).bits < 8 || target.dtype == "q8_0");
-  feeding.stream_parameters = !xnnpack && !spans_gaps && random.OneIn(3);
+  // So does a tensor that waits for its tensor scale.
+  const bool held = target.dtype == "nvfp4" && target.parameters.tensor_scale.empty();
+  feeding.stream_parameters = !xnnpack && !spans_gaps && !held && random.OneIn(3);
   feeding.restarts = random.OneIn(4);
   return feeding;
 }

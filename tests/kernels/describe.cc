@@ -37,7 +37,7 @@ std::string Describe(const Encoding& e) {
       Field("block_shape", e.granularity.block_shape), Field("scale", e.parameters.scale),
       Field("multiplier", e.parameters.multiplier), Field("zero_point", e.parameters.zero_point),
       Field("offset", e.parameters.offset), Field("min", e.parameters.min),
-      Field("max", e.parameters.max),
+      Field("max", e.parameters.max), Field("tensor_scale", e.parameters.tensor_scale),
       e.clamp ? Field("clamp", std::vector{e.clamp->low, e.clamp->high}) : "",
       Field("symmetric", e.symmetric), Field("saturate", e.saturate),
       e.scale_dtype.empty() ? "" : " scale_dtype=", e.scale_dtype);
@@ -118,6 +118,7 @@ std::string Difference(const Parameters& expected, const Parameters& actual) {
   return Differ("scale", expected.scale, actual.scale) +
          Differ("multiplier", expected.multiplier, actual.multiplier) +
          Differ("min", expected.min, actual.min) + Differ("max", expected.max, actual.max) +
+         Differ("tensor_scale", expected.tensor_scale, actual.tensor_scale) +
          Differ("zero_point", zero_points(expected), zero_points(actual));
 }
 

@@ -330,7 +330,7 @@ TEST(BadInput, ABitHasNoParameters) {
 }
 
 TEST(BadInput, CompressedTensorsIsSymmetric) {
-  EXPECT_TRUE(Invalid(To({.dtype = "int8", .profile = "compressed-tensors", .symmetric = false}),
+  EXPECT_TRUE(Invalid(To({.dtype = "mxfp4", .profile = "compressed-tensors", .symmetric = false}),
                       {"target.symmetric", "compressed-tensors"}));
 }
 
@@ -379,6 +379,42 @@ TEST_F(StreamedScales, AreCheckedDeepInTheStream) {
   ASSERT_EQ(PushScales(60), absl::OkStatus());
   ASSERT_EQ(PushRows(60), absl::OkStatus());
   EXPECT_TRUE(Invalid(PushScales(1, NAN), {"target.scale[60]", "nan"}));
+}
+
+absl::Status Nvfp4(Parameters parameters, const Limits& limits = {}) {
+  return Open({.input = {.shape = {2, 16}, .source = kFloat32},
+               .target = {.dtype = "nvfp4", .parameters = std::move(parameters)}},
+              limits);
+}
+
+TEST(TensorScale, IsOnePositiveValueForNvfp4Alone) {
+  EXPECT_TRUE(Invalid(To(Int8({.tensor_scale = {1}})), {"target.tensor_scale", "int8"}));
+  EXPECT_TRUE(Invalid(Nvfp4({.tensor_scale = {1, 2}}), {"target.tensor_scale", "2 values"}));
+  for (const float fault : {0.0f, -1.0f, 1e-37f, NAN, INFINITY}) {
+    EXPECT_TRUE(Invalid(Nvfp4({.tensor_scale = {fault}}), {"target.tensor_scale", "finite"}));
+  }
+}
+
+TEST(TensorScale, GoesWithGivenScalesWhichAreFloat8) {
+  EXPECT_EQ(Nvfp4({.scale = {0x1p-9f, 448}, .tensor_scale = {1}}), absl::OkStatus());
+  EXPECT_TRUE(Invalid(Nvfp4({.scale = {1, 1}}), {"target.tensor_scale is missing"}));
+  EXPECT_TRUE(Invalid(Open({.dtype = "nvfp4", .parameters = {.scale = {1}}}, kFloat32, {16}),
+                      {"source.tensor_scale is missing"}));
+  for (const float fault : {-1.0f, 0x1.8p-9f, 1.1f, 480.0f, NAN, INFINITY}) {
+    EXPECT_TRUE(Invalid(Nvfp4({.scale = {1, fault}, .tensor_scale = {1}}),
+                        {"target.scale[1]", "float8_e4m3fn"}));
+  }
+}
+
+TEST(TensorScale, GoesWithAScaleOfZeroOnlyInASource) {
+  const Parameters zero{.scale = {1, 0}, .tensor_scale = {1}};
+  EXPECT_EQ(Open({.dtype = "nvfp4", .parameters = zero}, kFloat32, {32}), absl::OkStatus());
+  EXPECT_TRUE(Invalid(Nvfp4(zero), {"target.scale[1]", "not zero"}));
+}
+
+TEST(TensorScale, HoldsTheWholeTensorBackUnlessItIsGiven) {
+  EXPECT_TRUE(Exhausted(Nvfp4({}, {.max_group_span = 64}), "max_group_span"));
+  EXPECT_EQ(Nvfp4({.tensor_scale = {1}}, {.max_group_span = 64}), absl::OkStatus());
 }
 
 absl::Status Weigh(const char* dtype, std::vector<int64_t> shape, std::vector<float> importance,

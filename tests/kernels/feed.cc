@@ -210,6 +210,7 @@ void TakeAllParameters(Converter& converter, Random& random, Parameters& all) {
   for (;;) {
     Parameters more = converter.TakeParameters(random.Size(100'000));
     ForEachArray(all, more, [](const char*, auto& to, auto& from) { Append(to, from); });
+    Append(all.tensor_scale, more.tensor_scale);
     if (more.scale.empty() && more.multiplier.empty() && more.min.empty()) return;
   }
 }

@@ -74,6 +74,7 @@ std::vector<GroupPlan> PlanGroups(const Parameters& given, int64_t groups, Rando
     plan.style = static_cast<Style>(random.Between(0, degenerate ? 7 : 1));
     plan.scale = static_cast<float>(std::exp2(random.Real(-12, 4)));
     if (!given.scale.empty()) plan.scale = given.scale[i];
+    if (!given.scale.empty() && !given.tensor_scale.empty()) plan.scale /= given.tensor_scale[0];
     if (!given.multiplier.empty()) plan.scale = 1 / given.multiplier[i];
     if (!given.zero_point.empty()) plan.zero_point = given.zero_point[i % given.zero_point.size()];
     if (!given.min.empty()) {

@@ -54,6 +54,8 @@ Encoding ReadEncoding(const json& object) {
   Read(object, "zero_point", encoding.parameters.zero_point);
   Read(object, "min", encoding.parameters.min);
   Read(object, "max", encoding.parameters.max);
+  Read(object, "tensor_scale", encoding.parameters.tensor_scale);
+  Read(object, "symmetric", encoding.symmetric);
   if (object.contains("clamp")) encoding.clamp = Clamp{object["clamp"][0], object["clamp"][1]};
   return encoding;
 }
@@ -75,6 +77,7 @@ Vector ReadVector(const json& object) {
                                        : conversion.target.profile);
   Read(object, "expected_scale", vector.computed.scale);
   Read(object, "expected_zero_point", vector.computed.zero_point);
+  Read(object, "expected_tensor_scale", vector.computed.tensor_scale);
   return vector;
 }
 

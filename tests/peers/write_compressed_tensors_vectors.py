@@ -8,6 +8,8 @@ import torch
 from compressed_tensors.quantization import QuantizationArgs
 from compressed_tensors.quantization.lifecycle.forward import quantize
 from compressed_tensors.quantization.utils import calculate_qparams
+from runtimes import llm_compressor
+from runtimes.llm_compressor import raw
 from vector_files import vector, write
 
 PROFILE = "compressed-tensors"
@@ -22,11 +24,7 @@ SCHEMES = {
 }
 
 
-def raw(tensor):
-    return tensor.contiguous().view(torch.uint8).numpy()
-
-
-def vectors(rng):
+def symmetric_vectors(rng):
     for source in ("bfloat16", "float16", "float32"):
         for dtype, (options, groups) in SCHEMES.items():
             x = rng.normal(0, 0.05, (5, 48))
@@ -49,6 +47,30 @@ def vectors(rng):
                 expected_scale=scale.ravel().tolist(),
                 **({"expected_zero_point": [8] * scale.numel()} if dtype == "uint4" else {}),
             )
+
+
+def block_vectors(rng):
+    for source in ("bfloat16", "float16", "float32"):
+        for scheme, to in llm_compressor.SCHEMES.items():
+            x = rng.normal(0, 0.05, (2, 128))
+            x[0, :32], x[0, 32:64], x[0, 64:96] = 0, x[0, 32:64] * 4e-4, abs(x[0, 64:96])
+            x[1, :3], x[1, 32] = (-0.0, -6e-8, 9), 0.22
+            x = torch.from_numpy(x).to(getattr(torch, source))
+            codes, parameters, values = llm_compressor.round_trip(x, scheme)
+            flat = {name: array.ravel().tolist() for name, array in parameters.items()}
+            expected = {f"expected_{name}": array for name, array in flat.items()}
+            more = {"shape": x.shape, "profile": PROFILE}
+            yield vector(
+                PROFILE, "quantize", raw(x), {"dtype": source}, codes, to, **more, **expected
+            )
+            if source == "bfloat16":
+                back = {"dtype": source}
+                yield vector(PROFILE, "dequantize", codes, to | flat, raw(values), back, **more)
+
+
+def vectors(rng):
+    yield from symmetric_vectors(rng)
+    yield from block_vectors(rng)
 
 
 if __name__ == "__main__":

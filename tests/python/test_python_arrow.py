@@ -84,6 +84,7 @@ def test_sliced_chunks_with_null_rows_keep_their_kind_and_place(client, kind, dt
             "struct<codes: fixed_size_binary[32], scale: list<item: float>>",
         ),
         ("mxfp4", {}, "struct<codes: fixed_size_binary[32], scale: list<item: float>>"),
+        ("nvfp4", {}, "struct<codes: fixed_size_binary[32], scale: list<item: float>>"),
         ("nf4", {}, "struct<codes: fixed_size_binary[32], scale: float>"),
     ],
 )

@@ -11,8 +11,8 @@
 namespace quantwire::internal {
 
 // The parameter arrays always come in this order. Each value takes four bytes.
-inline constexpr std::array kArrayNames = {"scale",  "multiplier", "zero_point",
-                                           "offset", "min",        "max"};
+inline constexpr std::array kArrayNames = {"scale", "multiplier", "zero_point",  "offset",
+                                           "min",   "max",        "tensor_scale"};
 inline constexpr int64_t kValueSize = 4;
 
 // Calls `visit(index, arrays...)` with each array of one or more structs that have them all.
@@ -24,6 +24,7 @@ void ForEachArray(const Visit& visit, Structs&... structs) {
   visit(3, structs.offset...);
   visit(4, structs.min...);
   visit(5, structs.max...);
+  visit(6, structs.tensor_scale...);
 }
 
 inline constexpr auto kMoveArray = [](int, auto& to, auto& from) { to = std::move(from); };

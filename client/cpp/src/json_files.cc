@@ -69,6 +69,7 @@ void ForEachField(MaybeConst<EncodingFile> auto& file, const Visit& visit) {
   visit("offset", encoding.offset);
   visit("min", encoding.min);
   visit("max", encoding.max);
+  visit("tensor_scale", encoding.tensor_scale);
 }
 
 template <class T>

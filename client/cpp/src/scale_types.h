@@ -36,6 +36,15 @@ inline constexpr ScaleType kScaleTypes[] = {
      [](uint32_t code) {
        return code == 0xff ? NAN : std::ldexp(1.0F, static_cast<int>(code) - 127);
      }},
+    {"float8_e4m3fn", 1,
+     [](float x) {
+       const auto bits = std::bit_cast<uint32_t>(x * 0x1p-120F);
+       return (bits >> 24 & 0x80) | (bits >> 20 & 0x7f);
+     },
+     [](uint32_t code) {
+       const auto tiny = std::bit_cast<float>((code & 0x80) << 24 | (code & 0x7f) << 20);
+       return (code & 0x7f) == 0x7f ? NAN : tiny * 0x1p120F;
+     }},
 };
 
 // Null for float32 and for an unknown name.

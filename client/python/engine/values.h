@@ -84,6 +84,7 @@ void ForEachParameter(const Visit& visit) {
   visit("offset", &kernels::Parameters::offset);
   visit("min", &kernels::Parameters::min);
   visit("max", &kernels::Parameters::max);
+  visit("tensor_scale", &kernels::Parameters::tensor_scale);
 }
 
 kernels::Encoding ReadEncoding(const nb::dict& fields);

@@ -45,6 +45,8 @@ struct Encoding {
   std::optional<bool> symmetric{};
   std::optional<bool> saturate{};
   std::string scale_dtype{};
+  // For "nvfp4": one value, which every scale is divided by.
+  std::vector<float> tensor_scale{};
 
   bool operator==(const Encoding&) const = default;
 };

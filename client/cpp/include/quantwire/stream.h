@@ -40,6 +40,7 @@ struct ParameterStreams {
   Stream offset{};
   Stream min{};
   Stream max{};
+  Stream tensor_scale{};
 };
 
 struct TensorSource {

@@ -13,6 +13,7 @@ void WriteArrays(const Arrays& arrays, Message& message) {
   Assign(message.mutable_offset(), arrays.offset);
   Assign(message.mutable_min(), arrays.min);
   Assign(message.mutable_max(), arrays.max);
+  Assign(message.mutable_tensor_scale(), arrays.tensor_scale);
 }
 
 template <class Arrays, class Message>
@@ -22,7 +23,8 @@ Arrays ReadArrays(const Message& message) {
           .zero_point = ToVector(message.zero_point()),
           .offset = ToVector(message.offset()),
           .min = ToVector(message.min()),
-          .max = ToVector(message.max())};
+          .max = ToVector(message.max()),
+          .tensor_scale = ToVector(message.tensor_scale())};
 }
 
 }  // namespace

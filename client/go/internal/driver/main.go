@@ -75,21 +75,22 @@ func (f *floats) UnmarshalText(text []byte) error {
 }
 
 type encoding struct {
-	DType      string  `json:"dtype"`
-	Profile    string  `json:"profile"`
-	Axis       *int    `json:"axis"`
-	BlockSize  *int    `json:"block_size"`
-	BlockShape []int   `json:"block_shape"`
-	Scale      floats  `json:"scale"`
-	Multiplier floats  `json:"multiplier"`
-	ZeroPoint  []int32 `json:"zero_point"`
-	Offset     floats  `json:"offset"`
-	Min        floats  `json:"min"`
-	Max        floats  `json:"max"`
-	Clamp      []int32 `json:"clamp"`
-	Symmetric  *bool   `json:"symmetric"`
-	Saturate   *bool   `json:"saturate"`
-	ScaleDType string  `json:"scale_dtype"`
+	DType       string  `json:"dtype"`
+	Profile     string  `json:"profile"`
+	Axis        *int    `json:"axis"`
+	BlockSize   *int    `json:"block_size"`
+	BlockShape  []int   `json:"block_shape"`
+	Scale       floats  `json:"scale"`
+	Multiplier  floats  `json:"multiplier"`
+	ZeroPoint   []int32 `json:"zero_point"`
+	Offset      floats  `json:"offset"`
+	Min         floats  `json:"min"`
+	Max         floats  `json:"max"`
+	Clamp       []int32 `json:"clamp"`
+	Symmetric   *bool   `json:"symmetric"`
+	Saturate    *bool   `json:"saturate"`
+	ScaleDType  string  `json:"scale_dtype"`
+	TensorScale floats  `json:"tensor_scale"`
 }
 
 func encodingIn(e encoding) quantwire.Encoding {
@@ -100,7 +101,7 @@ func encodingIn(e encoding) quantwire.Encoding {
 	return quantwire.Encoding{
 		DType: e.DType, Profile: e.Profile, Axis: e.Axis, BlockSize: e.BlockSize, BlockShape: e.BlockShape,
 		Scale: e.Scale, Multiplier: e.Multiplier, ZeroPoint: e.ZeroPoint, Offset: e.Offset, Min: e.Min, Max: e.Max,
-		Clamp: clamp, Symmetric: e.Symmetric, Saturate: e.Saturate, ScaleDType: e.ScaleDType,
+		Clamp: clamp, Symmetric: e.Symmetric, Saturate: e.Saturate, ScaleDType: e.ScaleDType, TensorScale: e.TensorScale,
 	}
 }
 
@@ -111,7 +112,7 @@ func encodingOut(e quantwire.Encoding) encoding {
 	}
 	return encoding{
 		e.DType, e.Profile, e.Axis, e.BlockSize, e.BlockShape, e.Scale, e.Multiplier, e.ZeroPoint, e.Offset, e.Min, e.Max,
-		clamp, e.Symmetric, e.Saturate, e.ScaleDType,
+		clamp, e.Symmetric, e.Saturate, e.ScaleDType, e.TensorScale,
 	}
 }
 

@@ -52,6 +52,7 @@ class _Fields(_Choices, total=False):
     offset: ArrayLike | None
     min: ArrayLike | None
     max: ArrayLike | None
+    tensor_scale: ArrayLike | None
 
 
 class Client(BaseClient):

@@ -38,12 +38,13 @@ PACKINGS = {
     "uint2": Packing(2, "uint8"),
     "float4_e2m1fn": Packing(4, "float4_e2m1fn"),
     "mxfp4": Packing(4, "float4_e2m1fn"),
+    "nvfp4": Packing(4, "float4_e2m1fn"),
     "nf4": Packing(4, "uint8", high_first=True),
 }
 # One bit for each element, and each row along the last axis padded to whole bytes.
 BIT = "bit"
 
-NARROW_SCALES = ("float16", "bfloat16", "float8_e8m0fnu")
+NARROW_SCALES = ("float16", "bfloat16", "float8_e8m0fnu", "float8_e4m3fn")
 
 
 @functools.cache

@@ -17,7 +17,7 @@ from ._paths import FilePath
 from .v1 import tensor_pb2
 
 _FLOAT32, _INT32 = np.dtype("<f4"), np.dtype("<i4")
-# The arrays that hold a value per group.
+# The arrays that hold a value per group, or one for all.
 PARAMETERS: dict[str, np.dtype[Any]] = {
     "scale": _FLOAT32,
     "multiplier": _FLOAT32,
@@ -25,6 +25,7 @@ PARAMETERS: dict[str, np.dtype[Any]] = {
     "offset": _FLOAT32,
     "min": _FLOAT32,
     "max": _FLOAT32,
+    "tensor_scale": _FLOAT32,
 }
 _FLOAT_PARAMETERS = tuple(name for name, dtype in PARAMETERS.items() if dtype == _FLOAT32)
 # Longer arrays travel beside the data.
@@ -54,6 +55,7 @@ class Encoding:
         symmetric: Whether computed scales centre on zero; true except for unsigned types.
         saturate: Whether float8 overflow becomes the largest finite value; true by default.
         scale_dtype: The type that scales are rounded to before use.
+        tensor_scale: For "nvfp4", one value that every scale is divided by.
     """
 
     dtype: str
@@ -71,6 +73,7 @@ class Encoding:
     symmetric: bool | None = None
     saturate: bool | None = None
     scale_dtype: str | None = None
+    tensor_scale: Array | None = None
 
     def __init__(self, /, dtype: DTypeLike, **fields: Any) -> None:
         # Only what is set goes into the instance.

@@ -55,7 +55,7 @@ async def calibrate_in_parts(
     arrays, nbytes = {}, statistics.min.nbytes
     for name in parts[0].keys() & PARAMETERS:
         joined = await waiter.work(nbytes, np.concatenate, [part[name] for part in parts])
-        each = joined.size == statistics.min.size
+        each = joined.size == statistics.min.size and name != "tensor_scale"
         if each and name == "zero_point" and joined.size == len(parts) > 1:
             # One group cannot show whether its value would stand for all, but two empty ones can.
             none = np.full(2, np.inf, "<f4")

@@ -33,6 +33,8 @@ struct Parameters {
   std::vector<float> offset{};
   std::vector<float> min{};
   std::vector<float> max{};
+  // One value for the whole tensor. It is never streamed.
+  std::vector<float> tensor_scale{};
 
   bool operator==(const Parameters&) const = default;
 };

@@ -71,6 +71,12 @@ class Quantizer:
             q = _quantize(client, sample, target)
         _check_rows_are_apart(target, q.encoding, self._shape)
         _check_rows_fill_units(q.encoding, math.prod(self._shape))
+        if q.encoding.tensor_scale is not None and target.tensor_scale is None:
+            # It is the whole column's, while the blocks' scales are each row's own.
+            whole = Encoding(target.dtype, profile=target.profile)
+            whole = client.calibrate(observe(Observer(shape, whole, range_only=True)), whole)
+            target = as_encoding(target, tensor_scale=whole.tensor_scale)
+            q = _quantize(client, sample, target)
         computed = parameters_of(q.encoding).keys() - parameters_of(target).keys()
         self._per_row: dict[str, Shape] = {}
         self._warnings: tuple[str, ...] = ()
