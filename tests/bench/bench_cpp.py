@@ -19,27 +19,27 @@ def timer():
     command = [BIN_DIR / "quantwire-client-bench"]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as p:
 
-        def side(name, work, address, size, calls=1, target=None):
+        def side(name, work, address, size, calls=1, **options):
             def call():
                 print(work, address, size, calls, file=p.stdin, flush=True)
                 return float(p.stdout.readline())
 
-            return Side(name, call, target, self_timed=True)
+            return Side(name, call, self_timed=True, **options)
 
         yield side
 
 
-def stream(bench, work, address, null, size, target):
+def stream(bench, work, address, null, size):
     if not bench.wants(work):
         return
     with timer() as side:
         peers = [
-            side(f"no work, {kib} KiB", f"null-{kib << 10}", null, size, target=target)
+            side(f"no work, {kib} KiB", f"null-{kib << 10}", null, size)
             for kib in (256, 1024, 4096)
         ]
         seconds = [statistics.median(times) for times in bench.measure(*peers, rounds=3)]
         best = peers[np.argmin(seconds)]
-        bench.compare(work, side("ours", "stream", address, size), best, size=size)
+        bench.compare(work, side("ours", "stream", address, size), best, output="given", size=size)
 
 
 def shared(bench, work, kind, address, target=None):
@@ -48,15 +48,17 @@ def shared(bench, work, kind, address, target=None):
     x, out = gaussian(LARGE // 4), aligned(LARGE // 4, np.int8)
     limit = memory_limit(x, out, THREADS, target)
     with timer() as side:
-        bench.compare(work, side("ours", kind, address, LARGE), limit, size=LARGE, rounds=15)
+        bench.compare(
+            work, side("ours", kind, address, LARGE), limit, output="given", size=LARGE, rounds=15
+        )
 
 
 def latency(bench, work, address, null):
     with timer() as side:
         ours = side("ours", "stream", address, 768 * 4, calls=300)
-        empty = side("empty call", "null-unary", null, 0, calls=300, target=1 / 1.3)
-        health = side("health check", "health", address, 0, calls=300)
-        bench.compare(work, ours, empty, health, rounds=25)
+        empty = side("empty call", "null-unary", null, 0, calls=300, yardstick=True)
+        health = side("health check", "health", address, 0, calls=300, yardstick=True)
+        bench.compare(work, ours, empty, health, output="given", rounds=25)
 
 
 def run(bench):
@@ -66,8 +68,8 @@ def run(bench):
         null_server(f"{server.unix_address}.null") as null_unix,
     ):
         tcp, unix = server.address, server.unix_address
-        stream(bench, "ConvertStream from C++, Unix, 1 GiB", unix, null_unix, 1024 * MIB, 0.8)
-        stream(bench, "C++, stream over TCP, 256 MiB", tcp, null, LARGE, 0.9)
+        stream(bench, "ConvertStream from C++, Unix, 1 GiB", unix, null_unix, 1024 * MIB)
+        stream(bench, "C++, stream over TCP, 256 MiB", tcp, null, LARGE)
         shared(bench, "C++, shared buffers, 256 MiB", "shared", unix, 0.8)
         shared(bench, "C++, ordinary buffers through the ring, 256 MiB", "ring", unix)
         latency(bench, "C++, 768 floats, median latency", unix, null_unix)

@@ -5,11 +5,11 @@ The encoding is made once. Every side makes a new result, except in the rows wit
 
 import numpy as np
 from bench_pipelines import to_8_bits
-from bench_python import SCALE, gaussian, in_process
+from bench_python import SCALE, gaussian
+from formulas import quantizing_anew, quantizing_into
 from harness import MIB, Side
 
 import quantwire as qw
-from peers.runtimes import ort
 
 THREADS = 2
 # An embedding, a small batch of them, and an image of 224 x 224 x 3.
@@ -28,21 +28,22 @@ def new_result(bench, client, name, count):
     if not bench.wants(work := f"embedded, {name} elements"):
         return
     x = gaussian(4 * count)
-    peers = in_process(x, SCALE, THREADS)
-    peers["ONNX Runtime"] = ort.allocating_quantizer(x, "int8", SCALE, threads=THREADS)
+    peers = quantizing_anew(x, SCALE, THREADS, compile=count >= 16 * MIB)
     assert np.array_equal(client.quantize(x, ENCODING).data, peers["ONNX Runtime"]())
     ours = Side("ours", lambda: client.quantize(x, ENCODING))
-    bench.compare(work, ours, *(Side(name, call, 1.0) for name, call in peers.items()))
+    sides = (Side(n, call, None if n == "torch.compile" else 1.0) for n, call in peers.items())
+    bench.compare(work, ours, *sides, output="new")
 
 
 def into_out(bench, client, name, count):
     if count < MIB or not bench.wants(work := f"embedded, into out, {name} elements"):
         return
-    x, out, bound = gaussian(4 * count), np.empty(count, np.int8), np.empty(count, np.int8)
-    peer = ort.quantizer(x, bound, "int8", SCALE, threads=THREADS)
-    assert np.array_equal(client.quantize(x, ENCODING, out=out).data, peer())
+    x, out = gaussian(4 * count), np.empty(count, np.int8)
+    peers = quantizing_into(x, SCALE, THREADS, compile=count >= 16 * MIB)
+    assert np.array_equal(client.quantize(x, ENCODING, out=out).data, peers["ONNX Runtime"]())
     ours = Side("ours", lambda: client.quantize(x, ENCODING, out=out))
-    bench.compare(work, ours, Side("ONNX Runtime", peer, 1.25), rounds=15)
+    sides = (Side(n, call, 1.25 if n == "ONNX Runtime" else None) for n, call in peers.items())
+    bench.compare(work, ours, *sides, output="given", rounds=15)
 
 
 def scale_per_row(bench, client):
@@ -62,7 +63,9 @@ def scale_per_row(bench, client):
     difference = formula(tensor)[0].numpy() - client.quantize(x, per_row).data
     assert np.abs(difference).max() <= 1 and np.count_nonzero(difference) < x.size / 10_000
     ours = Side("ours", lambda: client.quantize(x, per_row))
-    bench.compare(work, ours, Side("torch.compile", lambda: formula(tensor), 2), rounds=15)
+    bench.compare(
+        work, ours, Side("torch.compile", lambda: formula(tensor), 2), output="new", rounds=15
+    )
 
 
 def run(bench):

@@ -6,14 +6,13 @@ with adds and so writes other bytes.
 """
 
 import math
-import os
 import statistics
-import subprocess
 import tempfile
 from pathlib import Path
 
 import numpy as np
 from harness import BIN_DIR, MIB, ROOT, Command, Side
+from native_ggml import compile_native
 
 from cli.gguf_files import importance, model_keys, save, save_imatrix
 
@@ -45,23 +44,6 @@ def generate(folder, name, layers, width, words):
     return folder / f"{name}.gguf", ("--imatrix", folder / f"{name}.imatrix.gguf")
 
 
-def compile_native(folder):
-    """A library that, loaded first, replaces the quantizing functions of llama-quantize's own."""
-    ggml, library = Path(os.environ["LLAMA_SOURCE_DIR"], "ggml"), folder / "native.so"
-    flags = (
-        "-O3",
-        "-march=native",
-        "-DNDEBUG",
-        "-D_GNU_SOURCE",
-        "-shared",
-        "-fPIC",
-        "-Wl,-Bsymbolic",
-    )
-    source = f"-I{ggml}/include", ggml / "src/ggml-quants.c"
-    subprocess.run(["gcc", *flags, *source, "-o", library, "-lm"], check=True)
-    return library
-
-
 def ours(source, out, scheme, *flags):
     return BIN_DIR / "quantwire", "quantize", source, out, "--scheme", scheme, "--threads=2", *flags
 
@@ -72,7 +54,7 @@ def work(scheme, weighted):
 
 def run_speed(bench, folder, rows):
     source, matrix = generate(folder, "speed", layers=4, width=1024, words=2000)
-    native, out = compile_native(folder), folder / "out.gguf"
+    native, out = compile_native(), folder / "out.gguf"
     cpu = Path("/proc/cpuinfo").read_text().split()
     sets = [name for name, flag in INSTRUCTION_SETS.items() if flag in cpu]
     for scheme, weighted in rows:
@@ -86,7 +68,13 @@ def run_speed(bench, folder, rows):
         *our_times, peer_times, compiled_times = bench.measure(*sides, rounds=3)
         for side, times in zip(mine, our_times, strict=True):
             for other, other_times in (peer, peer_times), (compiled, compiled_times):
-                bench.add_ratio(f"{work(scheme, weighted)}, {side.name}", times, other, other_times)
+                bench.add_ratio(
+                    f"{work(scheme, weighted)}, {side.name}",
+                    times,
+                    other,
+                    other_times,
+                    output="file",
+                )
 
 
 def run_memory(bench, folder):

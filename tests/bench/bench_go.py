@@ -52,15 +52,22 @@ def run(bench):
             x, codes = gaussian(LARGE), aligned(LARGE, np.int8)
             limit = memory_limit(x, codes, THREADS, 0.8)
             loop = side("plain Go loop", "loop")
-            bench.compare(work, side("ours", "buffers"), limit, loop, size=size, rounds=15)
-        for output, name in ("slices", "a reused"), ("new slice", "a new"):
-            if bench.wants(work := f"Go, a slice in, {name} slice out, 256 MiB"):
-                bench.compare(work, side("ours", output), side("plain Go loop", "loop"), size=size)
+            bench.compare(
+                work, side("ours", "buffers"), limit, loop, output="given", size=size, rounds=15
+            )
+        for output, ours, loop in ("given", "slices", "loop"), ("new", "new slice", "new loop"):
+            if bench.wants(work := f"Go, a slice in, a {output} slice out, 256 MiB"):
+                sides = side("ours", ours), side("plain Go loop", loop)
+                bench.compare(work, *sides, output=output, size=size)
         if bench.wants(work := "Go, stream over TCP, 256 MiB"):
             chunks = "null 256 KiB", "null 1 MiB", "null 4 MiB"
             best = min(chunks, key=lambda chunk: min(do(chunk) for _ in range(3)))
-            bench.compare(work, side("ours", "stream"), side("gRPC, no work", best, 0.9), size=size)
+            bench.compare(
+                work, side("ours", "stream"), side("gRPC, no work", best), output="given", size=size
+            )
         for socket, name in ("tcp", "TCP"), ("unix", "a Unix socket"):
             if bench.wants(work := f"Go, 768 floats over {name}, median latency"):
-                empty = side("empty call", f"empty {socket}", 1 / 1.3)
-                bench.compare(work, side("ours", f"vector {socket}"), empty, rounds=15)
+                empty = side("empty call", f"empty {socket}")
+                bench.compare(
+                    work, side("ours", f"vector {socket}"), empty, output="new", rounds=15
+                )

@@ -54,7 +54,9 @@ def to_8_bits(bench, client, caller="Python", target=2):
 
         assert np.array_equal(ours(), peer())
         sides = (Side(name, call, target) for name, call in peers.items())
-        bench.compare(f"{work}, {profile}", Side("ours", ours), *sides, size=x.nbytes, rounds=5)
+        bench.compare(
+            f"{work}, {profile}", Side("ours", ours), *sides, output="new", size=x.nbytes, rounds=5
+        )
 
 
 def write_input(path, copies):
@@ -106,6 +108,7 @@ def parquet(bench, client, folder):
             work,
             Side("ours", lambda: in_quantwire(client, source, ours)),
             Side("pyarrow, numpy", lambda: in_pyarrow_and_numpy(source, theirs), 1.0),
+            output="file",
             size=2 * PARQUET_ROWS * WIDTH * 4,
             rounds=5,
         )

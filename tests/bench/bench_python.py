@@ -3,20 +3,20 @@
 Peers run in this process, on as many threads as the server has.
 """
 
+import functools
 import itertools
 import math
 import statistics
 import time
-import warnings
 
 import grpc
 import numpy as np
+from formulas import quantizing_anew, quantizing_into
 from harness import MIB, Side
 from null_server import null_server
 
 import quantwire as qw
 from conftest import Server
-from peers.runtimes import ort
 
 LARGE = 256 * MIB
 # Clips 1% of a standard normal distribution.
@@ -28,56 +28,34 @@ def gaussian(size):
     return np.resize(np.random.default_rng(0).standard_normal(1 << 20, np.float32), size // 4)
 
 
-def in_process(x, scale, threads, **axis):
-    """Each peer's call, by name. ONNX Runtime is given its output; the others' APIs take none."""
-    import torch  # Takes seconds, and some rows do without it.
-
-    warnings.filterwarnings("ignore", ".*quantize_per_tensor")
-    torch.set_num_threads(threads)
-    tensor, scales = torch.from_numpy(x), torch.tensor(scale, dtype=torch.float64)
-    zero_points = torch.zeros(scales.shape, dtype=torch.int64)
-
-    def pytorch():
-        if axis:
-            return torch.quantize_per_channel(tensor, scales, zero_points, 1, torch.qint8)
-        return torch.quantize_per_tensor(tensor, float(scale), 0, torch.qint8)
-
-    out = np.empty(x.shape, np.int8)
-    return {
-        "ONNX Runtime": ort.quantizer(x, out, "int8", scale, threads=threads, **axis),
-        "PyTorch": pytorch,
-        "numpy": lambda: np.clip(np.rint(x / scale), -128, 127).astype(np.int8),
-    }
-
-
 def shared_call(client, x):
     shared, out = client.empty(x.shape, "float32"), client.empty(x.shape, "int8")
     shared[...] = x
     return lambda: client.quantize(shared, "int8", scale=SCALE, out=out)
 
 
-def against_peers(bench, work, call, peers, targets):
+def against_peers(bench, work, call, peers, targets, output, idle=None):
     np.testing.assert_array_equal(call().data, peers["ONNX Runtime"]())
     sides = (Side(name, peer, targets.get(name)) for name, peer in peers.items())
-    bench.compare(work, Side("ours", call), *sides, size=LARGE)
+    bench.compare(work, Side("ours", call), *sides, output=output, size=LARGE, idle=idle)
 
 
 def sidecar(bench, client, x):
     threads = client.capabilities().threads
-    if bench.wants(work := "Python, shared arrays, 256 MiB"):
-        targets = {"ONNX Runtime": 1.0, "PyTorch": 2.5, "numpy": 10}
-        against_peers(bench, work, shared_call(client, x), in_process(x, SCALE, threads), targets)
+    for pace, idle in ("back to back", None), ("0.3 s apart", 0.3):
+        if bench.wants(work := f"Python, shared arrays, {pace}, 256 MiB"):
+            call, peers = shared_call(client, x), quantizing_into(x, SCALE, threads)
+            against_peers(bench, work, call, peers, {"ONNX Runtime": 1.0}, "given", idle)
     if bench.wants(work := "Python, ordinary arrays, 256 MiB"):
-        peers, targets = in_process(x, SCALE, threads), {"PyTorch": 0.8, "numpy": 3}
-        against_peers(bench, work, lambda: client.quantize(x, "int8", scale=SCALE), peers, targets)
+        call = functools.partial(client.quantize, x, "int8", scale=SCALE)
+        peers, targets = quantizing_anew(x, SCALE, threads), {"PyTorch": 0.8, "numpy": 3}
+        against_peers(bench, work, call, peers, targets, "new")
     if bench.wants(work := "Python, ordinary arrays, last axis of 1024, 256 MiB"):
         rows, scale = x.reshape(-1, 1024), SCALE * np.linspace(0.9, 1.1, 1024, dtype=np.float32)
-        peers = in_process(rows, scale, threads, axis=1)
-
-        def call():
-            return client.quantize(rows, "int8", scale=scale, axis=1)
-
-        against_peers(bench, work, call, peers, dict.fromkeys(peers, 2))
+        call = functools.partial(client.quantize, rows, "int8", scale=scale, axis=1)
+        peers = quantizing_anew(rows, scale, threads, axis=1)
+        targets = dict.fromkeys(("ONNX Runtime", "PyTorch", "numpy"), 2)
+        against_peers(bench, work, call, peers, targets, "new")
 
 
 def stream(bench, client, null, x):
@@ -91,13 +69,13 @@ def stream(bench, client, null, x):
             for _ in method(raw[at : at + piece].tobytes() for at in range(0, raw.size, piece)):
                 pass
 
-        return Side(f"no work, {piece >> 10} KiB", call, 0.9)
+        return Side(f"no work, {piece >> 10} KiB", call)
 
     peers = [no_work(kib << 10) for kib in (256, 1024, 4096)]
     best = peers[np.argmin([statistics.median(t) for t in bench.measure(*peers, rounds=3)])]
     out = np.empty(x.shape, np.int8)
     ours = Side("ours", lambda: client.quantize(x, "int8", scale=SCALE, out=out))
-    bench.compare(work, ours, best, size=LARGE)
+    bench.compare(work, ours, best, output="given", size=LARGE)
 
 
 def latency(bench, client, null, x):
@@ -113,8 +91,8 @@ def latency(bench, client, null, x):
     vectors = itertools.cycle(x[: 768 * 1000].reshape(-1, 768))
     call = median_of(lambda: client.quantize(next(vectors), "int8", scale=SCALE))
     ours = Side("ours", call, self_timed=True)
-    empty = Side("empty call", median_of(lambda: method(b"")), 1 / 1.5, self_timed=True)
-    bench.compare("Python, 768 floats, median latency", ours, empty, rounds=15)
+    empty = Side("empty call", median_of(lambda: method(b"")), self_timed=True)
+    bench.compare("Python, 768 floats, median latency", ours, empty, output="new", rounds=15)
 
 
 def many(bench, client, x):

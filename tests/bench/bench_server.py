@@ -26,6 +26,7 @@ def run(bench):
             "64 concurrent streams over TCP, 1 GiB in all",
             side("ours", "streams-64", tcp, size),
             side("one stream", "stream", tcp, size, target=0.8),
+            output="given",
             size=size,
             rounds=7,
         )
@@ -33,4 +34,5 @@ def run(bench):
             "768 floats beside a bulk stream, p99",
             side("ours", "busy-stream", tcp, 768 * 4, calls=2000),
             side("health check", "busy-health", tcp, 0, calls=2000, target=1 / 2),
+            output="given",
         )

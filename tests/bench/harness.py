@@ -9,12 +9,17 @@ A section is a file `bench_NAME.py` in this folder with a function `run(bench)`:
                 Side("quantwire", lambda: client.quantize(x, "int8", scale=0.1)),
                 Side("ONNX Runtime", run_session, target=1.1),
                 Side("numpy", one_liner),
+                output="new",
                 size=x.nbytes,
             )
         bench.record("server's peak memory", peak / MIB, "MiB", at_most=200)
 
 The sides take turns within each round, and a ratio is the median of the rounds' own ratios, so a
-machine that speeds up or slows down during the run treats them alike.
+machine that speeds up or slows down during the run treats them alike. Nothing is subtracted from a
+time.
+
+`output` says where every side of a row writes: into "new" memory that the call allocates, into
+memory that it is "given", or to a "file".
 """
 
 import math
@@ -25,7 +30,7 @@ import statistics
 import subprocess
 import time
 from collections.abc import Callable
-from dataclasses import astuple, dataclass
+from dataclasses import astuple, dataclass, replace
 from pathlib import Path
 
 MIB = 1 << 20
@@ -42,16 +47,18 @@ PAUSE_SECONDS = 0.01
 class Side:
     """One contender.
 
-    `target` is the least that our speed may be, as a multiple of this peer's. The time of `empty`,
-    the same call on one element, is subtracted. A `self_timed` call returns the seconds that its
-    work took, as one that runs another program must.
+    `target` is the least that our speed may be, as a multiple of this peer's. `prepare` makes the
+    arguments that each call uses up. A `self_timed` call returns the seconds that its work took, as
+    one that runs another program must. A `yardstick`, such as the memory limit, is no way to do the
+    work, and so never the fastest peer.
     """
 
     name: str
     call: Callable[[], object]
     target: float | None = None
-    empty: Callable[[], object] | None = None
+    prepare: Callable[[], object] | None = None
     self_timed: bool = False
+    yardstick: bool = False
 
 
 class Command:
@@ -82,6 +89,7 @@ class Command:
 class Row:
     work: str
     ours: str
+    output: str = ""
     peer: str = ""
     theirs: str = ""
     ratio: str = ""
@@ -89,20 +97,24 @@ class Row:
     verdict: str = ""
 
 
-def _sampler(call, self_timed):
-    """Warms `call` up, and returns a function that gives its time in seconds."""
-    if self_timed:
-        return call
+def _sampler(side, repeat):
+    """Warms a side up, and returns a function that gives its time in seconds."""
+    if side.self_timed:
+        return side.call
 
     def sample(repeats):
-        start = time.perf_counter()
+        seconds = 0.0
         for _ in range(repeats):
-            call()
-        return (time.perf_counter() - start) / repeats
+            if side.prepare:
+                side.prepare()
+            start = time.perf_counter()
+            side.call()
+            seconds += time.perf_counter() - start
+        return seconds / repeats
 
     first = sample(1)
     warm = sample(1) if first < 10 * MIN_SAMPLE_SECONDS else first
-    repeats = math.ceil(MIN_SAMPLE_SECONDS / warm)
+    repeats = math.ceil(MIN_SAMPLE_SECONDS / warm) if repeat else 1
     return lambda: sample(repeats)
 
 
@@ -137,34 +149,40 @@ class Bench:
         """Whether `--rows` selects this work. Ask before preparing its data."""
         return self._pattern.search(work) is not None
 
-    def measure(self, *sides, rounds=9):
-        """Each side's seconds per call, one sample for each round."""
-        samplers = [
-            (_sampler(s.call, s.self_timed), s.empty and _sampler(s.empty, s.self_timed))
-            for s in sides
-        ]
+    def measure(self, *sides, rounds=9, idle=None):
+        """Each side's seconds per call, one sample for each round.
+
+        With `idle`, a sample is one call after that many seconds of doing nothing.
+        """
+        samplers = [_sampler(side, repeat=idle is None) for side in sides]
         samples = [[] for _ in sides]
         for turn in range(self._rounds or rounds):
             for place in range(len(sides)):
                 index = (turn + place) % len(sides)
-                whole, empty = samplers[index]
-                time.sleep(PAUSE_SECONDS)
-                samples[index].append(whole() - (empty() if empty else 0))
+                time.sleep(idle or PAUSE_SECONDS)
+                samples[index].append(samplers[index]())
         return samples
 
-    def compare(self, work, ours, *peers, size=None, rounds=9):
-        """Adds a row for each peer. With `size` in bytes it shows throughput, otherwise time."""
+    def compare(self, work, ours, *peers, output="", size=None, rounds=9, idle=None):
+        """Adds a row for each peer, and marks the fastest of several.
+
+        With `size` in bytes it shows throughput, otherwise time.
+        """
         if not self.wants(work):
             return
-        our_times, *peer_times = self.measure(ours, *peers, rounds=rounds)
-        for peer, times in zip(peers, peer_times, strict=True):
-            self.add_ratio(work, our_times, peer, times, size)
+        our_times, *peer_times = self.measure(ours, *peers, rounds=rounds, idle=idle)
+        timed = sorted(zip(peers, peer_times, strict=True), key=lambda p: statistics.median(p[1]))
+        rivals = [peer for peer, _ in timed if not peer.yardstick]
+        for peer, times in timed:
+            if len(rivals) > 1 and peer is rivals[0]:
+                peer = replace(peer, name=f"{peer.name}, the fastest")
+            self.add_ratio(work, our_times, peer, times, size, output)
 
-    def add_ratio(self, work, our_times, peer, times, size=None):
+    def add_ratio(self, work, our_times, peer, times, size=None, output=""):
         """Adds a row from samples that `measure` took together."""
         ratios = [theirs / mine for theirs, mine in zip(times, our_times, strict=True)]
         ratio = statistics.median(ratios)
-        row = Row(work, _describe(our_times, size), peer.name, _describe(times, size))
+        row = Row(work, _describe(our_times, size), output, peer.name, _describe(times, size))
         row.ratio = f"{ratio:.2f} ±{spread(ratios):.0%}"
         if peer.target is not None:
             row.target = f"≥ {peer.target:.3g}"
@@ -184,8 +202,8 @@ class Bench:
 
     def begin(self, section):
         print(f"\n## {section}\n")
-        self._print(Row("work", "ours", "peer", "theirs", "ratio", "target", "verdict"))
-        print("|---" * 7 + "|", flush=True)
+        self._print(Row("work", "ours", "output", "peer", "theirs", "ratio", "target", "verdict"))
+        print("|---" * 8 + "|", flush=True)
 
     def _add(self, row):
         self.rows.append(row)
@@ -193,5 +211,5 @@ class Bench:
 
     @staticmethod
     def _print(row):
-        cells = map(str.ljust, astuple(row), (56, 16, 14, 16, 11, 6, 7))
+        cells = map(str.ljust, astuple(row), (64, 16, 6, 26, 16, 11, 6, 7))
         print("| " + " | ".join(cells) + " |", flush=True)

@@ -4,7 +4,8 @@ import argparse
 import statistics
 
 from bench_embedded import ENCODING
-from bench_python import SCALE, gaussian, in_process, shared_call
+from bench_python import SCALE, gaussian, shared_call
+from formulas import quantizing_anew, quantizing_into
 from harness import ROOT, Bench, Side
 from matplotlib.figure import Figure
 
@@ -14,11 +15,16 @@ from conftest import Server
 SIZES = [1 << exponent for exponent in range(10, 31, 2)]
 OURS = {
     "quantwire, embedded": "#0a8754",
-    "quantwire, shared arrays": "#0b5cad",
+    "quantwire, shared arrays, given output": "#0b5cad",
     "quantwire, ordinary arrays": "#2ba3d9",
     "quantwire, stream over TCP": "#7b52ab",
 }
-PEERS = {"ONNX Runtime": "#c2410c", "PyTorch": "#d9a400", "numpy": "#6b7280"}
+PEERS = {
+    "ONNX Runtime": "#c2410c",
+    "ONNX Runtime, given output": "#7c2d12",
+    "PyTorch": "#d9a400",
+    "numpy": "#6b7280",
+}
 
 
 def label(size):
@@ -36,7 +42,9 @@ def measure(embedded, sidecar, remote, size):
         lambda: remote.quantize(x, "int8", scale=SCALE),
     )
     calls = dict(zip(OURS, ours, strict=True))
-    calls |= in_process(x, SCALE, sidecar.capabilities().threads)
+    threads = sidecar.capabilities().threads
+    calls |= quantizing_anew(x, SCALE, threads, compile=False)
+    calls["ONNX Runtime, given output"] = quantizing_into(x, SCALE, threads, False)["ONNX Runtime"]
     sides = (Side(name, call) for name, call in calls.items())
     samples = Bench().measure(*sides, rounds=9 if size < 1 << 28 else 3)
     return {name: size / statistics.median(s) / 1e9 for name, s in zip(calls, samples, strict=True)}

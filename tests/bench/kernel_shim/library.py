@@ -8,12 +8,11 @@ import os
 import timeit
 import weakref
 
+import ml_dtypes
 import numpy as np
 from harness import BIN_DIR, MIB, Side
 
 THREADS = len(os.sched_getaffinity(0))
-# The instruction set of the rows that do not force one.
-ISA = os.environ.get("QUANTWIRE_ISA", "auto")
 # 1% of a standard normal distribution lies further from 0.
 CLIP = 2.576
 LARGE = 256 * MIB // 4
@@ -22,46 +21,43 @@ SMALL = MIB // 2 // 4
 _library = c.CDLL(BIN_DIR / "libkernel_bench.so")
 _library.NewJob.restype = c.c_void_p
 _library.RunJob.restype = c.c_char_p
+_library.BytesOf.restype = c.c_int64
 _library.RunsIsa.restype = c.c_bool
 
 
+# The instruction sets that each row is measured on, the best first.
+ISAS = os.environ.get("QUANTWIRE_ISA", "").split() or (
+    [isa for isa in ("avx512", "avx2", "neon") if _library.RunsIsa(isa.encode())] or ["scalar"]
+)
+
+_FIELDS = {
+    **dict.fromkeys(("axis", "block_size", "block_shape", "symmetric"), np.int64),
+    "scale": np.float32,
+    "zero_point": np.int32,
+    **dict.fromkeys(("min", "max", "tensor_scale"), np.float32),
+}
+
+
+class _Array(c.Structure):
+    _fields_ = (("data", c.POINTER(c.c_char)), ("size", c.c_int64))
+
+
 class _Encoding(c.Structure):
-    _fields_ = (
-        ("dtype", c.c_char_p),
-        ("profile", c.c_char_p),
-        ("axis", c.POINTER(c.c_int64)),
-        ("block_size", c.POINTER(c.c_int64)),
-        ("scale", c.POINTER(c.c_float)),
-        ("zero_point", c.POINTER(c.c_int32)),
-        ("max", c.POINTER(c.c_float)),
-        ("maximums", c.c_int64),
-        ("scales", c.c_int64),
-        ("zero_points", c.c_int64),
-    )
+    _fields_ = (("dtype", c.c_char_p), ("profile", c.c_char_p), *((n, _Array) for n in _FIELDS))
 
 
-def _encoding(dtype="", profile="", axis=None, block_size=None, scale=(), zero_point=(), max=()):
-    scale, zero_point = np.ravel(scale).astype(np.float32), np.ravel(zero_point).astype(np.int32)
-    return _Encoding(
-        dtype.encode(),
-        profile.encode(),
-        None if axis is None else c.pointer(c.c_int64(axis)),
-        None if block_size is None else c.pointer(c.c_int64(block_size)),
-        np.ctypeslib.as_ctypes(scale),
-        np.ctypeslib.as_ctypes(zero_point),
-        np.ctypeslib.as_ctypes(np.array(max, np.float32)),
-        len(max),
-        scale.size,
-        zero_point.size,
-    )
+def _array(values, dtype):
+    array = np.ravel(values).astype(dtype)
+    return _Array((c.c_char * array.nbytes).from_buffer(array), array.size)
+
+
+def _encoding(dtype="", profile="", **fields):
+    arrays = {name: _array(values, _FIELDS[name]) for name, values in fields.items()}
+    return _Encoding(dtype.encode(), profile.encode(), **arrays)
 
 
 def _span(array):
     return c.c_void_p(array.ctypes.data), c.c_int64(array.nbytes)
-
-
-def runs_isa(isa):
-    return _library.RunsIsa(isa.encode())
 
 
 def aligned(count, dtype=np.uint8):
@@ -72,57 +68,60 @@ def aligned(count, dtype=np.uint8):
 
 
 @functools.cache
-def gaussian(count):
-    x = aligned(count, np.float32)
+def gaussian(count, dtype="float32"):
+    kind = ml_dtypes.bfloat16 if dtype == "bfloat16" else dtype
+    x = aligned(count, kind)
     tile = np.random.default_rng(0).standard_normal(min(count, MIB), np.float32)
-    x.reshape(-1, tile.size)[:] = tile
+    x.reshape(-1, tile.size)[:] = tile.astype(kind)
     return x
 
 
-def converter(
-    x, source, out, target, *, shape=None, threads=1, isa=ISA, cast=False, histogram=False
-):
-    """A call that plans, converts `x` into `out` and counts. With no target dtype it observes.
+def room_for(count, dtype):
+    """A buffer for this many elements of a type."""
+    return aligned(_library.BytesOf(dtype.encode(), c.c_int64(count)))
 
-    The encodings are dicts of dtype, profile, axis, block_size, scale, zero_point and max, for a
-    range from -max to max.
+
+def converter(
+    x, source, out, target, *, shape=None, threads=1, isa=ISAS[0], importance=(), **options
+):
+    """Our side: it plans, converts `x` into `out` and counts. With no target dtype it observes.
+
+    The encodings are dicts. An `out` that is a number is the size of a new array for each call.
+    The options are `cast` and `histogram`.
     """
-    shape = x.shape if shape is None else shape
     job = _library.NewJob(
         isa.encode(),
         threads,
-        (c.c_int64 * len(shape))(*shape),
-        len(shape),
+        c.byref(_array(x.shape if shape is None else shape, np.int64)),
         c.byref(_encoding(**source)),
         c.byref(_encoding(**target)),
-        c.c_bool(cast),
-        c.c_bool(histogram),
+        c.byref(_array(importance, np.float32)),
+        *(c.c_bool(options.get(name, False)) for name in ("cast", "histogram")),
         *_span(x),
-        *_span(out),
     )
     job = c.c_void_p(job)
-    seconds = c.c_double()
+    given = None if isinstance(out, int) else _span(out)
 
     def call():
-        if error := _library.RunJob(job, c.byref(seconds)):
+        result = out if given else np.empty(out, np.uint8)
+        if error := _library.RunJob(job, *(given or _span(result))):
             raise RuntimeError(error.decode())
-        return out
+        return result
 
-    call.seconds = seconds
     call.input = x  # The job holds only its address.
     weakref.finalize(call, _library.DeleteJob, job)
-    return call
+    return Side("ours", call, prepare=lambda: _library.PrepareJob(job))
 
 
-def timed(call):
-    """A converter as our side, without the copy of its scales that each run starts with."""
+def check_equal(ours, *peers):
+    """Both sides must be doing the same work: their results begin with the same bytes."""
 
-    def seconds():
-        call()
-        return call.seconds.value
+    def start(side):
+        return np.asarray(side.call()).reshape(-1).view(np.uint8)[:SMALL].copy()
 
-    call()
-    return Side("ours", seconds, self_timed=True)
+    mine = start(ours)
+    for peer in peers:
+        np.testing.assert_array_equal(start(peer), mine, peer.name)
 
 
 _fastest_loops = {}
@@ -143,4 +142,4 @@ def memory_limit(x, out, threads, target=None):
         choices = itertools.product(range(_library.MemoryLoopCount()), (1, 2, 4))
         finalists = sorted(choices, key=lambda choice: seconds(choice, 1))[:4]
         _fastest_loops[key] = min(finalists, key=lambda choice: seconds(choice, 3))
-    return Side("memory limit", loop(_fastest_loops[key]), target)
+    return Side("memory limit", loop(_fastest_loops[key]), target, yardstick=True)

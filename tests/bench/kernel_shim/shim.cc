@@ -1,59 +1,77 @@
 // The kernel library as C functions, so that Python can time it beside its peers in one process.
 
-#include <chrono>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <utility>
+#include <vector>
 
+#include "quantwire/kernels/catalog.h"
 #include "quantwire/kernels/converter.h"
 #include "quantwire/kernels/observer.h"
 
 namespace quantwire::kernels {
 
-// As `_Encoding` in library.py.
+// These two are as `_Array` and `_Encoding` in library.py.
+template <class Value>
+struct ShimArray {
+  const Value* data;
+  int64_t size;
+
+  std::vector<Value> Copy() const { return {data, data + size}; }
+};
+
 struct ShimEncoding {
   const char* dtype;
   const char* profile;
-  const int64_t* axis;
-  const int64_t* block_size;
-  const float* scale;
-  const int32_t* zero_point;
-  const float* max;
-  int64_t maximums;
-  int64_t scales;
-  int64_t zero_points;
+  ShimArray<int64_t> axis;
+  ShimArray<int64_t> block_size;
+  ShimArray<int64_t> block_shape;
+  ShimArray<int64_t> symmetric;
+  ShimArray<float> scale;
+  ShimArray<int32_t> zero_point;
+  ShimArray<float> min;
+  ShimArray<float> max;
+  ShimArray<float> tensor_scale;
 };
 
 struct Job {
   absl::StatusOr<Engine> engine;
   Conversion conversion;
   Bytes input;
-  MutableBytes output;
   bool histogram = false;
+  // What the next run hands over to its converter.
+  std::optional<Conversion> next{};
   std::string error{};
 };
 
 namespace {
 
 constexpr int64_t kGroupsAtOnce = 1 << 18;
+// The whole input is there, so nothing is held back.
+constexpr Limits kLimits{.max_parameters = int64_t{1} << 30, .max_group_span = int64_t{1} << 40};
 
 Encoding FromShim(const ShimEncoding& from) {
-  Encoding encoding{.dtype = from.dtype, .profile = from.profile};
-  if (from.axis != nullptr) encoding.granularity.axis = *from.axis;
-  if (from.block_size != nullptr) encoding.granularity.block_size = *from.block_size;
-  encoding.parameters.scale.assign(from.scale, from.scale + from.scales);
-  encoding.parameters.zero_point.assign(from.zero_point, from.zero_point + from.zero_points);
-  encoding.parameters.max.assign(from.max, from.max + from.maximums);
-  for (const float max : encoding.parameters.max) encoding.parameters.min.push_back(-max);
+  Encoding encoding{.dtype = from.dtype,
+                    .profile = from.profile,
+                    .granularity = {.block_shape = from.block_shape.Copy()},
+                    .parameters = {.scale = from.scale.Copy(),
+                                   .zero_point = from.zero_point.Copy(),
+                                   .min = from.min.Copy(),
+                                   .max = from.max.Copy(),
+                                   .tensor_scale = from.tensor_scale.Copy()}};
+  if (from.axis.size != 0) encoding.granularity.axis = *from.axis.data;
+  if (from.block_size.size != 0) encoding.granularity.block_size = *from.block_size.data;
+  if (from.symmetric.size != 0) encoding.symmetric = *from.symmetric.data != 0;
   return encoding;
 }
 
-absl::Status Convert(const Job& job, Conversion conversion) {
-  absl::StatusOr<Converter> converter = Converter::Create(*job.engine, std::move(conversion));
+absl::Status Convert(const Job& job, Conversion conversion, MutableBytes output) {
+  absl::StatusOr<Converter> converter =
+      Converter::Create(*job.engine, std::move(conversion), kLimits);
   if (!converter.ok()) return converter.status();
   Bytes input = job.input;
-  MutableBytes output = job.output;
   while (converter->input_left() > 0 || converter->output_left() > 0) {
     const absl::StatusOr<Progress> step = converter->Step(input, output);
     if (!step.ok()) return step.status();
@@ -82,35 +100,47 @@ absl::Status Observe(const Job& job) {
 
 }  // namespace
 
-extern "C" Job* NewJob(const char* isa, int threads, const int64_t* shape, int rank,
-                       const ShimEncoding* source, const ShimEncoding* target, bool cast,
-                       bool histogram, const std::byte* input, size_t input_size, std::byte* output,
-                       size_t output_size) {
-  return new Job{
-      .engine = Engine::Create({.threads = threads, .isa = isa}),
-      .conversion = {.input = {.shape = {shape, shape + rank}, .source = FromShim(*source)},
-                     .target = FromShim(*target),
-                     .cast = cast},
-      .input = {input, input_size},
-      .output = {output, output_size},
-      .histogram = histogram};
+extern "C" Job* NewJob(const char* isa, int threads, const ShimArray<int64_t>* shape,
+                       const ShimEncoding* source, const ShimEncoding* target,
+                       const ShimArray<float>* importance, bool cast, bool histogram,
+                       const std::byte* input, size_t input_size) {
+  return new Job{.engine = Engine::Create({.threads = threads, .isa = isa}),
+                 .conversion = {.input = {.shape = shape->Copy(), .source = FromShim(*source)},
+                                .target = FromShim(*target),
+                                .cast = cast,
+                                .importance = importance->Copy()},
+                 .input = {input, input_size},
+                 .histogram = histogram};
+}
+
+// A caller hands its scales over. Only a benchmark, which needs them again, has to copy them.
+extern "C" void PrepareJob(Job* job) {
+  if (!job->next) job->next = job->conversion;
 }
 
 // Plans and converts, or observes where the target has no type. Returns an error message or null.
-extern "C" const char* RunJob(Job* job, double* seconds) {
-  // A caller hands its scales over. Only a benchmark, which needs them again, has to copy them.
-  Conversion conversion = job->conversion;
-  const auto start = std::chrono::steady_clock::now();
+extern "C" const char* RunJob(Job* job, std::byte* output, size_t output_size) {
+  std::optional<Conversion> next = std::exchange(job->next, std::nullopt);
+  if (!next) next = job->conversion;
   absl::Status status = job->engine.status();
-  if (status.ok())
-    status = conversion.target.dtype.empty() ? Observe(*job) : Convert(*job, std::move(conversion));
-  *seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+  if (status.ok()) {
+    status = next->target.dtype.empty() ? Observe(*job)
+                                        : Convert(*job, *std::move(next), {output, output_size});
+  }
   if (status.ok()) return nullptr;
   job->error = status.ToString();
   return job->error.c_str();
 }
 
 extern "C" void DeleteJob(Job* job) { delete job; }
+
+// Of whole units. A type that is not known takes none.
+extern "C" int64_t BytesOf(const char* dtype, int64_t count) {
+  for (const TypeInfo& type : ListTypes()) {
+    if (type.name == dtype) return count / type.unit_elements * type.unit_bytes;
+  }
+  return 0;
+}
 
 extern "C" bool RunsIsa(const char* isa) { return Engine::Create({.threads = 1, .isa = isa}).ok(); }
 

@@ -21,6 +21,12 @@ def _library():
     return library
 
 
+def load_beside(path):
+    """A library of other quantizing functions, which finds the rest of ggml in this one."""
+    c.CDLL(Path(os.environ["GGML_LIBRARY_DIR"], "libggml-base.so"), c.RTLD_GLOBAL)
+    return c.CDLL(path)
+
+
 def _spelled(dtype):
     return dtype.replace("_k", "_K")
 

@@ -60,6 +60,7 @@ func main() {
 		"slices":       once(quantize(sidecar, x, quantwire.Into(codes))),
 		"new slice":    once(quantize(sidecar, x)),
 		"loop":         once(func() { plainLoop(x, codes) }),
+		"new loop":     once(func() { plainLoop(x, make([]int8, len(x))) }),
 		"stream":       once(quantize(remote, x, quantwire.Into(codes))),
 		"null 256 KiB": once(func() { null.stream(data, 256<<10) }),
 		"null 1 MiB":   once(func() { null.stream(data, 1<<20) }),
