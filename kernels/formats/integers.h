@@ -36,6 +36,13 @@ Loop Quantizing(Rounding rounding) {
   return nullptr;
 }
 
+template <>
+inline Loop Quantizing<int32_t>(Rounding rounding) {
+  using enum Rounding;
+  if (rounding == kDivideEven) return QuantizeToInt32<kDivideEven>;
+  return rounding == kMultiplyEven ? QuantizeToInt32<kMultiplyEven> : nullptr;
+}
+
 template <class Code>
 Loop Dequantizing(Decoding decoding) {
   if constexpr (sizeof(Code) == 1) {
@@ -49,17 +56,16 @@ Loop Dequantizing(Decoding decoding) {
 template <class Code>
 constexpr Format Integers(std::string_view name, int bits, bool is_signed) {
   const int64_t low = is_signed ? -(int64_t{1} << (bits - 1)) : 0;
-  Format format{.name = name,
-                .unit_elements = bits < 8 ? 8 / bits : 1,
-                .unit_bytes = sizeof(Code),
-                .scales = &kProfileScales,
-                .integer = true,
-                .low = static_cast<int32_t>(low),
-                .high = static_cast<int32_t>(low + (int64_t{1} << bits) - 1),
-                .decoder = Dequantizing<Code>,
-                .rescale = Rescale<Code>};
-  if constexpr (sizeof(Code) < 4) format.encoder = Quantizing<Code>;
-  return format;
+  return {.name = name,
+          .unit_elements = bits < 8 ? 8 / bits : 1,
+          .unit_bytes = sizeof(Code),
+          .scales = &kProfileScales,
+          .integer = true,
+          .low = static_cast<int32_t>(low),
+          .high = static_cast<int32_t>(low + (int64_t{1} << bits) - 1),
+          .decoder = Dequantizing<Code>,
+          .encoder = Quantizing<Code>,
+          .rescale = Rescale<Code>};
 }
 
 }  // namespace quantwire::kernels::QUANTWIRE_ISA

@@ -190,6 +190,29 @@ template <class Code, Rounding kRounding>
   }
 }
 
+// An int32 code has more digits than float32, so the zero point is added in double precision, which
+// the vector layer lacks. Such tensors are biases, and small.
+template <Rounding kRounding>
+void QuantizeToInt32(const Run& given, Tally& tally) {
+  const Run run = given;
+  const RunParameters& parameters = run.parameters;
+  const double low = run.bounds.low;
+  const double high = run.bounds.high;
+  for (int64_t i = 0; i < run.count; ++i) {
+    const auto x = Load<float>(At<float>(run.in, i));
+    const float factor = parameters.factor[parameters.varying ? i : 0];
+    const double zero = parameters.zero_point[i & parameters.zero_point_mask];
+    double code =
+        __builtin_rintf(kRounding == Rounding::kDivideEven ? x / factor : x * factor) + zero;
+    tally.nan += __builtin_isnan(x) ? 1 : 0;
+    tally.low += code < low ? 1 : 0;
+    tally.high += code > high ? 1 : 0;
+    if (__builtin_isnan(code)) code = run.bounds.nan_to_lowest ? low : zero;
+    code = code < low ? low : code;
+    Store(At<int32_t>(run.out, i), static_cast<int32_t>(code > high ? high : code));
+  }
+}
+
 // Writes value(index, scale, zero_point) for each vector of a run of `Code`.
 template <class Code, class Value>
 void DecodeScaled(const Run& run, Value value) {

@@ -199,6 +199,11 @@ absl::Status PlanBounds(const Encoding& target, Side& side) {
 
 absl::Status PlanComputedScales(const Encoding& target, Side& side) {
   const Format& format = *side.format;
+  // A float32 scale cannot put a range's end on the last of so many codes.
+  if (format.integer && format.high > 1 << 24) {
+    return Invalid("target.scale is missing, but ", Text(format.name),
+                   " needs one: that of a bias is its input's scale times its weights'");
+  }
   PerArray<Supply>& supply = side.supply;
   side.computed = true;
   const bool for_weights = side.profile->scaling == Scaling::kWeightType;

@@ -36,6 +36,7 @@ bool Covers(const std::string& profile, const std::string& source, const std::st
     return (from_float || IsOneOf(source, types)) && (to_float || IsOneOf(target, types));
   };
   if (profile == "onnx") return true;
+  if (target == "int32" && profile != "pytorch") return false;
   if (from_float && to_float) return false;
   if (profile == "one" || profile == "one-neon") {
     return to_float && among({"int8", "uint8", "int16"});
@@ -220,8 +221,8 @@ void Complete(Encoding& encoding, const Shape& shape, const Names& names, bool i
   const bool one_group = (names.direct && names.profile != "mindspore") || profile == "one-neon";
   if (!fixed_blocks && !one_group) encoding.granularity = RandomGranularity(shape, random);
   const int64_t groups = reference::FindGroups(shape, encoding).count;
-  const bool computed =
-      is_target && (groups == 0 || (!names.direct && (fixed_blocks || random.OneIn(3))));
+  const bool computed = is_target && encoding.dtype != "int32" &&
+                        (groups == 0 || (!names.direct && (fixed_blocks || random.OneIn(3))));
   if (reference::HasFloatRange(profile)) {
     if (!computed) GiveRanges(encoding, groups, random);
     if (computed && random.OneIn(3)) encoding.symmetric = random.OneIn(2);
@@ -322,6 +323,9 @@ Case RandomCase(const Wish& wish, Random& random) {
   // An empty array of scales cannot be told from none, so such a source is not a valid one.
   if (FamilyOf(names.source) != Family::kFloat &&
       reference::FindGroups(input.shape, input.source).count == 0) {
+    return RandomCase(wish, random);
+  }
+  if (names.target == "int32" && conversion.target.parameters.scale.empty()) {
     return RandomCase(wish, random);
   }
   RelateScales(conversion, names.profile, random);

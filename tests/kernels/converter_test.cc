@@ -233,7 +233,7 @@ TEST(ComputedScales, NeverTurnFiniteValuesIntoNanWithoutCountingThemClipped) {
       {FLT_MIN}, {FLT_MAX, 1, -1}, {FLT_MAX, -FLT_MAX},
       {1e9f},    {7e4f, 7.1e4f}};
   for (const TypeInfo& type : ListTypes()) {
-    if (!CanBeTarget(type.name)) continue;
+    if (!CanBeTarget(type.name) || type.name == "int32") continue;
     for (const std::vector<float>& pattern : patterns) {
       std::vector<float> x(256);
       for (size_t i = 0; i < x.size(); ++i) x[i] = pattern[i % pattern.size()];

@@ -208,7 +208,10 @@ TEST(BadInput, AnUnknownNameGetsTheKnownOnes) {
 
 TEST(BadInput, SomeTypesAreOnlyRead) {
   EXPECT_TRUE(Invalid(To({.dtype = "float64"}), {"target.dtype", "float64"}));
-  EXPECT_TRUE(Invalid(To({.dtype = "int32"}), {"target.dtype", "int32"}));
+}
+
+TEST(BadInput, NoScaleIsComputedForInt32) {
+  EXPECT_TRUE(Invalid(To({.dtype = "int32"}), {"target.scale", "int32", "bias"}));
 }
 
 TEST(BadInput, AProfileSaysWhatItCovers) {

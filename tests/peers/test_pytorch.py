@@ -53,6 +53,15 @@ def test_eager_mode_matches(client, same, scaled, dtype, groups):
     same("torch", client.dequantize(q), raw(theirs.dequantize()))
 
 
+def test_biases_match(client, same, rng):
+    scale = np.float32(rng.uniform(1e-7, 1e-4, 64))
+    x = np.float32(rng.standard_normal((64, 4096)))
+    q = client.quantize(x, "int32", profile="pytorch", axis=0, scale=scale)
+    arguments = torch.from_numpy(scale), torch.zeros(64, dtype=torch.int32), 0, -(2**31), 2**31 - 1
+    codes = exported.quantize_per_channel(torch.from_numpy(x), *arguments, torch.int32)
+    same("torch", q.data, raw(codes))
+
+
 @pytest.mark.parametrize("symmetric", [True, False])
 @pytest.mark.parametrize("dtype", ["int8", "uint8", "int16"])
 def test_computed_scales_match_the_observer(client, same, weights, dtype, symmetric):
