@@ -6,6 +6,7 @@ add_executable(
   checkpoint.cc
   command_line.cc
   compare.cc
+  compare_models.cc
   conversion.cc
   convert.cc
   health.cc
@@ -13,8 +14,11 @@ add_executable(
   inspect.cc
   interrupt.cc
   main.cc
+  model_input.cc
   progress.cc
   quantize_gguf.cc
+  ranking.cc
+  scheme_plan.cc
   service.cc
   suggest.cc
   summary.cc

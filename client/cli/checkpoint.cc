@@ -1,71 +1,134 @@
-// `quantwire quantize MODEL_DIR OUT_DIR --scheme`.
+// `quantwire quantize --scheme`, `dequantize` and `cast`, from a model's folder to another.
 
 #include <algorithm>
-#include <map>
+#include <set>
 
-#include "absl/strings/ascii.h"
 #include "client/cli/conversion.h"
 #include "client/cli/inputs.h"
-#include "client/cli/suggest.h"
+#include "client/cli/scheme_plan.h"
+#include "client/files/converted.h"
 #include "client/files/model_writer.h"
-#include "client/files/sources.h"
-#include "client/models/checkpoint_plan.h"
+#include "client/models/experts.h"
 #include "common/status_macros.h"
 
 namespace quantwire::cli {
 namespace {
 
-using models::CheckpointPlan;
-using models::Scheme;
+using Plans = std::vector<files::Plan>;
 
-absl::StatusOr<CheckpointPlan> PlanLayers(const Flags& flags, const Scheme& scheme,
-                                          const files::Model& model) {
-  models::Checkpoint checkpoint{.label = model.folder,
-                                .config = model.config,
-                                .chosen = !flags.include.empty(),
-                                .skip = flags.skip};
+// Makes the plans that are run, where that takes a pass over some of the input.
+struct Preparation {
+  int64_t bytes = 0;
+  std::function<absl::StatusOr<Plans>(const files::Runner&)> run{};
+};
+
+absl::Status WriteFolder(const Flags& flags, const Service& service, const ModelInput& input,
+                         const files::Json& config, Plans plans, Summary summary,
+                         const Preparation& preparation = {}) {
+  const files::Model& model = input.model;
+  summary.input_bytes = input.bytes;
+  if (model.others.warning) summary.warnings.push_back(*model.others.warning);
+  for (const std::filesystem::path& path : model.others.weights) {
+    if (path != files::kIndexName &&
+        std::ranges::count(model.shards, path.string(), &files::Shard::name) == 0) {
+      summary.not_copied.push_back(path);
+    }
+  }
+  std::vector<Summary::Planned> planned;
+  int64_t total = preparation.bytes;
+  for (const files::Plan& plan : plans) {
+    for (const files::Step& step : plan) {
+      planned.push_back({&step, files::BytesInModel(step)});
+      summary.output_bytes += planned.back().bytes;
+      total += step.tensor.array.data.size;
+    }
+  }
+  if (flags.dry_run) {
+    summary.PrintPlan(flags, planned);
+    return absl::OkStatus();
+  }
+  files::Outputs outputs(FilesOf(model), flags.force);
+  return RunAndReport(flags, service, summary, outputs, total, [&](files::Runner& runner) {
+    RETURN_IF_ERROR(files::PrepareFolder(model, flags.output, outputs));
+    if (preparation.run) {
+      ASSIGN_OR_RETURN(plans, preparation.run(runner));
+    }
+    return WriteModel(model, config, plans, flags.output, outputs, runner);
+  });
+}
+
+bool IsModelType(const std::string& dtype) {
+  return files::IsWideFloat(dtype) && dtype != "float64";
+}
+
+files::Step Casting(const files::StoredTensor& tensor, const std::string& dtype) {
+  return {.tensor = tensor,
+          .target = std::make_shared<Target>(Target{.encoding = {.dtype = dtype}, .cast = true})};
+}
+
+absl::StatusOr<Plans> PlanCast(const Flags& flags, const ModelInput& input,
+                               const std::string& dtype) {
+  if (!input.layers.empty()) {
+    return absl::InvalidArgumentError(flags.inputs[0] + " is already quantized; use dequantize");
+  }
   std::vector<std::string> names;
-  for (const files::Shard& shard : model.shards) {
+  Plans plans;
+  for (const files::Shard& shard : input.model.shards) {
+    RETURN_IF_ERROR(CheckNotFromCheckpoint(flags, shard.file));
+    files::Plan& plan = plans.emplace_back();
     for (const files::StoredTensor& tensor : shard.file.tensors) {
-      if (ContentOf(tensor) == files::Content::kCodes) {
-        return absl::InvalidArgumentError(tensor.label + " is already quantized, to " +
-                                          TypeOf(tensor));
-      }
-      const std::string& name = names.emplace_back(tensor.array.name);
-      checkpoint.entries.push_back(
-          {{name, TypeOf(tensor), tensor.array.shape, tensor.label}, Excluded(flags, name)});
+      std::optional<std::string> reason = Excluded(flags, names.emplace_back(tensor.array.name));
+      if (!reason && !files::IsWideFloat(TypeOf(tensor))) reason = "holds " + TypeOf(tensor);
+      plan.push_back(reason ? files::Step{.tensor = tensor, .reason = *reason}
+                            : Casting(tensor, dtype));
     }
   }
   RETURN_IF_ERROR(CheckPatterns(flags, names));
-  return models::PlanCheckpoint(checkpoint, scheme);
+  return plans;
 }
 
-files::Step Quantizing(const files::StoredTensor& weight, const Scheme& scheme) {
-  const models::TensorInfo info{weight.array.name, weight.array.dtype, weight.array.shape};
-  const auto [codes, scale, shape] = scheme.ArraysFor(info);
-  files::Step step{
-      .tensor = {weight.label, weight.array},
-      .target = std::make_shared<Target>(Target{.encoding = scheme.EncodingFor(info)}),
-      .arrays = {{codes.name, codes.dtype, codes.shape}, {scale.name, scale.dtype, scale.shape}}};
-  if (shape) {
-    step.arrays.push_back({shape->name, shape->dtype, shape->shape,
-                           files::ConstantSource(std::as_bytes(std::span(info.shape)))});
+// Returns the names of the stacks that have quantized layers in them.
+absl::StatusOr<std::set<std::string>> RestackExperts(const Flags& flags, const Service& service,
+                                                     ModelInput& input) {
+  std::set<std::string> stacks;
+  if (!models::NeedsStackedExperts(input.model.config)) return stacks;
+  for (files::Shard& shard : input.model.shards) {
+    for (files::StoredTensor& tensor : shard.file.tensors) {
+      const auto layer = input.layers.find(tensor.array.name);
+      if (layer == input.layers.end() ||
+          !models::ExpertsOf({layer->first, "", tensor.array.shape})) {
+        continue;
+      }
+      ASSIGN_OR_RETURN(tensor, Converted(tensor, layer->second.value_type, service.client,
+                                         service.Bounded(ConvertOptions{})));
+    }
   }
-  return step;
+  ASSIGN_OR_RETURN(const auto origins, models::StackExperts(input.model, ScratchFor(flags)));
+  for (const auto& [layer, stack] : origins) {
+    if (input.layers.contains(layer)) stacks.insert(stack);
+  }
+  return stacks;
 }
 
-std::vector<files::Plan> PlanShards(const files::Model& model, const Scheme& scheme,
-                                    const CheckpointPlan& layers) {
-  std::map<std::string, std::string> reasons;
-  for (const auto& [name, reason] : layers.left_alone) reasons[name] = reason;
-  std::vector<files::Plan> plans;
-  for (const files::Shard& shard : model.shards) {
+absl::StatusOr<Plans> PlanDequantize(const Flags& flags, const Service& service, ModelInput& input,
+                                     const std::string& dtype) {
+  if (input.layers.empty()) {
+    for (const files::Shard& shard : input.model.shards) {
+      RETURN_IF_ERROR(CheckNotFromCheckpoint(flags, shard.file));
+    }
+    return absl::InvalidArgumentError(flags.inputs[0] + " has no quantized layer; use cast");
+  }
+  ASSIGN_OR_RETURN(const std::set<std::string> stacks, RestackExperts(flags, service, input));
+  Plans plans;
+  for (const files::Shard& shard : input.model.shards) {
     files::Plan& plan = plans.emplace_back();
     for (const files::StoredTensor& tensor : shard.file.tensors) {
-      const std::string& name = tensor.array.name;
-      plan.push_back(layers.quantized.contains(name)
-                         ? Quantizing(tensor, scheme)
-                         : files::Step{.tensor = tensor, .reason = reasons[name]});
+      if (input.layers.contains(tensor.array.name) || stacks.contains(tensor.array.name)) {
+        ASSIGN_OR_RETURN(const files::StoredTensor source, input.ForCast(tensor, dtype, service));
+        plan.push_back(Casting(source, dtype));
+      } else {
+        plan.push_back({.tensor = tensor, .reason = "is not quantized"});
+      }
     }
   }
   return plans;
@@ -74,27 +137,43 @@ std::vector<files::Plan> PlanShards(const files::Model& model, const Scheme& sch
 }  // namespace
 
 absl::Status RunCheckpoint(const Flags& flags) {
-  RETURN_IF_ERROR(CheckName("scheme", absl::AsciiStrToLower(flags.scheme), Scheme::Names()));
-  ASSIGN_OR_RETURN(const Scheme scheme, Scheme::Find(flags.scheme, flags.encoding.block_size));
-  ASSIGN_OR_RETURN(const files::Model model, files::OpenModel(flags.inputs[0]));
-  ASSIGN_OR_RETURN(const CheckpointPlan layers, PlanLayers(flags, scheme, model));
-  Summary summary{.warnings = layers.warnings};
-  for (const files::Shard& shard : model.shards) summary.input_bytes += DataSize(shard.file);
-  if (model.others.warning) summary.warnings.push_back(*model.others.warning);
-  for (const std::filesystem::path& path : model.others.weights) {
-    if (path != files::kIndexName &&
-        std::ranges::count(model.shards, path.string(), &files::Shard::name) == 0) {
-      summary.not_copied.push_back(path);
+  ASSIGN_OR_RETURN(const models::Scheme scheme,
+                   FindScheme(flags.scheme, flags.encoding.block_size));
+  ASSIGN_OR_RETURN(const Service service, Service::Start(flags.service, flags.stop));
+  ASSIGN_OR_RETURN(const SchemeInput opened, SchemeInput::Open(flags, service));
+  const files::Model& model = opened.input.model;
+  ASSIGN_OR_RETURN(const models::CheckpointPlan layers, PlanCheckpoint(opened.checkpoint, scheme));
+  Preparation preparation;
+  if (!layers.sharing_scales.empty()) {
+    for (const auto& [name, tensor] : TensorsOf(model)) {
+      if (layers.quantized.contains(name)) preparation.bytes += tensor->array.data.size;
     }
+    preparation.run = [&](const files::Runner& runner) -> absl::StatusOr<Plans> {
+      ASSIGN_OR_RETURN(const TensorScales scales,
+                       FindTensorScales(model, layers, service, runner.track()));
+      return PlanShards(model, scheme, layers, scales);
+    };
   }
+  return WriteFolder(flags, service, opened.input, layers.config,
+                     PlanShards(model, scheme, layers, {}), {.warnings = layers.warnings},
+                     preparation);
+}
 
-  files::Outputs outputs(FilesOf(model), flags.force);
-  return RunAndReport(flags, summary, outputs, summary.input_bytes, [&](files::Runner& runner) {
-    ASSIGN_OR_RETURN(summary.output_bytes,
-                     WriteModel(model, layers.config, PlanShards(model, scheme, layers),
-                                flags.output, outputs, runner));
-    return absl::OkStatus();
-  });
+absl::Status RunConvertModel(Operation operation, const Flags& flags) {
+  ASSIGN_OR_RETURN(const Service service, Service::Start(flags.service, flags.stop));
+  ASSIGN_OR_RETURN(ModelInput input, ModelInput::Open(flags.inputs[0]));
+  std::string dtype = TypeIn(input.model.config);
+  if (!IsModelType(dtype)) dtype = "bfloat16";
+  if (!flags.to.empty()) dtype = flags.to[0];
+  if (!IsModelType(dtype)) {
+    return absl::InvalidArgumentError("--to is " + dtype + ", but a model's folder becomes " +
+                                      "bfloat16, float16 or float32; quantize it with --scheme");
+  }
+  ASSIGN_OR_RETURN(Plans plans, operation == Operation::kCast
+                                    ? PlanCast(flags, input, dtype)
+                                    : PlanDequantize(flags, service, input, dtype));
+  input.SetType(dtype);
+  return WriteFolder(flags, service, input, input.model.config, std::move(plans), {});
 }
 
 }  // namespace quantwire::cli

@@ -10,8 +10,13 @@
 #include <type_traits>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 #include "client/cli/commands.h"
 #include "client/cli/suggest.h"
+#include "client/files/model_folder.h"
+#include "client/models/schemes.h"
+#include "client/models/words.h"
 #include "common/decimal_flag.h"
 #include "common/status_macros.h"
 #include "common/unit_flags.h"
@@ -202,25 +207,32 @@ void AddGgufFlags(CLI::App& command, Flags& flags) {
   command.add_flag("--leave-output-tensor", gguf.leave_output_tensor, "Copy output.weight");
   command.add_flag("--allow-requantize", gguf.allow_requantize, "Convert quantized tensors too");
   command.add_flag("--keep-split", gguf.keep_split, "Write a part for each part of the input");
-  command.add_flag("--dry-run", gguf.dry_run, "Show each tensor's type and size; write nothing");
 }
 
 void AddConvertFlags(CLI::App& command, Operation operation, Flags& flags) {
   const bool quantize = operation == Operation::kQuantize;
   const bool dequantize = operation == Operation::kDequantize;
   const bool cast = operation == Operation::kCast;
-  AddInput(command, flags,
-           quantize ? "A .npy, .safetensors or .gguf file, or with --scheme a model's folder"
-                    : "A .npy, .safetensors or .gguf file");
+  std::string input = "A .npy, .safetensors or .gguf file";
+  if (operation != Operation::kRequantize)
+    input += quantize ? ", or with --scheme a model's folder" : ", or a model's folder";
+  AddInput(command, flags, input.c_str());
   command.add_option("OUT", flags.output, "Where to write; its ending says the format")
-      ->required(!quantize)
+      ->required(operation == Operation::kRequantize)
       ->type_name("")
       ->check(NotUrl);
-  AddType(command, flags, dequantize ? "The type to write [float32]" : "The type to write")
+  AddType(command, flags,
+          dequantize ? "The type to write [float32, or a model's own]" : "The type to write")
       ->required(cast);
   if (quantize) {
     command.add_option("--scheme", flags.scheme,
-                       "For a folder: fp8_dynamic, w8a8 or w4a16. For GGUF: Q4_K_M and the like");
+                       "For a folder: " + absl::StrJoin(models::Scheme::Names(), ", ") +
+                           ". For GGUF: Q4_K_M and the like");
+  }
+  if (operation != Operation::kRequantize) {
+    const auto store = [&flags] { flags.dry_run = flags.gguf.dry_run = true; };
+    command.add_flag_callback("--dry-run", store,
+                              "For a model: show each tensor's fate and size; write nothing");
   }
   AddList<int64_t>(command, "--begin", flags.begin, "Where a slice starts on each axis");
   AddList<int64_t>(command, "--size", flags.size, "The slice's length on each axis");
@@ -236,26 +248,64 @@ void AddConvertFlags(CLI::App& command, Operation operation, Flags& flags) {
   if (quantize) AddGgufFlags(command, flags);
 }
 
-// A scheme is a whole encoding, but for the size of a checkpoint's groups. One for GGUF also
-// chooses the tensors, and has flags of its own.
-absl::Status CheckFlagsSuitScheme(const CLI::App& command, const Flags& flags, bool gguf) {
+// Refuses a flag for an encoding or a slice, or one of `others`, unless it is among the `spared`.
+absl::Status CheckFlagsSuit(const CLI::App& command, const std::string& what, const char* others,
+                            const char* spared = "") {
   for (const CLI::Option* option : command.get_options()) {
     const std::string name = option->get_name();
-    if (option->count() == 0) {
-      if (name != "OUT" || flags.gguf.dry_run) continue;
-      return absl::InvalidArgumentError("OUT is required; see --help");
-    }
-    if (option->get_group() == kGgufGroup && !gguf) {
-      return absl::InvalidArgumentError(name + " goes only with a --scheme for GGUF, as Q4_K_M");
-    }
-    const bool chooses = name == "--block-size" || name == "--include" || name == "--skip";
-    const bool describes = option->get_group() == kEncodingGroup || name == "--to" ||
-                           name == "--from" || name == "--begin" || name == "--size";
-    if (!flags.scheme.empty() && (chooses ? gguf : describes)) {
-      return absl::InvalidArgumentError(name + " does not go with --scheme " + flags.scheme);
+    if (option->count() == 0 || models::IsOneOf(name, spared)) continue;
+    if (option->get_group() == kEncodingGroup || models::IsOneOf(name, "--begin --size") ||
+        models::IsOneOf(name, others)) {
+      return absl::InvalidArgumentError(absl::StrCat(name, " does not go with ", what));
     }
   }
   return absl::OkStatus();
+}
+
+// A scheme is a whole encoding, but for the size of a checkpoint's groups. One for GGUF also
+// chooses the tensors, and has flags of its own.
+absl::Status RunConversion(const CLI::App& command, Operation operation, const Flags& flags) {
+  if (command.count("OUT") == 0 && !flags.dry_run) {
+    return absl::InvalidArgumentError("OUT is required; see --help");
+  }
+  RETURN_IF_ERROR(files::CheckNotHubName(flags.inputs[0], /*folder=*/false));
+  const std::string scheme = "--scheme " + flags.scheme;
+  if (AsksForGguf(flags)) {
+    RETURN_IF_ERROR(CheckFlagsSuit(command, scheme, "--to --from --include --skip"));
+    return RunGguf(flags);
+  }
+  for (const CLI::Option* option : command.get_options()) {
+    if (option->count() == 0 || option->get_group() != kGgufGroup) continue;
+    return absl::InvalidArgumentError(option->get_name() +
+                                      " goes only with a --scheme for GGUF, as Q4_K_M");
+  }
+  if (!flags.scheme.empty()) {
+    RETURN_IF_ERROR(CheckFlagsSuit(command, scheme, "--to --from", "--block-size"));
+    return RunCheckpoint(flags);
+  }
+  const bool cast = operation == Operation::kCast;
+  if (std::error_code ignored; (cast || operation == Operation::kDequantize) &&
+                               std::filesystem::is_directory(flags.inputs[0], ignored)) {
+    RETURN_IF_ERROR(
+        CheckFlagsSuit(command, "a model's folder",
+                       cast ? "--from --saturate --no-saturate" : "--from --include --skip"));
+    return RunConvertModel(operation, flags);
+  }
+  if (flags.dry_run) {
+    return absl::InvalidArgumentError("--dry-run goes only with a --scheme or a model's folder");
+  }
+  return RunConvert(operation, flags);
+}
+
+absl::Status RunComparison(const CLI::App& command, const Flags& flags) {
+  if (command.count("RESULT") != 0) {
+    RETURN_IF_ERROR(CheckFlagsSuit(command, "a result to measure", "--to --scheme"));
+    return RunCompareResult(flags);
+  }
+  if (flags.scheme.empty()) return RunCompare(flags);
+  RETURN_IF_ERROR(
+      CheckFlagsSuit(command, "--scheme " + flags.scheme, "--to --from", "--block-size"));
+  return RunCompareSchemes(flags);
 }
 
 void AddCalibrateFlags(CLI::App& command, Flags& flags) {
@@ -337,10 +387,7 @@ class CommandLine {
     const auto add = [this](Operation operation, const char* name, const char* help,
                             const std::vector<std::string>& examples) {
       CLI::App& command = Add(name, help, examples, [this, operation, name](const Flags& flags) {
-        const bool gguf = AsksForGguf(flags);
-        RETURN_IF_ERROR(CheckFlagsSuitScheme(*app_.get_subcommand(name), flags, gguf));
-        if (flags.scheme.empty()) return RunConvert(operation, flags);
-        return gguf ? RunGguf(flags) : RunCheckpoint(flags);
+        return RunConversion(*app_.get_subcommand(name), operation, flags);
       });
       AddConvertFlags(command, operation, flags_);
       AddServiceFlags(command, flags_.service);
@@ -353,11 +400,13 @@ class CommandLine {
     overview_ += "\n  quantwire quantize model model-fp8 --scheme fp8_dynamic";
     add(Operation::kDequantize, "dequantize",
         "Codes to floats, by the encoding that came with them",
-        {"q.npy y.npy", "q.safetensors y.safetensors --to bfloat16"});
+        {"q.npy y.npy", "q.safetensors y.safetensors --to bfloat16",
+         "model-w4a16 model-plain --to bfloat16"});
     add(Operation::kRequantize, "requantize", "Codes to other codes",
         {"q.npy r.npy --to q4_0", "q.npy s.npy --to int8 --scale 0.05 --begin 0,0 --size 2,32"});
     add(Operation::kCast, "cast", "Floats to another float type",
-        {"w.safetensors h.safetensors --to float16", "x.npy f.npy --to float8_e4m3fn"});
+        {"w.safetensors h.safetensors --to float16", "x.npy f.npy --to float8_e4m3fn",
+         "model model-f16 --to float16"});
   }
 
   void AddAnalyses() {
@@ -376,10 +425,18 @@ class CommandLine {
     AddSelectionFlags(inspect, flags_);
 
     CLI::App& compare =
-        Add("compare", "Rank encodings by size, error and clipping",
-            {"w.safetensors", "x.npy --to int4,uint4,float4_e2m1fn --axis -1 --block-size 16"},
-            RunCompare);
+        Add("compare", "Rank encodings or schemes by size and error, or measure a result",
+            {"w.safetensors", "x.npy --to int4,uint4,float4_e2m1fn --axis -1 --block-size 16",
+             "model --scheme fp8_dynamic,w4a16,nvfp4a16", "model model-w4a16"},
+            [this](const Flags& flags) {
+              return RunComparison(*app_.get_subcommand("compare"), flags);
+            });
     AddInput(compare, flags_, kAnyInput);
+    compare.add_option("RESULT", flags_.result, "One that was made from it, to measure instead")
+        ->type_name("")
+        ->check(NotUrl);
+    compare.add_option("--scheme", flags_.scheme,
+                       "For a model's folder: the schemes to try, as w8a8,w4a16");
     AddList<std::string>(compare, "--to", flags_.to, "The types to try [a usual set of encodings]")
         ->type_name("TYPE")
         ->transform(kernels::CanonicalType);

@@ -18,6 +18,8 @@ namespace quantwire::cli {
 struct Flags {
   std::vector<std::string> inputs;
   std::string output;
+  // For compare: what was made from the input.
+  std::string result;
   std::string from;
   std::vector<std::string> include;
   std::vector<std::string> skip;
@@ -39,6 +41,7 @@ struct Flags {
   std::string statistics_file;
 
   bool force = false;
+  bool dry_run = false;
   bool json = false;
   ServiceFlags service;
   std::stop_token stop;
@@ -48,12 +51,16 @@ enum class Operation { kQuantize, kDequantize, kRequantize, kCast };
 
 absl::Status RunConvert(Operation operation, const Flags& flags);
 absl::Status RunCheckpoint(const Flags& flags);
+// Dequantizes or casts a model's folder.
+absl::Status RunConvertModel(Operation operation, const Flags& flags);
 // Whether --scheme is meant for a GGUF file, and so for RunGguf.
 bool AsksForGguf(const Flags& flags);
 absl::Status RunGguf(const Flags& flags);
 absl::Status RunCalibrate(const Flags& flags);
 absl::Status RunInspect(const Flags& flags);
 absl::Status RunCompare(const Flags& flags);
+absl::Status RunCompareSchemes(const Flags& flags);
+absl::Status RunCompareResult(const Flags& flags);
 absl::Status RunHealth(const Flags& flags);
 
 }  // namespace quantwire::cli

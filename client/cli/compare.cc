@@ -1,26 +1,18 @@
 // `quantwire compare`.
 
-#include <algorithm>
-#include <cmath>
-#include <tuple>
-
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_format.h"
 #include "client/cli/commands.h"
 #include "client/cli/inputs.h"
 #include "client/cli/progress.h"
-#include "client/cli/terminal.h"
+#include "client/cli/ranking.h"
 #include "client/cli/warnings.h"
 #include "client/files/file.h"
 #include "client/files/gguf_tensors.h"
-#include "client/files/json.h"
 #include "client/files/parameter_arrays.h"
 #include "common/status_macros.h"
 
 namespace quantwire::cli {
 namespace {
-
-constexpr size_t kWorstShown = 3;
 
 std::vector<Encoding> UsualEncodings(const files::TensorFile& file) {
   if (file.container == &files::kGguf) {
@@ -46,36 +38,18 @@ std::vector<Encoding> UsualEncodings(const files::TensorFile& file) {
           {.dtype = "mxfp4"}};
 }
 
-// What one encoding makes of the tensors so far.
-struct Trial {
-  double Sqnr() const { return noise == 0 ? INFINITY : 10 * std::log10(signal / noise); }
-  double Bits() const { return 8.0 * static_cast<double>(bytes) / static_cast<double>(count); }
-
+struct Candidate {
   Encoding encoding{};
-  int64_t count = 0;
-  int64_t bytes = 0;
-  int64_t clipped = 0;
-  // Sums of squares.
-  double signal = 0;
-  double noise = 0;
-  // By SQNR, lowest first.
-  std::vector<std::pair<double, std::string>> worst{};
-  // The tensors that the encoding cannot take, which count as they are, and the first one's cause.
-  size_t unfit = 0;
+  Trial trial{};
+  // Why it cannot take the first tensor that it cannot.
   absl::Status refusal{};
   TensorWarnings warnings{};
-  // No other is as small and more exact.
-  bool best = false;
 };
 
 struct Measure {
   Report report;
   // As a safetensors file holds the codes and their parameters.
   int64_t bytes = 0;
-
-  double Noise() const {
-    return report.error->mse * static_cast<double>(report.count - report.nan_count);
-  }
 };
 
 absl::StatusOr<Measure> Try(const Service& service, const TensorSource& source,
@@ -105,93 +79,34 @@ absl::StatusOr<Measure> Try(const Service& service, const TensorSource& source,
 }
 
 absl::Status TryAll(const Service& service, const files::StoredTensor& tensor, Progress& progress,
-                    std::vector<Trial>& trials) {
+                    std::vector<Candidate>& candidates) {
   ASSIGN_OR_RETURN(TensorSource source, Interpret(tensor));
-  const auto attempt = [&](const Encoding& encoding) {
-    source.data = progress.Track(tensor.array.data);
-    return Try(service, source, encoding);
-  };
-  // Clamping every code to 0 loses the whole signal, and so measures it.
-  const auto lost = attempt({.dtype = "int8", .scale = {1}, .clamp = Clamp{0, 0}});
-  if (!lost.ok()) return files::About(tensor.label, lost.status());
+  source.data = progress.Track(tensor.array.data);
+  const absl::StatusOr<double> signal = SignalOf(service, source);
+  if (!signal.ok()) return files::About(tensor.label, signal.status());
 
-  for (Trial& trial : trials) {
-    trial.count += lost->report.count;
-    trial.signal += lost->Noise();
-    const absl::StatusOr<Measure> measure = attempt(trial.encoding);
+  for (auto& [encoding, trial, refusal, warnings] : candidates) {
+    Loss loss{
+        .count = files::ElementCount(source.shape), .bytes = source.data.size, .signal = *signal};
+    source.data = progress.Track(tensor.array.data);
+    const absl::StatusOr<Measure> measure = Try(service, source, encoding);
     if (absl::IsInvalidArgument(measure.status())) {
       ++trial.unfit;
-      trial.refusal.Update(files::About(tensor.label, measure.status()));
-      trial.bytes += tensor.array.data.size;
+      refusal.Update(files::About(tensor.label, measure.status()));
+      trial.Add({tensor.array.name, TypeOf(tensor), loss});
       continue;
     }
     RETURN_IF_ERROR(measure.status());
     const Report& report = measure->report;
     for (const std::string& sentence : report.warnings) {
-      trial.warnings.Add(tensor.array.name,
-                         absl::StrCat("as ", trial.encoding.dtype, ", ", sentence));
+      warnings.Add(tensor.array.name, absl::StrCat("as ", encoding.dtype, ", ", sentence));
     }
-    trial.bytes += measure->bytes;
-    trial.clipped += report.clipped_low + report.clipped_high;
-    trial.noise += measure->Noise();
-    if (report.error->mse == 0) continue;
-    trial.worst.emplace_back(report.error->sqnr, tensor.array.name);
-    std::ranges::sort(trial.worst);
-    if (trial.worst.size() > kWorstShown) trial.worst.pop_back();
+    loss.bytes = measure->bytes;
+    loss.clipped = report.clipped_low + report.clipped_high;
+    loss.noise = NoiseOf(report);
+    trial.Add({tensor.array.name, encoding.dtype, loss});
   }
   return absl::OkStatus();
-}
-
-void Rank(std::vector<Trial>& trials) {
-  std::ranges::sort(trials, {}, [](const Trial& trial) {
-    return std::tuple(trial.bytes, -trial.Sqnr(), trial.clipped, AsFlags(trial.encoding));
-  });
-  double highest = -INFINITY;
-  for (Trial& trial : trials) {
-    trial.best = trial.Sqnr() > highest;
-    highest = std::max(highest, trial.Sqnr());
-  }
-}
-
-void PrintTrials(const std::vector<Trial>& trials, size_t tensors) {
-  Table ranking = {{"", "encoding", "size", "bits", "SQNR", "clipped"}};
-  Table worst;
-  for (const Trial& trial : trials) {
-    const std::string flags = AsFlags(trial.encoding);
-    ranking.push_back(
-        {trial.best ? "*" : "", flags, ShowBytes(trial.bytes),
-         absl::StrFormat("%.2f", trial.Bits()), absl::StrFormat("%.1f dB", trial.Sqnr()),
-         absl::StrFormat("%.3g%%", 100.0 * static_cast<double>(trial.clipped) /
-                                       static_cast<double>(trial.count)),
-         trial.unfit == 0 ? "" : absl::StrCat(trial.unfit, " of ", tensors, " do not fit it")});
-    for (const auto& tensor : trial.worst) {
-      worst.push_back({" ", &tensor == trial.worst.data() ? flags : "",
-                       absl::StrFormat("%.1f dB", tensor.first), tensor.second});
-    }
-  }
-  PrintTable(ranking);
-  PrintLine(stdout, "* No other is as small and more exact.");
-  if (tensors == 1 || worst.empty()) return;
-  PrintLine(stdout, "");
-  PrintLine(stdout, "The worst tensors:");
-  PrintTable(worst);
-}
-
-void PrintTrialsAsJson(const std::vector<Trial>& trials, const std::vector<std::string>& warnings) {
-  files::Json encodings = files::Json::array();
-  for (const Trial& trial : trials) {
-    files::Json worst = files::Json::array();
-    for (const auto& [sqnr, name] : trial.worst) worst.push_back({{"name", name}, {"sqnr", sqnr}});
-    encodings.push_back({{"flags", AsFlags(trial.encoding)},
-                         {"bytes", trial.bytes},
-                         {"count", trial.count},
-                         {"sqnr", trial.Sqnr()},
-                         {"clipped", trial.clipped},
-                         {"best", trial.best},
-                         {"unfit", trial.unfit},
-                         {"worst", worst}});
-  }
-  PrintLine(stdout, files::Dump({{"encodings", encodings}, {"warnings", warnings}}));
 }
 
 }  // namespace
@@ -221,35 +136,35 @@ absl::Status RunCompare(const Flags& flags) {
 
   ASSIGN_OR_RETURN(const Service service, Service::Start(flags.service, flags.stop));
   RETURN_IF_ERROR(service.CheckNames({.dtype = flags.from}));
-  std::vector<Trial> trials;
+  std::vector<Candidate> candidates;
   for (const std::string& dtype : flags.to) {
-    trials.push_back({flags.encoding});
-    trials.back().encoding.dtype = dtype;
-    RETURN_IF_ERROR(service.CheckNames(trials.back().encoding));
+    candidates.push_back({flags.encoding});
+    candidates.back().encoding.dtype = dtype;
+    RETURN_IF_ERROR(service.CheckNames(candidates.back().encoding));
   }
   if (flags.to.empty()) {
-    for (const Encoding& encoding : UsualEncodings(file)) trials.push_back({encoding});
+    for (const Encoding& encoding : UsualEncodings(file)) candidates.push_back({encoding});
   }
 
-  Progress progress(DataSize(file) * (std::ssize(trials) + 1));
+  Progress progress(DataSize(file) * (std::ssize(candidates) + 1));
   for (const files::StoredTensor& tensor : file.tensors) {
-    RETURN_IF_ERROR(TryAll(service, tensor, progress, trials));
+    RETURN_IF_ERROR(TryAll(service, tensor, progress, candidates));
   }
   progress.Erase();
-  const auto fits_none = [&](const Trial& trial) { return trial.unfit == file.tensors.size(); };
-  // One that was asked for by name must not just go missing.
-  if (const auto useless = std::ranges::find_if(trials, fits_none);
-      useless != trials.end() && !flags.to.empty()) {
-    return useless->refusal;
-  }
-  std::erase_if(trials, fits_none);
-  Rank(trials);
+  std::vector<Trial> trials;
   // The usual set is not the user's choice, and its sizes show where it does not suit.
-  if (!flags.to.empty()) {
-    for (const Trial& trial : trials) trial.warnings.AppendTo(warnings);
+  const bool chosen = !flags.to.empty();
+  for (auto& [encoding, trial, refusal, found] : candidates) {
+    if (trial.unfit == file.tensors.size()) {
+      if (chosen) return refusal;
+      continue;
+    }
+    if (chosen) found.AppendTo(warnings);
+    trial.label = AsFlags(encoding);
+    trials.push_back(std::move(trial));
   }
-  flags.json ? PrintTrialsAsJson(trials, warnings) : PrintTrials(trials, file.tensors.size());
-  PrintWarnings(warnings);
+  if (trials.empty()) return candidates[0].refusal;
+  PrintRanking(flags, std::move(trials), warnings);
   return absl::OkStatus();
 }
 

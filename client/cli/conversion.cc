@@ -9,6 +9,12 @@ namespace quantwire::cli {
 absl::Status RunAndReport(const Flags& flags, Summary& summary, files::Outputs& outputs,
                           int64_t total, const std::function<absl::Status(files::Runner&)>& write) {
   ASSIGN_OR_RETURN(const Service service, Service::Start(flags.service, flags.stop));
+  return RunAndReport(flags, service, summary, outputs, total, write);
+}
+
+absl::Status RunAndReport(const Flags& flags, const Service& service, Summary& summary,
+                          files::Outputs& outputs, int64_t total,
+                          const std::function<absl::Status(files::Runner&)>& write) {
   RETURN_IF_ERROR(service.CheckNames({.dtype = flags.from, .profile = flags.encoding.profile}));
   for (const std::string& dtype : flags.to) RETURN_IF_ERROR(service.CheckNames({.dtype = dtype}));
   Progress progress(total);

@@ -28,6 +28,7 @@ bool Matches(const std::string& pattern, const std::string& name) {
 absl::StatusOr<files::TensorFile> OpenFileOrFolder(const fs::path& path, const Flags& flags) {
   std::error_code ignored;
   if (!fs::is_directory(path, ignored)) {
+    RETURN_IF_ERROR(files::CheckNotHubName(path, /*folder=*/false));
     const fs::path scratch = flags.output.empty() ? fs::temp_directory_path(ignored) / "quantwire"
                                                   : fs::path(flags.output);
     return files::OpenTensorFile(path, {scratch, flags.stop});
@@ -63,11 +64,12 @@ absl::Status CheckNotFromCheckpoint(const Flags& flags, const files::TensorFile&
   for (const files::StoredTensor& tensor : file.tensors) {
     for (const char* ending : {".weight_scale", ".weight_scale_inv", ".qweight"}) {
       if (!absl::EndsWith(tensor.array.name, ending)) continue;
-      return absl::InvalidArgumentError(absl::StrCat(
-          file.path.string(), " is from a model that is already quantized, as \"",
-          tensor.array.name,
-          "\" shows; load it in transformers, or choose tensors that are not quantized with "
-          "--include"));
+      return absl::InvalidArgumentError(
+          absl::StrCat(file.path.string(), " is from a model that is already quantized, as \"",
+                       tensor.array.name,
+                       "\" shows; dequantize reads its folder, if config.json says how. Or choose "
+                       "tensors that are not quantized with "
+                       "--include"));
     }
   }
   return absl::OkStatus();
@@ -80,7 +82,7 @@ std::vector<std::string> WarnOfRawCodes(const Flags& flags, const files::TensorF
     found.Add(
         name,
         "the codes and scales of a quantized checkpoint are taken as the raw numbers that they "
-        "are, not as the weights that they stand for; for those, load the model in transformers");
+        "are, not as the weights that they stand for; for those, dequantize the folder");
   }
   std::vector<std::string> warnings;
   found.AppendTo(warnings);

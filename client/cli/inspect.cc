@@ -9,6 +9,7 @@
 #include "absl/strings/str_format.h"
 #include "client/cli/commands.h"
 #include "client/cli/inputs.h"
+#include "client/cli/model_input.h"
 #include "client/cli/progress.h"
 #include "client/cli/terminal.h"
 #include "client/cli/warnings.h"
@@ -90,11 +91,35 @@ void PrintFindingsAsJson(const std::vector<Finding>& findings,
   PrintLine(stdout, files::Dump({{"tensors", tensors}, {"warnings", warnings}}));
 }
 
+// A quantized layer of a model's folder is one tensor, where we can read the model's quantization.
+absl::StatusOr<files::TensorFile> OpenInspected(const Flags& flags,
+                                                std::vector<std::string>& warnings) {
+  const std::filesystem::path path = flags.inputs[0];
+  const absl::StatusOr<files::Json> config = files::LoadObject(path / files::kConfigName);
+  if (!config.ok() || !models::IsQuantized(*config) || !flags.from.empty())
+    return OpenInput(path, flags);
+  if (const absl::Status known = models::CheckMethod(path, *config); !known.ok()) {
+    warnings.emplace_back(known.message());
+    return OpenInput(path, flags);
+  }
+  ASSIGN_OR_RETURN(ModelInput input, ModelInput::Open(path));
+  files::TensorFile all{.path = path};
+  std::vector<std::string> names;
+  for (files::Shard& shard : input.model.shards) {
+    for (files::StoredTensor& tensor : shard.file.tensors) {
+      names.push_back(all.tensors.emplace_back(std::move(tensor)).array.name);
+    }
+  }
+  RETURN_IF_ERROR(CheckPatterns(flags, names));
+  return all;
+}
+
 }  // namespace
 
 absl::Status RunInspect(const Flags& flags) {
-  ASSIGN_OR_RETURN(files::TensorFile file, OpenInput(flags.inputs[0], flags));
-  const std::vector<std::string> warnings = WarnOfRawCodes(flags, file);
+  std::vector<std::string> warnings;
+  ASSIGN_OR_RETURN(files::TensorFile file, OpenInspected(flags, warnings));
+  std::ranges::move(WarnOfRawCodes(flags, file), std::back_inserter(warnings));
   std::erase_if(file.tensors, [&](const files::StoredTensor& t) {
     return Excluded(flags, t.array.name).has_value();
   });

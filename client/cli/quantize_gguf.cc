@@ -9,8 +9,6 @@
 #include "client/cli/commands.h"
 #include "client/cli/conversion.h"
 #include "client/cli/suggest.h"
-#include "client/cli/terminal.h"
-#include "client/cli/warnings.h"
 #include "client/files/finite.h"
 #include "client/files/gguf_tensors.h"
 #include "client/models/gguf_plan.h"
@@ -74,7 +72,7 @@ absl::StatusOr<std::vector<GgufOutput>> OutputsOf(const Flags& flags,
   std::string prefix = flags.output;
   if (files::Ending(prefix) == files::kGguf.ending) {
     prefix = std::filesystem::path(prefix).replace_extension();
-  } else if (!flags.gguf.keep_split && !flags.gguf.dry_run) {
+  } else if (!flags.gguf.keep_split && !flags.dry_run) {
     return absl::InvalidArgumentError(flags.output + " must end in .gguf, as the scheme is for it");
   }
   std::vector<GgufOutput> outputs;
@@ -92,31 +90,16 @@ absl::StatusOr<std::vector<GgufOutput>> OutputsOf(const Flags& flags,
 
 absl::Status PrintDryRun(const Flags& flags, const std::vector<GgufOutput>& outputs,
                          Summary& summary) {
-  files::Record record;
-  Table table = {{"tensor", "shape", "from", "to", "size"}};
+  std::vector<Summary::Planned> planned;
   for (const auto& [path, plan, contents] : outputs) {
     ASSIGN_OR_RETURN(const int64_t size, GgufSize(contents));
     summary.output_bytes += size;
     for (size_t i = 0; i < plan.size(); ++i) {
-      const auto& [name, from, shape, data] = plan[i].tensor.array;
-      const std::string to = plan[i].target ? plan[i].target->encoding.dtype : from;
-      table.push_back({name, files::Show(shape), from, to,
-                       ShowBytes(contents.tensors[i].type->BytesOf(files::ElementCount(shape)))});
-      if (plan[i].target) {
-        record.converted.push_back({name, to, shape});
-      } else {
-        record.left_alone.push_back({name, plan[i].reason});
-      }
+      const int64_t count = files::ElementCount(plan[i].tensor.array.shape);
+      planned.push_back({&plan[i], contents.tensors[i].type->BytesOf(count)});
     }
   }
-  if (flags.json) {
-    summary.Print(flags, record);
-    return absl::OkStatus();
-  }
-  PrintWarnings(summary.warnings);
-  PrintTable(table);
-  PrintLine(stdout, absl::StrCat("Would write ", ShowBytes(summary.output_bytes), " from ",
-                                 ShowBytes(summary.input_bytes)));
+  summary.PrintPlan(flags, planned);
   return absl::OkStatus();
 }
 
@@ -166,8 +149,8 @@ absl::Status RunGguf(const Flags& flags) {
   ASSIGN_OR_RETURN(const std::vector<GgufOutput> outputs, OutputsOf(flags, plan));
   Summary summary{.warnings = plan.warnings};
   for (const files::Gguf& part : parts) summary.input_bytes += part.size;
-  return flags.gguf.dry_run ? PrintDryRun(flags, outputs, summary)
-                            : WriteOutputs(flags, parts, outputs, summary);
+  return flags.dry_run ? PrintDryRun(flags, outputs, summary)
+                       : WriteOutputs(flags, parts, outputs, summary);
 }
 
 }  // namespace quantwire::cli

@@ -107,4 +107,26 @@ void Summary::Print(const Flags& flags, const files::Record& record) const {
   }
 }
 
+void Summary::PrintPlan(const Flags& flags, const std::vector<Planned>& planned) const {
+  files::Record record;
+  Table table = {{"tensor", "shape", "from", "to", "size"}};
+  for (const auto& [step, bytes] : planned) {
+    const files::StoredArray& array = step->tensor.array;
+    const std::string& from = TypeOf(step->tensor);
+    const std::string& to = step->target ? step->target->encoding.dtype : from;
+    table.push_back(
+        {array.name, files::Show(array.shape), from, to, ShowBytes(bytes), step->reason});
+    if (step->target) {
+      record.converted.push_back({array.name, to, array.shape});
+    } else {
+      record.left_alone.push_back({array.name, step->reason});
+    }
+  }
+  if (flags.json) return Print(flags, record);
+  PrintWarnings(warnings);
+  PrintTable(table);
+  PrintLine(stdout, absl::StrCat("Would write ", ShowBytes(output_bytes), " from ",
+                                 ShowBytes(input_bytes)));
+}
+
 }  // namespace quantwire::cli

@@ -12,7 +12,15 @@
 namespace quantwire::cli {
 
 struct Summary {
+  struct Planned {
+    const files::Step* step;
+    // In the output.
+    int64_t bytes;
+  };
+
   void Print(const Flags& flags, const files::Record& record) const;
+  // For --dry-run.
+  void PrintPlan(const Flags& flags, const std::vector<Planned>& planned) const;
 
   int64_t input_bytes = 0;
   int64_t output_bytes = 0;

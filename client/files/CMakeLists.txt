@@ -4,6 +4,7 @@ find_package(nlohmann_json REQUIRED)
 add_library(
   quantwire_files STATIC
   container.cc
+  converted.cc
   cursor.cc
   file.cc
   finite.cc
@@ -19,6 +20,7 @@ add_library(
   npy_header.cc
   outputs.cc
   parameter_arrays.cc
+  rearranged.cc
   runner.cc
   safetensors.cc
   safetensors_tensors.cc

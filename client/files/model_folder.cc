@@ -5,6 +5,7 @@
 #include <set>
 #include <system_error>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "client/files/json.h"
@@ -18,7 +19,6 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr int kMaxFolderDepth = 8;
-constexpr char kModulesName[] = "modules.json";
 
 template <class... Words>
 absl::Status InvalidPath(const fs::path& path, const Words&... cause) {
@@ -179,15 +179,40 @@ absl::StatusOr<std::vector<Shard>> OpenShards(const fs::path& folder) {
 }
 
 absl::StatusOr<Model> OpenModel(const fs::path& folder) {
+  RETURN_IF_ERROR(CheckNotHubName(folder, /*folder=*/true));
   if (std::error_code ignored; !fs::is_directory(folder, ignored)) {
-    return absl::InvalidArgumentError(
-        absl::StrCat(folder.string(), " is not a folder; --scheme takes that of a model, with its ",
-                     kConfigName, fs::exists(folder, ignored) ? "" : ", and downloads nothing"));
+    return InvalidPath(folder, "is not a folder; --scheme takes that of a model, with its ",
+                       kConfigName);
   }
   ASSIGN_OR_RETURN(std::vector<Shard> shards, OpenShards(folder));
   ASSIGN_OR_RETURN(Json config, LoadObject(folder / kConfigName));
   ASSIGN_OR_RETURN(OtherFiles others, ListOtherFiles(folder));
   return Model{folder, std::move(config), std::move(shards), std::move(others)};
+}
+
+std::map<std::string, const StoredTensor*> TensorsOf(const Model& model) {
+  std::map<std::string, const StoredTensor*> tensors;
+  for (const Shard& shard : model.shards) {
+    for (const StoredTensor& tensor : shard.file.tensors) tensors[tensor.array.name] = &tensor;
+  }
+  return tensors;
+}
+
+absl::Status CheckNotHubName(const std::string& path, bool folder) {
+  const auto in_name = [](char c) {
+    return absl::ascii_isalnum(c) || absl::StrContains("-_./", c);
+  };
+  const auto slashes = std::ranges::count(path, '/');
+  const std::string ending = Ending(path);
+  if (path.empty() || !absl::ascii_isalnum(path.front()) || path.back() == '/' ||
+      !std::ranges::all_of(path, in_name) || slashes > 1 || (slashes == 0 && !folder) ||
+      IsListed(path.substr(0, path.find('/'))) || HoldsWeights(path) || ending == ".npy" ||
+      ending == ".json") {
+    return absl::OkStatus();
+  }
+  return InvalidPath(path,
+                     "does not exist, and quantwire downloads nothing; for a model on Hugging ",
+                     "Face, `hf download ", path, "` fetches it and prints its folder");
 }
 
 std::vector<fs::path> FilesOf(const Model& model) {

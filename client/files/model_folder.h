@@ -3,6 +3,7 @@
 #pragma once
 
 #include <filesystem>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -16,6 +17,7 @@ namespace quantwire::files {
 inline constexpr char kConfigName[] = "config.json";
 inline constexpr char kIndexName[] = "model.safetensors.index.json";
 inline constexpr char kSingleShardName[] = "model.safetensors";
+inline constexpr char kModulesName[] = "modules.json";
 
 struct Shard {
   std::string name;
@@ -44,6 +46,12 @@ struct Model {
 };
 
 absl::StatusOr<Model> OpenModel(const std::filesystem::path& folder);
+
+std::map<std::string, const StoredTensor*> TensorsOf(const Model& model);
+
+// Refuses what looks like the name of a model on Hugging Face and is no path, with the command that
+// fetches it. A name of one word counts only where the path must be a `folder`.
+absl::Status CheckNotHubName(const std::string& path, bool folder);
 
 // The files that are read, which must not be replaced through a link.
 std::vector<std::filesystem::path> FilesOf(const Model& model);

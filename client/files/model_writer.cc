@@ -3,7 +3,6 @@
 #include <system_error>
 
 #include "absl/strings/match.h"
-#include "client/files/parameter_arrays.h"
 #include "client/files/safetensors.h"
 #include "client/files/sources.h"
 #include "common/status_macros.h"
@@ -13,27 +12,11 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// With --force, files of other names stay, except weights that a loader could take for ours.
-absl::Status PrepareFolder(const Model& model, const std::string& output, Outputs& outputs) {
-  std::error_code error;
-  const fs::path folder = fs::weakly_canonical(fs::absolute(output, error), error);
-  const fs::path from_input = folder.lexically_relative(fs::canonical(model.folder, error));
-  if (!from_input.empty() && *from_input.begin() != "..") {
-    return absl::InvalidArgumentError(output + " is the input or lies in it; write elsewhere");
-  }
-  RETURN_IF_ERROR(outputs.AddFolder(output));
-  for (fs::directory_iterator entry(output, error), end; entry != end; entry.increment(error)) {
-    const std::string name = entry->path().filename();
-    if (name.front() == '.') continue;
-    if (!outputs.force()) {
-      return absl::AlreadyExistsError(output + " exists and has files; --force replaces them");
-    }
-    if (name == kIndexName ||
-        (absl::StartsWith(name, "model") && absl::EndsWith(name, ".safetensors"))) {
-      RETURN_IF_ERROR(outputs.Retire(entry->path()));
-    }
-  }
-  return absl::OkStatus();
+std::vector<StoredArray> ArraysOf(const Step& step) {
+  const StoredArray& array = step.tensor.array;
+  if (step.target == nullptr) return {{array.name, array.dtype, array.shape}};
+  if (step.arrays.empty()) return {{array.name, step.target->encoding.dtype, array.shape}};
+  return step.arrays;
 }
 
 absl::Status CopyCompanions(const Model& model, const fs::path& folder, Outputs& outputs,
@@ -64,14 +47,15 @@ class ShardWriter final : public Writer {
   }
 
   absl::StatusOr<Slot> Open(const Step& step) override {
-    const std::span arrays = ArraysOf(step);
-    Slot slot;
-    ASSIGN_OR_RETURN(slot.sink.data, writer_.Add(arrays[0].name, arrays[0].dtype, arrays[0].shape));
-    if (step.target == nullptr) return slot;
-    ASSIGN_OR_RETURN(Sink scales, writer_.Add(arrays[1].name, arrays[1].dtype, arrays[1].shape));
-    slot.sink.parameters.scale = WriteParameters("scale", step.target->encoding, std::move(scales));
-    for (const StoredArray& array : arrays.subspan(2)) RETURN_IF_ERROR(writer_.Copy(array));
-    return slot;
+    std::vector<Sink> sinks;
+    for (const StoredArray& array : ArraysOf(step)) {
+      if (array.data.read) {
+        RETURN_IF_ERROR(writer_.Copy(array));
+      } else {
+        ASSIGN_OR_RETURN(sinks.emplace_back(), writer_.Add(array.name, array.dtype, array.shape));
+      }
+    }
+    return Slot{step.connect ? step.connect(sinks) : TensorSink{.data = sinks[0]}};
   }
 
   bool concurrent() const override { return true; }
@@ -80,20 +64,36 @@ class ShardWriter final : public Writer {
   const SafetensorsWriter& written() const { return writer_; }
 
  private:
-  static std::span<const StoredArray> ArraysOf(const Step& step) {
-    return step.target ? std::span(step.arrays) : std::span(&step.tensor.array, 1);
-  }
-
   SafetensorsWriter writer_;
   Metadata metadata_;
 };
 
 }  // namespace
 
-absl::StatusOr<int64_t> WriteModel(const Model& input, const Json& config,
-                                   const std::vector<Plan>& plans, const fs::path& folder,
-                                   Outputs& outputs, Runner& runner) {
-  RETURN_IF_ERROR(PrepareFolder(input, folder, outputs));
+absl::Status PrepareFolder(const Model& input, const std::string& folder, Outputs& outputs) {
+  std::error_code error;
+  const fs::path whole = fs::weakly_canonical(fs::absolute(folder, error), error);
+  const fs::path from_input = whole.lexically_relative(fs::canonical(input.folder, error));
+  if (!from_input.empty() && *from_input.begin() != "..") {
+    return absl::InvalidArgumentError(folder + " is the input or lies in it; write elsewhere");
+  }
+  RETURN_IF_ERROR(outputs.AddFolder(folder));
+  for (fs::directory_iterator entry(folder, error), end; entry != end; entry.increment(error)) {
+    const std::string name = entry->path().filename();
+    if (name.front() == '.') continue;
+    if (!outputs.force()) {
+      return absl::AlreadyExistsError(folder + " exists and has files; --force replaces them");
+    }
+    if (name == kIndexName ||
+        (absl::StartsWith(name, "model") && absl::EndsWith(name, ".safetensors"))) {
+      RETURN_IF_ERROR(outputs.Retire(entry->path()));
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::Status WriteModel(const Model& input, const Json& config, const std::vector<Plan>& plans,
+                        const fs::path& folder, Outputs& outputs, Runner& runner) {
   // Being first, it appears last, and no loader takes a folder without it.
   ASSIGN_OR_RETURN(File* const config_file, outputs.Add(folder / kConfigName));
   RETURN_IF_ERROR(config_file->Append(DumpSettings(config) + "\n"));
@@ -102,6 +102,8 @@ absl::StatusOr<int64_t> WriteModel(const Model& input, const Json& config,
   Metadata weight_map;
   int64_t size = 0;
   for (size_t i = 0; i < plans.size(); ++i) {
+    // All that it held has gone to tensors in other shards.
+    if (plans[i].empty()) continue;
     const Shard& shard = input.shards[i];
     ASSIGN_OR_RETURN(File* const file, outputs.Add(folder / shard.name));
     ShardWriter writer(*file, plans[i], shard.file.metadata, runner.stop());
@@ -112,7 +114,12 @@ absl::StatusOr<int64_t> WriteModel(const Model& input, const Json& config,
   }
   ASSIGN_OR_RETURN(File* const index, outputs.Add(folder / kIndexName));
   const Json contents = {{"metadata", {{"total_size", size}}}, {"weight_map", weight_map}};
-  RETURN_IF_ERROR(index->Append(Dump(contents, 2) + "\n"));
+  return index->Append(Dump(contents, 2) + "\n");
+}
+
+int64_t BytesInModel(const Step& step) {
+  int64_t size = 0;
+  for (const StoredArray& array : ArraysOf(step)) size += SafetensorsSize(array);
   return size;
 }
 

@@ -18,9 +18,10 @@ struct Step {
   std::shared_ptr<const Target> target{};
   // Why it is copied. It reads on from the name, as "is an embedding".
   std::string reason{};
-  // For a model's folder, whose layout is not ours: the arrays for the codes and for the scales,
-  // then any that come with their data.
+  // For a model's folder, whose layout is not ours: the arrays that the result becomes, unless it
+  // is one of floats. `connect` is given the sinks of those that do not come with their data.
   std::vector<StoredArray> arrays{};
+  std::function<TensorSink(std::span<const Sink>)> connect{};
   // May refuse the report of the tensor, or of a run of its rows.
   std::function<absl::Status(const Report&)> check{};
   // Reads some of the tensor's importance: a weight for each column of each of its matrices.

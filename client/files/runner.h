@@ -47,6 +47,7 @@ class Runner {
   absl::Status Run(const Plan& plan, Writer& writer);
 
   const std::stop_token& stop() const { return options_.convert.stop; }
+  const auto& track() const { return options_.track; }
   const Record& record() const { return record_; }
 
  private:

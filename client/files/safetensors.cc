@@ -189,6 +189,10 @@ bool IsSafetensorsType(const std::string& dtype) {
   return type != nullptr && !type->recent;
 }
 
+int64_t SafetensorsSize(const StoredArray& array) {
+  return BytesOf(*FindBy(&SafetensorsType::dtype, array.dtype), array.shape).value_or(0);
+}
+
 void SafetensorsWriter::Expect(const std::string& name, const Shape& shape) {
   // The shape may become a count of bytes, and no offset reaches a petabyte.
   constexpr char kRest[] = R"(:{"data_offsets":[999999999999999,999999999999999],)"

@@ -29,6 +29,9 @@ absl::StatusOr<Safetensors> ReadSafetensors(const std::shared_ptr<File>& file);
 // Whether the format has long had this type, so that its readers all know it.
 bool IsSafetensorsType(const std::string& dtype);
 
+// The bytes of an array that the format can hold.
+int64_t SafetensorsSize(const StoredArray& array);
+
 // Writes arrays whose types and shapes need not be known at the start, each aligned to its
 // elements. The header comes last, in room that was left for it, and spaces fill what remains.
 class SafetensorsWriter {

@@ -6,8 +6,11 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "client/models/families.h"
 #include "client/models/ignore.h"
 #include "client/models/layers.h"
+#include "client/models/loader_names.h"
+#include "client/models/shared_scales.h"
 #include "common/status_macros.h"
 
 namespace quantwire::models {
@@ -20,21 +23,11 @@ struct Decision {
   const TensorInfo* tensor;
   Verdict verdict;
   std::optional<SidePart> part;
+  // Whether only the user's patterns keep it from being quantized.
+  bool skipped = false;
 
   bool quantized() const { return verdict.kind == Verdict::kLinear; }
 };
-
-absl::Status CheckNotQuantized(const Checkpoint& checkpoint) {
-  for (const char* key : {"quantization_config", "compression_config", "quantization"}) {
-    for (const std::string within : {"/", "/text_config/"}) {
-      const nlohmann::json::json_pointer path(within + key);
-      if (!checkpoint.config.contains(path) || checkpoint.config[path].is_null()) continue;
-      return absl::InvalidArgumentError(absl::StrCat(
-          checkpoint.label, " is already quantized: its config.json has \"", key, "\""));
-    }
-  }
-  return absl::OkStatus();
-}
 
 absl::Status CheckQuantizable(const TensorInfo& weight) {
   const std::string& dtype = weight.dtype;
@@ -49,8 +42,7 @@ absl::Status CheckQuantizable(const TensorInfo& weight) {
   return fault.empty() ? absl::OkStatus() : absl::InvalidArgumentError(weight.label + " " + fault);
 }
 
-std::vector<Decision> Decide(const Checkpoint& checkpoint) {
-  const Architecture architecture = Architecture::From(checkpoint.config);
+std::vector<Decision> Decide(const Checkpoint& checkpoint, const Architecture& architecture) {
   std::vector<Decision> decisions;
   decisions.reserve(checkpoint.entries.size());
   for (const auto& [tensor, excluded] : checkpoint.entries) {
@@ -61,9 +53,10 @@ std::vector<Decision> Decide(const Checkpoint& checkpoint) {
   const bool has_language_part = std::ranges::any_of(
       decisions, [](const Decision& decision) { return decision.quantized() && !decision.part; });
   for (size_t i = 0; i < decisions.size(); ++i) {
-    auto& [tensor, verdict, part] = decisions[i];
+    auto& [tensor, verdict, part, skipped] = decisions[i];
     if (!has_language_part) part.reset();
     if (const auto& excluded = checkpoint.entries[i].excluded) {
+      skipped = verdict.kind != Verdict::kLeaveAlone && tensor->shape.size() == 2;
       verdict = {Verdict::kLeaveAlone, *excluded};
     } else if (part && verdict.kind != Verdict::kLeaveAlone &&
                !(checkpoint.chosen && verdict.kind == Verdict::kLinear)) {
@@ -73,16 +66,46 @@ std::vector<Decision> Decide(const Checkpoint& checkpoint) {
   return decisions;
 }
 
-LayerNames NamesOf(const std::vector<Decision>& decisions) {
+// That transformers will not take a skipped layer for a quantized one.
+absl::Status CheckSkips(const std::vector<Decision>& decisions, const Architecture& architecture,
+                        const Scheme& scheme) {
+  std::set<std::string> quantized_modules;
+  for (const Decision& decision : decisions) {
+    if (!decision.quantized()) continue;
+    if (decision.part) quantized_modules.insert(decision.part->module);
+    if (const auto experts = ExpertsOf(*decision.tensor)) quantized_modules.insert(*experts);
+  }
+  const bool packed = !scheme.layout().CodesEnding().empty();
+  for (const auto& [tensor, verdict, part, skipped] : decisions) {
+    if (!skipped || (part && !quantized_modules.contains(part->module))) continue;
+    const char* cause = nullptr;
+    if (!LoadedName(tensor->name, architecture)) {
+      cause = "renames the layers of this model_type, and would not find it among those to ignore";
+    } else if (const auto experts = ExpertsOf(*tensor); experts && MergesExperts(architecture)) {
+      if (packed) cause = "looks for packed codes in every expert of this model_type";
+      if (quantized_modules.contains(*experts))
+        cause = "merges it with the other experts of its layer";
+    }
+    if (cause == nullptr) continue;
+    return absl::InvalidArgumentError(absl::StrCat(
+        tensor->label, " ", verdict.reason, ", but cannot be left alone: transformers ", cause));
+  }
+  return absl::OkStatus();
+}
+
+LayerNames NamesOf(const std::vector<Decision>& decisions, const Architecture& architecture) {
   LayerNames names;
   for (const Decision& decision : decisions) {
     const TensorInfo& tensor = *decision.tensor;
     const std::optional<std::string> experts = ExpertsOf(tensor);
     const std::string layer = tensor.shape.size() == 2 ? LayerOf(tensor.name) : "";
     std::set<std::string>& side = decision.quantized() ? names.quantized : names.plain;
-    if (!layer.empty()) side.insert(layer);
+    const std::string loaded = LoadedName(layer, architecture).value_or(layer);
+    if (!layer.empty()) side.insert({layer, loaded});
     if (const auto fusion = FusionOf(layer); fusion && !experts) side.insert(fusion->layer);
     if (decision.quantized()) continue;
+    // A loader may add or drop a prefix, as when it takes a model without its head.
+    if (decision.skipped && !experts) names.plain_modules.insert({layer, loaded});
     if (experts) names.plain_modules.insert(*experts);
     if (decision.part) names.plain_modules.insert(decision.part->module);
     if (decision.part && decision.part->numbered) names.plain_modules.insert(kDraftDecoder);
@@ -139,10 +162,9 @@ void WarnOfSplitFusions(const std::vector<Decision>& decisions, const LayerNames
   }
 }
 
-std::vector<std::string> WarningsOf(const std::vector<Decision>& decisions, const LayerNames& names,
-                                    const Scheme& scheme) {
+std::vector<std::string> WarningsOf(const std::vector<Decision>& decisions,
+                                    const LayerNames& names) {
   Warnings warnings;
-  if (const auto warning = scheme.Warning()) warnings.Add(*warning);
   WarnOfSplitFusions(decisions, names, warnings);
   std::set<std::string> parts;
   for (const Decision& decision : decisions) {
@@ -158,11 +180,11 @@ std::vector<std::string> WarningsOf(const std::vector<Decision>& decisions, cons
 }  // namespace
 
 absl::StatusOr<CheckpointPlan> PlanCheckpoint(const Checkpoint& checkpoint, const Scheme& scheme) {
-  RETURN_IF_ERROR(CheckNotQuantized(checkpoint));
-  const std::vector<Decision> decisions = Decide(checkpoint);
+  const Architecture architecture = Architecture::From(checkpoint.config);
+  const std::vector<Decision> decisions = Decide(checkpoint, architecture);
   CheckpointPlan plan;
   std::vector<const TensorInfo*> weights;
-  for (const auto& [tensor, verdict, part] : decisions) {
+  for (const auto& [tensor, verdict, part, skipped] : decisions) {
     if (verdict.kind == Verdict::kRefuse) {
       return absl::InvalidArgumentError(absl::StrCat(
           tensor->label, " ", verdict.reason,
@@ -180,10 +202,23 @@ absl::StatusOr<CheckpointPlan> PlanCheckpoint(const Checkpoint& checkpoint, cons
     return absl::InvalidArgumentError(checkpoint.label + " has no linear layer to quantize");
   }
   RETURN_IF_ERROR(scheme.CheckWidths(weights));
-  const LayerNames names = NamesOf(decisions);
+  RETURN_IF_ERROR(CheckSkips(decisions, architecture, scheme));
+  const LayerNames names = NamesOf(decisions, architecture);
   plan.config = checkpoint.config;
   plan.config["quantization_config"] = scheme.Config(IgnoreList(names, checkpoint.skip));
-  plan.warnings = WarningsOf(decisions, names, scheme);
+  if (scheme.layout().codes->has_tensor_scale()) {
+    std::set<std::string> all;
+    for (const Decision& decision : decisions) all.insert(decision.tensor->name);
+    plan.sharing_scales = SharingScales(all, plan.quantized);
+  }
+  plan.warnings = WarningsOf(decisions, names);
+  const Loading loading{.architecture = architecture,
+                        .path = checkpoint.output,
+                        .dtype = checkpoint.dtype.empty() ? weights[0]->dtype : checkpoint.dtype,
+                        .sentences = checkpoint.sentences};
+  for (const auto& warning : {scheme.Warning(weights), LoadingWarning(loading, scheme)}) {
+    if (warning) plan.warnings.push_back(*warning);
+  }
   return plan;
 }
 

@@ -2,7 +2,7 @@
 //
 //   ASSIGN_OR_RETURN(const Scheme scheme, Scheme::Find("w4a16", 64));
 //   ASSIGN_OR_RETURN(const CheckpointPlan plan, PlanCheckpoint(checkpoint, scheme));
-//   // Convert plan.quantized with scheme.EncodingFor, copy the rest, and save plan.config.
+//   // Convert plan.quantized with scheme.layout(), copy the rest, and save plan.config.
 
 #pragma once
 
@@ -33,6 +33,11 @@ struct Checkpoint {
   bool chosen = false;
   // The patterns of --skip.
   std::vector<std::string> skip{};
+  // For the line that loads the output: the type that the config names, whether this is a model of
+  // sentence-transformers, and the output's path.
+  std::string dtype{};
+  bool sentences = false;
+  std::string output{};
 };
 
 struct CheckpointPlan {
@@ -45,6 +50,8 @@ struct CheckpointPlan {
   // The names of the weights to quantize.
   std::set<std::string> quantized;
   std::vector<LeftAlone> left_alone;
+  // For a scheme with a scale for each tensor: the sets of them that share one.
+  std::vector<std::vector<std::string>> sharing_scales;
   // The output's config.json.
   nlohmann::json config;
   // Why an inference engine may fail on the output.

@@ -23,7 +23,7 @@ constexpr char kLinearLayers[] =
     "fc1 fc2 fc_in fc_out c_attn c_fc w1 w2 w3 w_0 w_1 w_out wi wi_0 wi_1 wo wk wq_b "
     "Wi Wo Wq Wk Wv Wqkv q k v o q_lin k_lin v_lin out_lin lin1 lin2 "
     "linear linear_1 linear_2 linear_fc1 linear_fc2 input_linear output_linear "
-    "per_layer_input_gate";
+    "per_layer_input_gate wq_a wkv wkv_a_with_mqa wgate";
 constexpr char kEmbeddings[] = "wte wpe shared relative_attention_bias";
 constexpr char kRouters[] = "gate shared_expert_gate";
 // Any part of a layer's name.
@@ -106,10 +106,13 @@ Architecture Architecture::From(const nlohmann::json& config) {
     }
     return 0;
   };
-  Architecture architecture;
-  if (const auto type = config.find("model_type"); type != config.end() && type->is_string()) {
-    architecture.model_type = *type;
-  }
+  const auto text = [&](const char* key) -> std::string {
+    const nlohmann::json::json_pointer path(key);
+    return config.contains(path) && config[path].is_string() ? config[path].get<std::string>() : "";
+  };
+  Architecture architecture{.model_type = text("/model_type"),
+                            .text_model_type = text("/text_config/model_type"),
+                            .class_name = text("/architectures/0")};
   const int64_t layers = count("num_hidden_layers");
   if (layers > 0 && (count("num_nextn_predict_layers") > 0 || count("num_mtp_modules") > 0)) {
     architecture.first_prediction_layer = layers;
@@ -134,7 +137,11 @@ Verdict Classify(const TensorInfo& tensor, const Architecture& architecture) {
   if (absl::StrContains(absl::AsciiStrToLower(last), "norm") || absl::StartsWith(last, "ln")) {
     return Leave("is a norm");
   }
-  if (StacksExperts(tensor)) return {Verdict::kRefuse, "holds several experts in one tensor"};
+  if (StacksExperts(tensor)) {
+    return {
+        Verdict::kRefuse,
+        "holds several experts in one tensor, in an order that is not known for this model_type"};
+  }
   if (layer.empty() || rank < 2) return Leave("is not a layer's matrix");
   const auto in_head = [](const std::string& part) { return IsOneOf(part, kHeads); };
   if (std::ranges::any_of(parts, in_head) || IsOneOf(layer, kBareHeads)) {

@@ -19,6 +19,10 @@ struct Architecture {
   static Architecture From(const nlohmann::json& config);
 
   std::string model_type{};
+  // That of the language model, where the config has several.
+  std::string text_model_type{};
+  // The first of "architectures".
+  std::string class_name{};
   // DeepSeek and GLM number their multi-token prediction layers on from the ordinary ones.
   std::optional<int64_t> first_prediction_layer{};
 };

@@ -6,7 +6,9 @@ scheme, since it takes far longer than the noise.
 
 import math
 import os
+import shutil
 import statistics
+import subprocess
 import tempfile
 from pathlib import Path
 
@@ -14,13 +16,15 @@ import ml_dtypes
 import numpy as np
 from harness import BIN_DIR, MIB, ROOT, Command, Side
 
+from cli.checkpoint_layout import SCHEMES
 from cli.tensor_files import llama_shapes, save_model
 
-SCHEMES = ["fp8_dynamic", "w8a8", "w4a16"]
 LLM_COMPRESSOR = """
-import sys
+import sys, time
 from llmcompressor import model_free_ptq
-model_free_ptq(*sys.argv[1:], ignore=["lm_head", "model.embed_tokens"])
+start = time.perf_counter()
+model_free_ptq(*sys.argv[2:], ignore=["lm_head", "model.embed_tokens"])
+open(sys.argv[1], "w").write(str(time.perf_counter() - start))
 """
 
 
@@ -38,44 +42,64 @@ def generate(folder, layers, words):
     return sum(x.nbytes for x in tensors.values())
 
 
-def run_scheme(bench, scheme, folder, size):
-    large, small, out = (folder / name for name in ("large", "small", "out"))
+def beside_cp(bench, work, folder, size, *arguments):
+    """cp copies the plain model, which is what one way reads and the other writes."""
+    out = folder / "out"
     ours, tenth = (
-        Command(out, BIN_DIR / "quantwire", "quantize", model, out, "--scheme", scheme)
-        for model in (large, small)
+        Command(out, BIN_DIR / "quantwire", *arguments, folder / name, out)
+        for name in (["large", "small"] if arguments[0] == "quantize" else ["q large", "q small"])
     )
     side = Side("quantwire", ours, self_timed=True)
-    beside_cp, beside_peer, memory = works(scheme)
-
-    copy = Command(out, "cp", "--reflink=never", "-r", large, out)
-    bench.compare(beside_cp, side, Side("cp", copy, 0.5, self_timed=True), size=size, rounds=5)
-
-    if bench.wants(beside_peer):
-        python = os.environ["LLM_COMPRESSOR_PYTHON"]
-        theirs = Command(out, python, "-c", LLM_COMPRESSOR, large, out, scheme.upper())
-        peer = Side("llm-compressor", theirs, 3, self_timed=True)
-        bench.compare(beside_peer, side, peer, size=size, rounds=1)
-        bench.record(f"{beside_peer}: its peak memory", max(theirs.peaks) / MIB, "MiB")
-
-    if bench.wants(memory):
-        bench.measure(side, Side("a tenth", tenth, self_timed=True), rounds=3)
-        bench.record(memory, max(ours.peaks) / MIB, "MiB", at_most=300)
+    copy = Command(out, "cp", "--reflink=never", "-r", folder / "large", out)
+    peer = Side("cp", copy, 0.5, self_timed=True)
+    bench.compare(f"{work}, beside cp", side, peer, output="file", size=size, rounds=3)
+    if bench.wants(f"{work}, peak memory"):
+        bench.measure(side, Side("a tenth", tenth, self_timed=True), rounds=1)
+        bench.record(f"{work}, peak memory", max(ours.peaks) / MIB, "MiB", at_most=150)
         growth = statistics.median(ours.peaks) / statistics.median(tenth.peaks)
-        bench.record(f"{memory} over a tenth's", growth, at_most=1.2)
+        bench.record(f"{work}, peak memory over a tenth's", growth, at_most=1.2)
+    return ours
 
 
-def works(scheme):
+def run_scheme(bench, scheme, folder, size):
+    ours = beside_cp(bench, f"2.2 GB to {scheme}", folder, size, "quantize", "--scheme", scheme)
+    work, out, took = f"2.2 GB to {scheme}, beside llm-compressor", folder / "out", folder / "took"
+    if bench.wants(work):
+        python = os.environ["LLM_COMPRESSOR_PYTHON"]
+        script = "-c", LLM_COMPRESSOR, took, folder / "large", out, scheme.upper()
+        theirs = Command(out, python, *script)
+        times = {"llm-compressor": theirs(), "without its start-up": float(took.read_text())}
+        our_times = [ours()]
+        for name, seconds in times.items():
+            bench.add_ratio(work, our_times, Side(name, theirs, 3), [seconds], size, "file")
+        bench.record(f"{work}: its peak memory", max(theirs.peaks) / MIB, "MiB")
+
+
+def run_way_back(bench, scheme, folder, size):
+    for name in "large", "small":
+        paths = folder / name, folder / f"q {name}"
+        command = BIN_DIR / "quantwire", "quantize", *paths, "--scheme", scheme
+        subprocess.run(command, check=True, capture_output=True)
+    os.sync()
+    beside_cp(bench, f"2.2 GB from {scheme}", folder, size, "dequantize", "--to", "bfloat16")
+    for name in "large", "small":
+        shutil.rmtree(folder / f"q {name}")
+
+
+def wanted(bench, way):
     ends = "beside cp", "beside llm-compressor", "peak memory"
-    return [f"2.2 GB to {scheme}, {end}" for end in ends]
+    return [s for s in SCHEMES if any(bench.wants(f"2.2 GB {way} {s}, {end}") for end in ends)]
 
 
 def run(bench):
-    if not any(bench.wants(work) for scheme in SCHEMES for work in works(scheme)):
+    if not wanted(bench, "to") + wanted(bench, "from"):
         return
     # Not in /tmp, which may be memory.
     with tempfile.TemporaryDirectory(dir=ROOT / "build") as scratch:
         size = generate(Path(scratch, "large"), layers=20, words=16000)
         generate(Path(scratch, "small"), layers=2, words=1600)
         os.sync()
-        for scheme in SCHEMES:
+        for scheme in wanted(bench, "to"):
             run_scheme(bench, scheme, Path(scratch), size)
+        for scheme in wanted(bench, "from"):
+            run_way_back(bench, scheme, Path(scratch), size)

@@ -10,51 +10,24 @@ from pathlib import Path
 import ml_dtypes
 import numpy as np
 import pytest
+from checkpoint_layout import SCHEMES, by_the_layout, config, contents
 from tensor_files import assert_same, llama, load_model, metadata, save, save_model
 
 MODEL = llama()
+UP = "model.layers.0.mlp.up_proj.weight"
 W8A8 = ("quantize", "model", "out", "--scheme", "w8a8")
 INDEX = Path("model/model.safetensors.index.json")
 FIRST, SECOND = (f"model-0000{n}-of-00002.safetensors" for n in (1, 2))
 
 
-def by_the_layout(tensors, scheme, block_size=128):
-    """What the layout holds for those tensors, where no group is all zeros."""
-    expected = {}
-    for name, x in tensors.items():
-        if not name.endswith("_proj.weight"):
-            expected[name] = x
-            continue
-        groups = np.float32(x).reshape(len(x), -1, block_size if scheme == "w4a16" else x.shape[1])
-        divisor = np.float32({"fp8_dynamic": 448, "w8a8": 127.5, "w4a16": 7.5}[scheme])
-        scale = expected[f"{name}_scale"] = (np.abs(groups).max(-1) / divisor).astype(x.dtype)
-        steps = np.float32((groups / np.float32(scale)[..., None]).astype(x.dtype)).reshape(x.shape)
-        if scheme == "fp8_dynamic":
-            expected[name] = steps.clip(-448, 448).astype(ml_dtypes.float8_e4m3fn)
-        elif scheme == "w8a8":
-            expected[name] = np.int8(np.rint(steps).clip(-128, 127))
-        else:
-            codes = np.uint8(np.rint(steps).clip(-8, 7) + 8)
-            expected[f"{name}_packed"] = (codes[:, ::2] | codes[:, 1::2] << 4).view(np.int32)
-            expected[f"{name}_shape"] = np.int64(x.shape)
-    return expected
-
-
-def config(folder="out"):
-    return json.loads(Path(folder, "config.json").read_text())
-
-
-def contents(folder):
-    paths = (path for path in Path(folder).rglob("*") if path.is_file())
-    return {str(path.relative_to(folder)): path.read_bytes() for path in paths}
-
-
 @pytest.mark.parametrize("dtype", [ml_dtypes.bfloat16, np.float16, np.float32])
-@pytest.mark.parametrize("scheme", ["fp8_dynamic", "w8a8", "w4a16"])
+@pytest.mark.parametrize("scheme", SCHEMES)
 def test_each_scheme_gives_the_tensors_of_the_layout(quantwire, scheme, dtype):
-    tensors = llama(dtype=dtype)
-    save_model("model", tensors, shards=2)
-    quantwire("quantize", "model", "out", "--scheme", scheme)
+    # With rows that fill neither a tile nor a word of zero points.
+    tensors = llama(dtype=dtype) | {"a.o_proj.weight": llama(256, dtype=dtype)[UP][:131]}
+    # Layers that share a scale lie in different shards.
+    save_model("model", dict(sorted(tensors.items(), key=lambda t: "up_proj" in t[0])), shards=2)
+    quantwire.warnings("quantize", "model", "out", "--scheme", scheme)
     assert_same(load_model("out"), by_the_layout(tensors, scheme))
     assert metadata(f"out/{FIRST}") == {"format": "pt"}
 
@@ -158,7 +131,9 @@ def save_sentence_transformer():
 
 def test_the_modules_of_a_sentence_transformer_are_copied(quantwire):
     modules = save_sentence_transformer()
-    assert json.loads(quantwire(*W8A8, "--json"))["not_copied"] == ["onnx/"]
+    out, error = quantwire.start(*W8A8, "--json").communicate()
+    assert json.loads(out)["not_copied"] == ["onnx/"]
+    assert 'SentenceTransformer("out", model_kwargs=' in error
     assert [Path("out", name).read_text() for name in modules] == modules
     Path("model/2_Dense/model.safetensors").write_text(LFS)
     assert "2_Dense/model.safetensors is a Git LFS" in quantwire(*W8A8, "--force", code=2)
@@ -167,8 +142,7 @@ def test_the_modules_of_a_sentence_transformer_are_copied(quantwire):
 def test_a_list_of_modules_that_cannot_be_read_gets_a_warning(quantwire):
     save_sentence_transformer()
     Path("model/modules.json").write_text("[{")
-    (warning,) = quantwire.warnings(*W8A8)
-    assert "modules.json is not JSON" in warning
+    assert "modules.json is not JSON" in quantwire.warnings(*W8A8)[-1]
 
 
 def test_a_server_gives_the_same_files(quantwire, server):
@@ -206,7 +180,7 @@ def test_groups_that_marlin_refuses_are_never_suggested_and_get_a_warning(quantw
     ("name", "x", "model_type", "words"),
     [
         ("h.0.attn.c_proj.weight", np.ones((8, 8), "f4"), "gpt2", "is a Conv1D layer"),
-        ("mlp.experts.down_proj", np.ones((2, 8, 8), "f4"), "llama4", "several experts"),
+        ("mlp.experts.down_proj", np.ones((2, 8, 8), "f4"), "dbrx", "several experts"),
         ("mlp.mystery.weight", np.ones((8, 8), "f4"), "new", "not known as a linear layer"),
         ("mlp.up_proj.weight", np.ones((2, 8, 8), "f4"), "new", "has 3 axes"),
         ("mlp.up_proj.weight", np.ones((8, 8), "i1"), "llama", "is already quantized, to int8"),
@@ -219,7 +193,7 @@ def test_a_layer_that_the_layout_cannot_describe_is_refused(quantwire, name, x, 
     error = quantwire(*W8A8, code=2)
     assert f'tensor "{name}"' in error
     assert words in error
-    quantwire(*W8A8, "--skip", name)
+    quantwire.warnings(*W8A8, "--skip", name)
     assert_same(load_model("out"), by_the_layout(MODEL, "w8a8") | {name: x})
 
 
@@ -274,6 +248,7 @@ def test_a_faulty_folder_gets_its_cause(quantwire, words):
         ("model out --to int8", "with --scheme"),
         ("model out --scheme w8a8 --axis 0", "--axis does not go with --scheme"),
         ("model out --scheme w8a8 --block-size 32", "is for w4a16"),
+        ("model out --scheme nvfp4a16 --block-size 32", "has groups of its own"),
         ("model out --scheme w4a16 --block-size 0", "must be positive"),
         ("model out --scheme w8a8 --include lm_head", "matches no tensor"),
         ("model out --scheme w8a8 --include lm_head.*", "no linear layer"),
@@ -289,10 +264,29 @@ def test_a_bad_argument_is_named(quantwire, arguments, words):
     assert contents("model") == before
 
 
-def test_a_quantized_model_is_refused(quantwire):
+def test_nvfp4s_second_scale_is_shared_by_the_quantized_layers_of_the_largest_set(quantwire):
+    sets = [
+        ["a.q_proj", "a.k_proj", "a.v_proj", "a.b_proj", "a.forget_gate.f_a_proj", "a.g_proj"],
+        ["b.q_a_proj", "b.kv_a_proj_with_mqa"],
+        ["b.kv_proj"],
+        ["c.q_proj", "c.v_proj"],
+        ["d.q_proj"],
+        ["d.v_proj"],
+        ["w1", "w3"],
+    ]
+    layers = [*(layer for each in sets for layer in each), "c.k_proj"]
+    sizes = {layer: 2.0**n for n, layer in enumerate(layers)}
+    save_model("model", {f"{k}.weight": np.full((1, 16), x, "f4") for k, x in sizes.items()})
+    quantwire.warnings("quantize model out --scheme nvfp4a16 --skip c.k_proj.weight")
+    found = load_model("out")
+    for each in sets:
+        shared = {found[f"{layer}.weight_global_scale"].item() for layer in each}
+        assert shared == {448 * 6 / sizes[each[-1]]}
+
+
+def test_a_shard_of_a_quantized_model_is_refused(quantwire):
     save_model("model", MODEL)
     quantwire(*W8A8)
-    assert "already quantized" in quantwire("quantize out again --scheme w8a8", code=2)
     shard = "out/model.safetensors q.safetensors --to int8"
     assert "already quantized" in quantwire(f"quantize {shard}", code=2)
     quantwire(f"quantize {shard} --include lm_head.weight")

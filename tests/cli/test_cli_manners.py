@@ -187,5 +187,7 @@ def test_the_examples_in_the_help_run(quantwire, server):
 
 
 def test_the_examples_in_the_manual_run(quantwire, server):
-    manual = (Path(__file__).parents[2] / "docs" / "cli.md").read_text()
+    docs = Path(__file__).parents[2] / "docs"
+    manual = (docs / "cli.md").read_text() + "```sh\nrm -r model-*\n```"
+    manual += (docs / "checkpoints.md").read_text()
     run_examples(quantwire, server, "".join(re.findall(r"```sh\n(.*?)```", manual, re.DOTALL)))

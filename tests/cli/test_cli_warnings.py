@@ -49,13 +49,11 @@ def test_a_checkpoints_codes_are_not_passed_off_as_values(quantwire, scheme):
         f"calibrate {shard} e.json --to int8 --force",
         f"compare {shard} --to int8",
         f"inspect {shard}",
-        "inspect out",
     ]:
         (warning,) = quantwire.warnings(f"{command} --include *")
         assert "not as the weights that they stand for" in warning
         assert quantwire.warnings(f"{command} --include lm_head.weight") == []
-    assert len(quantwire.warnings("inspect out")) == 1
-    assert quantwire.warnings("inspect model") == []
+    assert quantwire.warnings("inspect out") == quantwire.warnings("inspect model") == []
 
 
 def test_codes_are_known_by_their_scales_or_by_the_config(quantwire):

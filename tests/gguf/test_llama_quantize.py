@@ -53,7 +53,8 @@ def digests():
 
 
 def test_the_programs_are_of_the_release_that_the_docs_name():
-    assert "version: 9222" in run("llama-perplexity", "--version")
+    # conda-forge's build of b9222 tells its commit, but not its number.
+    assert "(3c585b3)" in run("llama-perplexity", "--version")
 
 
 @pytest.mark.parametrize("name", CASES)

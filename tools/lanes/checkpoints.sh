@@ -3,7 +3,8 @@
 #
 # Usage: ./dev checkpoints [PYTEST_ARGUMENT...]
 # Installs llm-compressor with its own PyTorch (several GB), and downloads
-# HuggingFaceTB/SmolLM2-135M-Instruct. Prints the model's perplexity before and after each scheme.
+# HuggingFaceTB/SmolLM2-135M-Instruct and sentence-transformers/all-MiniLM-L6-v2. Prints the
+# former's perplexity before and after each scheme.
 source "$(dirname "$0")/../lib.sh"
 source tools/lib/peers.sh
 
