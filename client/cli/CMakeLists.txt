@@ -9,6 +9,7 @@ add_executable(
   compare_models.cc
   conversion.cc
   convert.cc
+  drift.cc
   health.cc
   inputs.cc
   inspect.cc

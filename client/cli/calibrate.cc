@@ -26,8 +26,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-bool IsJsonName(const fs::path& path) { return files::Ending(path) == ".json"; }
-
 template <class Grouped>
 auto GroupsOf(Grouped& grouped) {
   return std::tie(grouped.axis, grouped.block_size, grouped.block_shape);

@@ -13,8 +13,10 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "client/cli/commands.h"
+#include "client/cli/inputs.h"
 #include "client/cli/suggest.h"
 #include "client/files/model_folder.h"
+#include "client/files/pipe.h"
 #include "client/models/schemes.h"
 #include "client/models/words.h"
 #include "common/decimal_flag.h"
@@ -82,9 +84,16 @@ void AddJsonFlag(CLI::App& command, Flags& flags) {
 }
 
 void AddSelectionFlags(CLI::App& command, Flags& flags) {
-  command.add_option("--from", flags.from, "A .npy file's type, where numpy has no name for it")
+  command
+      .add_option("--from", flags.from, "The type of raw bytes, or one that numpy has no name for")
       ->type_name("TYPE")
       ->transform(kernels::CanonicalType);
+  const auto store = [&flags](const Shape& shape) { flags.shape = shape; };
+  command
+      .add_option_function<Shape>("--shape", store, "The input is raw, of this shape, as -1,768")
+      ->transform(Decimal())
+      ->delimiter(',')
+      ->allow_extra_args(false);
   command
       .add_option("--include", flags.include, "Only tensors named so, as '*.weight'; may repeat")
       ->type_name("PATTERN")
@@ -213,11 +222,11 @@ void AddConvertFlags(CLI::App& command, Operation operation, Flags& flags) {
   const bool quantize = operation == Operation::kQuantize;
   const bool dequantize = operation == Operation::kDequantize;
   const bool cast = operation == Operation::kCast;
-  std::string input = "A .npy, .safetensors or .gguf file";
+  std::string input = "A .npy, .safetensors, .gguf or raw file, -";
   if (operation != Operation::kRequantize)
     input += quantize ? ", or with --scheme a model's folder" : ", or a model's folder";
   AddInput(command, flags, input.c_str());
-  command.add_option("OUT", flags.output, "Where to write; its ending says the format")
+  command.add_option("OUT", flags.output, "Where to write, or -; its ending says the format")
       ->required(operation == Operation::kRequantize)
       ->type_name("")
       ->check(NotUrl);
@@ -269,9 +278,14 @@ absl::Status RunConversion(const CLI::App& command, Operation operation, const F
     return absl::InvalidArgumentError("OUT is required; see --help");
   }
   RETURN_IF_ERROR(files::CheckNotHubName(flags.inputs[0], /*folder=*/false));
+  if (std::error_code ignored;
+      flags.output == files::kStandardStream &&
+      (!flags.scheme.empty() || std::filesystem::is_directory(flags.inputs[0], ignored))) {
+    return absl::InvalidArgumentError("standard output takes one tensor's bytes, not a model");
+  }
   const std::string scheme = "--scheme " + flags.scheme;
   if (AsksForGguf(flags)) {
-    RETURN_IF_ERROR(CheckFlagsSuit(command, scheme, "--to --from --include --skip"));
+    RETURN_IF_ERROR(CheckFlagsSuit(command, scheme, "--to --from --shape --include --skip"));
     return RunGguf(flags);
   }
   for (const CLI::Option* option : command.get_options()) {
@@ -280,15 +294,15 @@ absl::Status RunConversion(const CLI::App& command, Operation operation, const F
                                       " goes only with a --scheme for GGUF, as Q4_K_M");
   }
   if (!flags.scheme.empty()) {
-    RETURN_IF_ERROR(CheckFlagsSuit(command, scheme, "--to --from", "--block-size"));
+    RETURN_IF_ERROR(CheckFlagsSuit(command, scheme, "--to --from --shape", "--block-size"));
     return RunCheckpoint(flags);
   }
   const bool cast = operation == Operation::kCast;
   if (std::error_code ignored; (cast || operation == Operation::kDequantize) &&
                                std::filesystem::is_directory(flags.inputs[0], ignored)) {
-    RETURN_IF_ERROR(
-        CheckFlagsSuit(command, "a model's folder",
-                       cast ? "--from --saturate --no-saturate" : "--from --include --skip"));
+    RETURN_IF_ERROR(CheckFlagsSuit(
+        command, "a model's folder",
+        cast ? "--from --shape --saturate --no-saturate" : "--from --shape --include --skip"));
     return RunConvertModel(operation, flags);
   }
   if (flags.dry_run) {
@@ -298,13 +312,18 @@ absl::Status RunConversion(const CLI::App& command, Operation operation, const F
 }
 
 absl::Status RunComparison(const CLI::App& command, const Flags& flags) {
+  if (IsJsonName(flags.inputs[0]) || IsJsonName(flags.result) || flags.threshold) {
+    RETURN_IF_ERROR(
+        CheckFlagsSuit(command, "a distance", "--to --scheme --from --shape --include --skip"));
+    return RunDrift(flags);
+  }
   if (command.count("RESULT") != 0) {
-    RETURN_IF_ERROR(CheckFlagsSuit(command, "a result to measure", "--to --scheme"));
+    RETURN_IF_ERROR(CheckFlagsSuit(command, "a result to measure", "--to --scheme --shape"));
     return RunCompareResult(flags);
   }
   if (flags.scheme.empty()) return RunCompare(flags);
   RETURN_IF_ERROR(
-      CheckFlagsSuit(command, "--scheme " + flags.scheme, "--to --from", "--block-size"));
+      CheckFlagsSuit(command, "--scheme " + flags.scheme, "--to --from --shape", "--block-size"));
   return RunCompareSchemes(flags);
 }
 
@@ -328,6 +347,21 @@ void AddCalibrateFlags(CLI::App& command, Flags& flags) {
   AddSelectionFlags(command, flags);
   AddGroupFlags(command, flags.encoding);
   AddRangeFlags(command, flags.encoding);
+}
+
+std::string Listing(const char* title, const std::vector<std::string>& names) {
+  constexpr size_t kWidth = 80;
+  std::string text = std::string(title) + ":";
+  size_t column = kWidth;
+  for (const std::string& name : names) {
+    if (column + 1 + name.size() > kWidth) {
+      text += "\n ";
+      column = 1;
+    }
+    text += " " + name;
+    column += 1 + name.size();
+  }
+  return text + "\n\n";
 }
 
 class CommandLine {
@@ -365,6 +399,9 @@ class CommandLine {
   // Not as CLI11's footer, which its later releases wrap, so that an example could not be pasted.
   void PrintExamples() {
     const std::vector<CLI::App*> chosen = app_.get_subcommands();
+    if (chosen.empty() || chosen[0]->get_name() != "health") {
+      std::cout << Listing("Types", TypeNames()) << Listing("Profiles", ProfileNames());
+    }
     std::cout << (chosen.empty() ? overview_ : examples_[chosen[0]->get_name()]) << '\n';
   }
 
@@ -396,12 +433,15 @@ class CommandLine {
         {"x.npy q.npy --to int8 --axis 0",
          "x.npy u.npy --to uint8 --scale 0.1 --zero-point 128 --profile odp",
          "w.safetensors q.safetensors --to int4 --axis -1 --block-size 32 --skip '*norm*'",
+         "x.npy - --to int8 --scale 0.05 --zero-point 3 > codes.bin",
          "model model-w4a16 --scheme w4a16 --block-size 64"});
     overview_ += "\n  quantwire quantize model model-fp8 --scheme fp8_dynamic";
     add(Operation::kDequantize, "dequantize",
         "Codes to floats, by the encoding that came with them",
         {"q.npy y.npy", "q.safetensors y.safetensors --to bfloat16",
-         "model-w4a16 model-plain --to bfloat16"});
+         "model-w4a16 model-plain --to bfloat16",
+
+         "codes.bin scores.npy --from int8 --shape -1,64 --scale 0.05 --zero-point 3"});
     add(Operation::kRequantize, "requantize", "Codes to other codes",
         {"q.npy r.npy --to q4_0", "q.npy s.npy --to int8 --scale 0.05 --begin 0,0 --size 2,32"});
     add(Operation::kCast, "cast", "Floats to another float type",
@@ -410,7 +450,7 @@ class CommandLine {
   }
 
   void AddAnalyses() {
-    constexpr char kAnyInput[] = "A .npy or .safetensors file, or a model's folder";
+    constexpr char kAnyInput[] = "A file of tensors, a model's folder, or a .json of statistics";
     CLI::App& calibrate =
         Add("calibrate", "Find one encoding for samples of some data",
             {"x.npy e.json --to uint8 --axis -1 --method percentile",
@@ -419,24 +459,32 @@ class CommandLine {
             RunCalibrate);
     AddCalibrateFlags(calibrate, flags_);
 
-    CLI::App& inspect = Add("inspect", "List each tensor's shape, type, range and histogram",
-                            {"w.safetensors", "model --include '*.mlp.*' --json"}, RunInspect);
-    AddInput(inspect, flags_, kAnyInput);
+    CLI::App& inspect = Add(
+        "inspect", "List each tensor's shape, type, range and histogram",
+        {"w.safetensors", "x.npy q.npy seen.json", "model --include '*.mlp.*' --json"}, RunInspect);
+    inspect.add_option("IN", flags_.inputs, kAnyInput)->required()->type_name("")->check(NotUrl);
     AddSelectionFlags(inspect, flags_);
 
     CLI::App& compare =
-        Add("compare", "Rank encodings or schemes by size and error, or measure a result",
+        Add("compare", "Rank encodings or schemes by size and error, or measure a result or drift",
             {"w.safetensors", "x.npy --to int4,uint4,float4_e2m1fn --axis -1 --block-size 16",
-             "model --scheme fp8_dynamic,w4a16,nvfp4a16", "model model-w4a16"},
+             "model --scheme fp8_dynamic,w4a16,nvfp4a16", "model model-w4a16",
+             "seen.json seen.json --threshold 0.1"},
             [this](const Flags& flags) {
               return RunComparison(*app_.get_subcommand("compare"), flags);
             });
     AddInput(compare, flags_, kAnyInput);
-    compare.add_option("RESULT", flags_.result, "One that was made from it, to measure instead")
+    compare
+        .add_option("RESULT", flags_.result,
+                    "One that was made from it, to measure instead; or later statistics")
         ->type_name("")
         ->check(NotUrl);
     compare.add_option("--scheme", flags_.scheme,
                        "For a model's folder: the schemes to try, as w8a8,w4a16");
+    compare
+        .add_option("--threshold", flags_.threshold,
+                    "Exit with 5 if statistics lie further apart, from 0 to 1")
+        ->type_name("DISTANCE");
     AddList<std::string>(compare, "--to", flags_.to, "The types to try [a usual set of encodings]")
         ->type_name("TYPE")
         ->transform(kernels::CanonicalType);

@@ -21,6 +21,8 @@ struct Flags {
   // For compare: what was made from the input.
   std::string result;
   std::string from;
+  // Of a raw input.
+  std::optional<Shape> shape;
   std::vector<std::string> include;
   std::vector<std::string> skip;
 
@@ -39,6 +41,7 @@ struct Flags {
   std::string method = "minmax";
   std::optional<double> percentile;
   std::string statistics_file;
+  std::optional<double> threshold;
 
   bool force = false;
   bool dry_run = false;
@@ -61,6 +64,8 @@ absl::Status RunInspect(const Flags& flags);
 absl::Status RunCompare(const Flags& flags);
 absl::Status RunCompareSchemes(const Flags& flags);
 absl::Status RunCompareResult(const Flags& flags);
+// OUT_OF_RANGE, after printing its result, if the distance is past the threshold.
+absl::Status RunDrift(const Flags& flags);
 absl::Status RunHealth(const Flags& flags);
 
 }  // namespace quantwire::cli

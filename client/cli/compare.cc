@@ -134,6 +134,8 @@ absl::Status RunCompare(const Flags& flags) {
     return absl::InvalidArgumentError(flags.inputs[0] + " has no floats to compare encodings on");
   }
 
+  for (files::StoredTensor& tensor : file.tensors) RETURN_IF_ERROR(AllowRereading(flags, tensor));
+
   ASSIGN_OR_RETURN(const Service service, Service::Start(flags.service, flags.stop));
   RETURN_IF_ERROR(service.CheckNames({.dtype = flags.from}));
   std::vector<Candidate> candidates;

@@ -7,8 +7,11 @@
 #include "absl/strings/str_cat.h"
 #include "client/cli/conversion.h"
 #include "client/cli/inputs.h"
+#include "client/cli/interrupt.h"
 #include "client/files/gguf_tensors.h"
 #include "client/files/npy.h"
+#include "client/files/pipe.h"
+#include "client/files/raw.h"
 #include "common/status_macros.h"
 
 namespace quantwire::cli {
@@ -46,6 +49,7 @@ absl::Status DescribeByFlags(const Flags& flags, bool chosen, files::StoredTenso
   const EncodingFile plain{.encoding = {.dtype = tensor.array.dtype}};
   ASSIGN_OR_RETURN(tensor.description,
                    EncodingFromFlags(flags, tensor.description.value_or(plain)));
+  if (flags.shape) tensor.description->shape.reset();
   if (!flags.from.empty()) tensor.description->encoding.dtype = flags.from;
   const auto supersede = [&](const char* field, const auto& values) {
     if (!values.empty() || !flags.encoding_file.empty()) tensor.parameters.erase(field);
@@ -113,6 +117,16 @@ absl::Status NothingToDo(Operation operation, const Flags& flags, const files::T
       cause ? *cause + remedy : "has too few axes or too many for the encoding's groups"));
 }
 
+// Whether the client would read the tensor twice, to compute scales for groups that it cannot hold.
+absl::StatusOr<bool> NeedsTwoPasses(const Flags& flags, TensorSource source, const Target& target) {
+  const auto end = [](const auto&...) { return absl::AbortedError("rehearsed"); };
+  source.data.read = end;
+  ASSIGN_OR_RETURN(const Client client, Client::Embedded({.threads = 1}));
+  const ConvertOptions slice{.begin = flags.begin, .size = flags.size};
+  return absl::IsResourceExhausted(
+      client.Convert(source, target, {.header = end, .data = end}, slice).status());
+}
+
 absl::StatusOr<files::Plan> PlanSteps(Operation operation, const Flags& flags, const Target& target,
                                       const files::Container& output, files::TensorFile& file) {
   const auto shared = std::make_shared<const Target>(target);
@@ -128,6 +142,10 @@ absl::StatusOr<files::Plan> PlanSteps(Operation operation, const Flags& flags, c
     if (!reason && file.tensors.size() > 1) reason = LacksAxis(source.shape, target.encoding);
     if (excluded && output.one_tensor) continue;
     if (!reason) RETURN_IF_ERROR(files::CheckReadable(tensor));
+    if (source.data.once) {
+      ASSIGN_OR_RETURN(const bool twice, NeedsTwoPasses(flags, source, target));
+      if (twice) RETURN_IF_ERROR(AllowRereading(flags, tensor));
+    }
     plan.push_back({tensor, reason ? nullptr : shared, reason.value_or("")});
   }
   const auto converted = [](const files::Step& step) { return step.target != nullptr; };
@@ -146,13 +164,24 @@ absl::Status RunConvert(Operation operation, const Flags& flags) {
   }
   ASSIGN_OR_RETURN(const Target target, DescribeTarget(operation, flags));
   files::Outputs outputs({path, files::EncodingPath(path), flags.encoding_file}, flags.force);
-  ASSIGN_OR_RETURN(files::File* const output, outputs.Add(flags.output));
+  std::shared_ptr<files::File> stream;
+  std::optional<std::stop_callback<void (*)()>> exit_at_once;
+  if (flags.output == files::kStandardStream) {
+    ASSIGN_OR_RETURN(stream, files::File::StandardOutput());
+    // There is nothing to clean up, and a write may wait for its reader for ever.
+    exit_at_once.emplace(flags.stop, ExitIfInterrupted);
+    ExitIfPipeClosed();
+  }
+  ASSIGN_OR_RETURN(files::File* const output, stream ? stream.get() : outputs.Add(flags.output));
   ASSIGN_OR_RETURN(const files::Container* const container, files::ContainerFor(flags.output));
-  ASSIGN_OR_RETURN(files::TensorFile input, OpenInput(path, flags));
+  const std::string of_input = operation == Operation::kDequantize ? flags.encoding_file : "";
+  ASSIGN_OR_RETURN(files::TensorFile input, OpenInput(path, flags, of_input));
   RETURN_IF_ERROR(CheckNotFromCheckpoint(flags, input));
   ASSIGN_OR_RETURN(const files::Plan plan, PlanSteps(operation, flags, target, *container, input));
 
-  Summary summary{.input_bytes = static_cast<int64_t>(fs::file_size(path, ignored)),
+  Summary summary{.input_bytes = input.container == &files::kRaw
+                                     ? DataSize(input)
+                                     : static_cast<int64_t>(fs::file_size(path, ignored)),
                   .warnings = WarnOfRawCodes(flags, input)};
   int64_t total = 0;
   for (const files::Step& step : plan) total += step.tensor.array.data.size;

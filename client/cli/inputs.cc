@@ -9,9 +9,12 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "client/cli/suggest.h"
 #include "client/cli/warnings.h"
 #include "client/files/json_forms.h"
 #include "client/files/model_folder.h"
+#include "client/files/pipe.h"
+#include "client/files/raw.h"
 #include "client/files/safetensors_tensors.h"
 #include "common/status_macros.h"
 
@@ -25,13 +28,22 @@ bool Matches(const std::string& pattern, const std::string& name) {
   return pattern == name || fnmatch(pattern.c_str(), name.c_str(), 0) == 0;
 }
 
-absl::StatusOr<files::TensorFile> OpenFileOrFolder(const fs::path& path, const Flags& flags) {
+// Temporary files go beside the output, or without one to the system's folder for them.
+fs::path ScratchPath(const Flags& flags) {
+  if (!flags.output.empty() && flags.output != files::kStandardStream) return flags.output;
   std::error_code ignored;
-  if (!fs::is_directory(path, ignored)) {
+  return fs::temp_directory_path(ignored) / "quantwire";
+}
+
+absl::StatusOr<files::TensorFile> OpenFileOrFolder(const fs::path& path, const Flags& flags,
+                                                   const fs::path& encoding) {
+  const files::ReadOptions options{ScratchPath(flags), flags.stop, flags.from, flags.shape,
+                                   encoding};
+  const bool raw = files::IsSaidToBeRaw(path, options);
+  if (raw && !flags.from.empty()) RETURN_IF_ERROR(CheckName("type", flags.from, TypeNames()));
+  if (std::error_code ignored; raw || !fs::is_directory(path, ignored)) {
     RETURN_IF_ERROR(files::CheckNotHubName(path, /*folder=*/false));
-    const fs::path scratch = flags.output.empty() ? fs::temp_directory_path(ignored) / "quantwire"
-                                                  : fs::path(flags.output);
-    return files::OpenTensorFile(path, {scratch, flags.stop});
+    return files::OpenTensorFile(path, options);
   }
   ASSIGN_OR_RETURN(std::vector<files::Shard> shards, files::OpenShards(path));
   files::TensorFile all{&files::kSafetensors, path};
@@ -42,16 +54,34 @@ absl::StatusOr<files::TensorFile> OpenFileOrFolder(const fs::path& path, const F
 
 }  // namespace
 
-absl::StatusOr<files::TensorFile> OpenInput(const fs::path& path, const Flags& flags) {
-  ASSIGN_OR_RETURN(files::TensorFile file, OpenFileOrFolder(path, flags));
-  if (!flags.from.empty()) {
+bool IsJsonName(const fs::path& path) { return files::Ending(path) == ".json"; }
+
+absl::Status AllowRereading(const Flags& flags, files::StoredTensor& tensor) {
+  ASSIGN_OR_RETURN(tensor.array.data, files::Spooled(tensor.array.data, ScratchPath(flags)));
+  return absl::OkStatus();
+}
+
+absl::StatusOr<files::TensorFile> OpenTensors(const fs::path& path, const Flags& flags,
+                                              const fs::path& encoding) {
+  ASSIGN_OR_RETURN(files::TensorFile file, OpenFileOrFolder(path, flags, encoding));
+  if (file.container == &files::kRaw) {
+    // A call to a server may have to be made again.
+    if (!flags.service.server.empty()) RETURN_IF_ERROR(AllowRereading(flags, file.tensors[0]));
+  } else if (!flags.from.empty()) {
     if (!file.container->one_tensor) {
-      return absl::InvalidArgumentError(path.string() + " names its own types; --from is for .npy");
+      return absl::InvalidArgumentError(path.string() +
+                                        " names its own types; --from is for .npy and raw bytes");
     }
     std::optional<EncodingFile>& description = file.tensors[0].description;
     if (!description) description.emplace();
     description->encoding.dtype = flags.from;
   }
+  return file;
+}
+
+absl::StatusOr<files::TensorFile> OpenInput(const fs::path& path, const Flags& flags,
+                                            const fs::path& encoding) {
+  ASSIGN_OR_RETURN(files::TensorFile file, OpenTensors(path, flags, encoding));
   std::vector<std::string> names;
   names.reserve(file.tensors.size());
   for (const files::StoredTensor& tensor : file.tensors) names.push_back(tensor.array.name);

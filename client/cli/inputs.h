@@ -13,9 +13,19 @@
 
 namespace quantwire::cli {
 
-// The tensors of a file, or of a model's folder, with --from applied and the patterns checked.
-// Temporary files go beside the output, or without one to the system's folder for them.
-absl::StatusOr<files::TensorFile> OpenInput(const std::filesystem::path& path, const Flags& flags);
+// Whether it names a file of statistics or an encoding.
+bool IsJsonName(const std::filesystem::path& path);
+
+// The tensors of a file, a pipe or a model's folder, with --from and --shape applied. `encoding`
+// may name a file that describes a raw input.
+absl::StatusOr<files::TensorFile> OpenTensors(const std::filesystem::path& path, const Flags& flags,
+                                              const std::filesystem::path& encoding = {});
+// The same, with the patterns checked.
+absl::StatusOr<files::TensorFile> OpenInput(const std::filesystem::path& path, const Flags& flags,
+                                            const std::filesystem::path& encoding = {});
+
+// Has the bytes of a pipe kept in a temporary file as they are read.
+absl::Status AllowRereading(const Flags& flags, files::StoredTensor& tensor);
 
 // The scales in a shard of a quantized checkpoint would pass for weights, and its codes for plain
 // integers. With --include, the user has said which tensors are meant.

@@ -12,7 +12,14 @@
 namespace quantwire::cli {
 namespace {
 
-enum ExitCode { kSuccess = 0, kFailure = 1, kBadInput = 2, kOutputExists = 3, kNoService = 4 };
+enum ExitCode {
+  kSuccess = 0,
+  kFailure = 1,
+  kBadInput = 2,
+  kOutputExists = 3,
+  kNoService = 4,
+  kDrifted = 5
+};
 
 ExitCode ExitCodeOf(const absl::Status& status) {
   switch (status.code()) {
@@ -29,6 +36,8 @@ ExitCode ExitCodeOf(const absl::Status& status) {
     case absl::StatusCode::kUnauthenticated:
     case absl::StatusCode::kPermissionDenied:
       return kNoService;
+    case absl::StatusCode::kOutOfRange:
+      return kDrifted;
     default:
       return kFailure;
   }

@@ -32,7 +32,7 @@ Source Progress::Track(const Source& source) {
     Draw();
     return status;
   };
-  return {.size = source.size, .read = read};
+  return {.size = source.size, .read = read, .once = source.once};
 }
 
 void Progress::Draw() {

@@ -9,6 +9,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
+#include "quantwire/kernels/catalog.h"
 
 namespace quantwire::cli {
 namespace {
@@ -48,6 +49,19 @@ std::string Nearest(const std::string& name, const std::vector<std::string>& kno
 }
 
 }  // namespace
+
+std::vector<std::string> TypeNames() {
+  std::vector<std::string> names;
+  std::ranges::transform(kernels::ListTypes(), std::back_inserter(names), &kernels::TypeInfo::name);
+  return names;
+}
+
+std::vector<std::string> ProfileNames() {
+  std::vector<std::string> names;
+  std::ranges::transform(kernels::ListProfiles(), std::back_inserter(names),
+                         &kernels::ProfileInfo::name);
+  return names;
+}
 
 absl::Status CheckName(const std::string& kind, const std::string& name,
                        const std::vector<std::string>& known) {

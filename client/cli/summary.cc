@@ -11,6 +11,7 @@
 #include "client/cli/terminal.h"
 #include "client/cli/warnings.h"
 #include "client/files/json.h"
+#include "client/files/pipe.h"
 #include "client/files/stored_tensor.h"
 
 namespace quantwire::cli {
@@ -20,6 +21,10 @@ const char* LaneName(Lane lane) {
   if (lane == Lane::kEmbedded) return "embedded";
   return lane == Lane::kShared ? "shared" : "stream";
 }
+
+bool IsPiped(const Flags& flags) { return flags.output == files::kStandardStream; }
+
+std::FILE* SummaryStream(const Flags& flags) { return IsPiped(flags) ? stderr : stdout; }
 
 // The name with * for the numbers of its layers.
 std::string Family(const std::string& name) {
@@ -48,13 +53,13 @@ void PrintSummaryAsJson(const Flags& flags, const Summary& summary, const files:
   for (const auto& [name, reason] : record.left_alone) {
     left_alone.push_back({{"name", name}, {"reason", reason}});
   }
-  PrintLine(stdout, files::Dump({{"output", flags.output},
-                                 {"input_bytes", summary.input_bytes},
-                                 {"output_bytes", summary.output_bytes},
-                                 {"tensors", converted},
-                                 {"left_alone", left_alone},
-                                 {"not_copied", summary.not_copied},
-                                 {"warnings", warnings}}));
+  PrintLine(SummaryStream(flags), files::Dump({{"output", flags.output},
+                                               {"input_bytes", summary.input_bytes},
+                                               {"output_bytes", summary.output_bytes},
+                                               {"tensors", converted},
+                                               {"left_alone", left_alone},
+                                               {"not_copied", summary.not_copied},
+                                               {"warnings", warnings}}));
 }
 
 void PrintLeftAlone(const std::vector<files::Record::LeftAlone>& tensors) {
@@ -97,10 +102,11 @@ void Summary::Print(const Flags& flags, const files::Record& record) const {
                                   absl::StrJoin(types, " and "));
   if (converted.size() == 1)
     what = absl::StrCat(converted[0].dtype, " ", files::Show(converted[0].shape));
-  PrintLine(stdout,
-            absl::StrCat(flags.output, ": ", what, ", ", ShowBytes(output_bytes), " from ",
-                         ShowBytes(input_bytes), ", ", total.clipped_low, " clipped low, ",
-                         total.clipped_high, " clipped high, ", total.nan_count, " NaN", rest));
+  PrintLine(SummaryStream(flags),
+            absl::StrCat(IsPiped(flags) ? "standard output" : flags.output, ": ", what, ", ",
+                         ShowBytes(output_bytes), " from ", ShowBytes(input_bytes), ", ",
+                         total.clipped_low, " clipped low, ", total.clipped_high, " clipped high, ",
+                         total.nan_count, " NaN", rest));
   if (!left_alone.empty()) PrintLeftAlone(left_alone);
   if (!not_copied.empty()) {
     PrintLine(stdout, "Not copied, being other weights: " + absl::StrJoin(not_copied, ", "));

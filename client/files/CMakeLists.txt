@@ -20,6 +20,8 @@ add_library(
   npy_header.cc
   outputs.cc
   parameter_arrays.cc
+  pipe.cc
+  raw.cc
   rearranged.cc
   runner.cc
   safetensors.cc
@@ -27,7 +29,7 @@ add_library(
   sources.cc
   stored_tensor.cc
   transpose.cc)
-target_link_libraries(quantwire_files PUBLIC quantwire_client absl::strings
+target_link_libraries(quantwire_files PUBLIC quantwire_client quantwire_kernels absl::strings
                                              nlohmann_json::nlohmann_json)
 
 # Reading the headers takes longer than compiling any of these files.

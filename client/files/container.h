@@ -12,6 +12,7 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <optional>
 #include <stop_token>
 #include <string>
 #include <vector>
@@ -60,6 +61,11 @@ struct ReadOptions {
   // An array that has to be rewritten first goes to a temporary file beside this path.
   std::filesystem::path scratch{};
   std::stop_token stop{};
+  // For raw input. A shape, of which one axis may be -1, says that the input is raw. What is left
+  // out comes from the `encoding` file, or else from the one beside the input.
+  std::string dtype{};
+  std::optional<Shape> shape{};
+  std::filesystem::path encoding{};
 };
 
 struct WriteRequest {
@@ -83,7 +89,7 @@ struct Container {
   absl::StatusOr<std::unique_ptr<Writer>> (*write)(const WriteRequest& request);
 };
 
-// Tells the format by the contents.
+// Tells the format by the contents, unless the input is raw.
 absl::StatusOr<TensorFile> OpenTensorFile(const std::filesystem::path& path,
                                           const ReadOptions& options);
 

@@ -1,6 +1,7 @@
 #include "client/files/file.h"
 
 #include <fcntl.h>
+#include <poll.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -72,6 +73,14 @@ absl::StatusOr<std::shared_ptr<File>> File::Scratch(const fs::path& beside) {
   return file;
 }
 
+absl::StatusOr<std::shared_ptr<File>> File::StandardOutput() {
+  auto file = std::make_shared<File>(fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0), "standard output");
+  if (file->descriptor_ < 0) return SystemError("write", file->name_);
+  if (isatty(STDOUT_FILENO) != 0) return file->Invalid("is a terminal; pipe it, or name a file");
+  file->is_stream_ = true;
+  return file;
+}
+
 File::~File() {
   if (descriptor_ >= 0) close(descriptor_);
 }
@@ -113,7 +122,13 @@ absl::StatusOr<std::string> File::ReadText(int64_t offset, int64_t size) const {
 
 absl::Status File::Write(int64_t offset, Bytes bytes) {
   while (!bytes.empty()) {
-    const ssize_t count = pwrite(descriptor_, bytes.data(), bytes.size(), offset);
+    const ssize_t count = is_stream_ ? write(descriptor_, bytes.data(), bytes.size())
+                                     : pwrite(descriptor_, bytes.data(), bytes.size(), offset);
+    // A parent such as Node hands over its pipes in non-blocking mode.
+    if (pollfd room{descriptor_, POLLOUT, 0};
+        count < 0 && errno == EAGAIN && poll(&room, 1, -1) > 0) {
+      continue;
+    }
     if (count < 0) return SystemError("write", name_);
     offset += count;
     bytes = bytes.subspan(count);

@@ -28,6 +28,8 @@ class File {
                                                             mode_t mode);
   // A nameless file on the same disk as `beside`, since /tmp may be memory.
   static absl::StatusOr<std::shared_ptr<File>> Scratch(const std::filesystem::path& beside);
+  // It can only be appended to.
+  static absl::StatusOr<std::shared_ptr<File>> StandardOutput();
 
   File(int descriptor, std::string name) : descriptor_(descriptor), name_(std::move(name)) {}
   File(const File&) = delete;
@@ -35,6 +37,7 @@ class File {
   ~File();
 
   const std::string& name() const { return name_; }
+  bool is_stream() const { return is_stream_; }
   // As it was when opened, or as far as it has been written.
   int64_t size() const { return size_; }
 
@@ -62,6 +65,7 @@ class File {
 
   int descriptor_;
   std::string name_;
+  bool is_stream_ = false;
   std::atomic<int64_t> size_ = 0;
   // Of an input.
   std::optional<struct stat> as_opened_;

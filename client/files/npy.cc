@@ -15,14 +15,6 @@ namespace fs = std::filesystem;
 
 bool NeedsEncoding(const std::string& dtype) { return !IsNpyType(dtype) || !IsWideFloat(dtype); }
 
-// As against a user's own notes under that name. Every client writes the format first.
-bool IsEncodingFile(const fs::path& path) {
-  const auto file = File::Open(path);
-  if (!file.ok()) return false;
-  const auto start = (*file)->ReadText(0, std::min<int64_t>((*file)->size(), 1 << 16));
-  return start.ok() && absl::StrContains(*start, R"("quantwire-encoding")");
-}
-
 Source SwapBytes(const Source& data, int item_size) {
   switch (item_size) {
     case 2:
@@ -103,5 +95,13 @@ absl::StatusOr<std::unique_ptr<Writer>> WriteNpy(const WriteRequest& request) {
 const Container kNpy = {".npy", /*one_tensor=*/true, StartsLikeNpy, ReadNpy, WriteNpy};
 
 fs::path EncodingPath(const fs::path& npy) { return fs::path(npy) += ".json"; }
+
+// Every client writes the format first.
+bool IsEncodingFile(const fs::path& path) {
+  const auto file = File::Open(path);
+  if (!file.ok()) return false;
+  const auto start = (*file)->ReadText(0, std::min<int64_t>((*file)->size(), 1 << 16));
+  return start.ok() && absl::StrContains(*start, R"("quantwire-encoding")");
+}
 
 }  // namespace quantwire::files

@@ -14,4 +14,7 @@ extern const Container kNpy;
 
 std::filesystem::path EncodingPath(const std::filesystem::path& npy);
 
+// As against a user's own notes under that name.
+bool IsEncodingFile(const std::filesystem::path& path);
+
 }  // namespace quantwire::files

@@ -149,6 +149,20 @@ def test_inspect_reads_a_models_folder_and_fortran_order(quantwire):
     assert inspect(quantwire, "f.npy")["f"] == inspect(quantwire, "a.npy")["a"]
 
 
+def test_inspect_takes_several_files_and_a_pattern_that_only_one_matches(quantwire):
+    save("w.safetensors", {"a": B, "c": A})
+    found = json.loads(quantwire("inspect a.npy b.npy w.safetensors --skip b --json"))["tensors"]
+    assert [(t["file"], t["name"], t["max"]) for t in found] == [
+        ("a.npy", "a", A.max()),
+        ("w.safetensors", "a", B.max()),
+        ("w.safetensors", "c", A.max()),
+    ]
+    rows = [row.split()[:2] for row in quantwire("inspect a.npy b.npy").splitlines()]
+    assert rows == [["file", "tensor"], ["a.npy", "a"], ["b.npy", "b"]]
+    assert "matches no tensor" in quantwire("inspect a.npy b.npy --skip c", code=2)
+    assert "none.npy" in quantwire("inspect a.npy none.npy", code=2)
+
+
 def test_compare_gives_what_quantizing_with_those_flags_does(quantwire):
     tensors = {
         "tame": np.float32(RNG.uniform(-1, 1, (8, 64))),

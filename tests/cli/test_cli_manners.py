@@ -13,6 +13,8 @@ import numpy as np
 import pytest
 from tensor_files import llama, save, save_model
 
+import quantwire as qw
+
 X = np.random.default_rng(0).standard_normal((6, 64), dtype=np.float32)
 COMMANDS = [
     "quantize",
@@ -161,6 +163,15 @@ def test_a_closed_pipe_ends_it_quietly_and_leaves_no_temporary_files(quantwire):
     done = subprocess.run(command, stdout=writer, stderr=subprocess.PIPE, env=quantwire.env)
     os.close(writer)
     assert (done.returncode, done.stderr) == (-signal.SIGPIPE, b"")
+
+
+@pytest.mark.parametrize("command", ["", "quantize", "calibrate"])
+def test_the_help_lists_the_types_and_profiles(quantwire, server, command):
+    with qw.Client(server.address) as client:
+        offered = client.capabilities()
+    listed = re.search(r"Types:(.*)Profiles:(.*)Examples:", quantwire(f"{command} --help"), re.S)
+    assert listed[1].split() == list(offered.types)
+    assert listed[2].split() == list(offered.profiles)
 
 
 def run_examples(quantwire, server, script):
