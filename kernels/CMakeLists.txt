@@ -5,7 +5,8 @@ add_library(
   statistics/calibrate.cc statistics/distribution.cc statistics/histogram.cc
   statistics/least_error.cc statistics/observer.cc statistics/ranges.cc
   stream/parameter_feed.cc stream/parameter_window.cc stream/reader.cc stream/slice.cc
-  stream/tile_decoder.cc stream/widener.cc
+  stream/normalizer.cc stream/tile_decoder.cc stream/widener.cc
+  plan/normalization.cc
   plan/catalog.cc plan/grid.cc plan/names.cc plan/plan.cc plan/scales.cc plan/shape.cc plan/side.cc
   engine/cpu_quota.cc engine/engine.cc engine/errors.cc engine/float_mode.cc engine/scalar.cc)
 

@@ -96,16 +96,16 @@ class Converter::Impl {
     const int64_t limit = StepLimit(std::ssize(output));
     size_t consumed = 0;
     for (bool progress = true; progress;) {
-      const View view =
-          reader_.Open(input.subspan(consumed), RoundUp(NeededFor(done_ + 1), plan_.batch));
-      const int64_t ready = ReadyWith(view.end);
+      const View view = reader_.Open(input.subspan(consumed),
+                                     plan_.reach().To(RoundUp(NeededFor(done_ + 1), plan_.batch)));
+      const int64_t ready = ReadyWith(plan_.reach().Covered(view.end));
       const int64_t end = std::min(ready, limit);
       progress = end > done_;
       if (progress) {
         const Source source{engine_->loops(), plan_.source, source_window_, view};
         RETURN_IF_ERROR(ConvertTo(end, {plan_, source, target_window_, output.data(), origin}));
       }
-      const size_t more = reader_.Close(done_, ready <= done_);
+      const size_t more = reader_.Close(plan_.reach().From(done_), ready <= done_);
       consumed += more;
       progress = (progress || more != 0) && ready <= done_;
     }
@@ -118,10 +118,10 @@ class Converter::Impl {
   }
 
   int64_t MemoryBound(int64_t piece_size) const {
-    const int64_t waited_for = plan_.held_elements() + 2 * plan_.batch;
+    const int64_t waited_for = plan_.held_elements() + 2 * plan_.batch + plan_.reach().most();
     return int64_t{sizeof(*this)} + kPlanBytes + (padder_ ? RowPadder::kMaxFlat : 0) +
            (weights_ ? weights_->MemoryBound() : 0) + source_window_.MemoryBound() +
-           target_window_.MemoryBound() +
+           target_window_.MemoryBound() + plan_.source.normalization.MemoryBound() +
            (plan_.target.computed ? ranges_.MemoryBound(*engine_) : 0) +
            (plan_.whole ? Ranges(*plan_.whole).MemoryBound(*engine_) : 0) +
            reader_.MemoryBound(piece_size < reader_.input_left() ? waited_for : 0);
@@ -184,7 +184,7 @@ class Converter::Impl {
   }
 
   absl::Status ConvertTo(int64_t end, Job job) {
-    RETURN_IF_ERROR(source_window_.Require(NeededFor(end)));
+    RETURN_IF_ERROR(source_window_.Require(plan_.reach().To(NeededFor(end))));
     RETURN_IF_ERROR(target_window_.Require(end));
     if (done_ == 0) table_ = Tabulate(job);
     job.table = table_ ? &*table_ : nullptr;
@@ -204,7 +204,7 @@ class Converter::Impl {
       MeasureTo(BandsEnd(end), job.source);
     }
     EncodeTo(end, job);
-    source_window_.Release(done_);
+    source_window_.Release(plan_.reach().From(done_));
     target_window_.Release(done_);
     return absl::OkStatus();
   }

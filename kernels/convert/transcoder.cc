@@ -30,7 +30,7 @@ std::optional<CodeTable> Tabulate(const Job& job) {
   const Format& format = *job.source.view.format;
   if (!IsByteInteger(format) || !IsByteInteger(*plan.target.format) || plan.target.computed ||
       plan.source.grid.groups() != 1 || plan.target.grid.groups() != 1 ||
-      plan.source.profile->decoding == Decoding::kFused ||
+      plan.source.profile->decoding == Decoding::kFused || plan.source.normalization.active ||
       plan.target.grid.elements() < kMinElements) {
     return std::nullopt;
   }

@@ -1,6 +1,6 @@
 // Takes consecutive tiles from the source's bytes to the target's, through these stages:
 //
-//   [gather] -> [unpack] -> decode -> [+ offset] -> [- offset] -> encode -> [pack]
+//   [gather] -> [unpack] -> decode -> [+ offset] -> [normalize] -> [- offset] -> encode -> [pack]
 //
 // float32 needs no decoding as a source, and no encoding as a target. A profile's own
 // integer rule stands in for decoding, and a ByteTable for everything. A search is given

@@ -18,6 +18,7 @@
 #include "kernels/formats/rescale.h"
 #include "kernels/isa/groups.h"
 #include "kernels/isa/loops.h"
+#include "kernels/isa/normalizing.h"
 #include "kernels/isa/packing.h"
 
 namespace quantwire::kernels::QUANTWIRE_ISA {
@@ -70,6 +71,9 @@ inline constexpr Loops kLoops = {
     .unpack = Unpack,
     .spread = Spread,
     .ranges = kFormats[0].ranges,
+    .standardize = Standardize,
+    .add_squares = AddSquares,
+    .divide_by_length = DivideByLength,
     .fence = Fence,
 };
 

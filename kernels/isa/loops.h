@@ -122,6 +122,13 @@ struct Matrix {
   Prefetch prefetch;
 };
 
+// The sum of a vector's squares, in the order that every instruction set keeps: value i is added to
+// partial sum i % 16, and then the upper half of those to the lower, until one is left.
+struct SquareSums {
+  static constexpr int64_t kCount = 16;
+  double partial[kCount];
+};
+
 using Loop = void (*)(const Run& run, Tally& tally);
 
 // The loops that measure one type of float.
@@ -153,6 +160,13 @@ struct Loops {
   // `block` times.
   void (*spread)(const void* values, int64_t block, int64_t phase, int64_t count, void* out);
   const RangeLoops* ranges;  // of float32
+
+  // (x - mean) / std of float32 values, with one mean and std or, if `varying`, one for each.
+  void (*standardize)(const void* in, int64_t count, const float* mean, const float* std,
+                      bool varying, float* out);
+  void (*add_squares)(const void* in, int64_t count, SquareSums& sums);
+  // Brings values of the vector that has these sums to unit length.
+  void (*divide_by_length)(const void* in, int64_t count, const SquareSums& sums, float* out);
 
   // Orders streamed writes before any later ones.
   void (*fence)();

@@ -63,24 +63,31 @@ absl::Status CheckRescaling(const Conversion& conversion, const Plan& plan) {
                  "\" allows 1/256 to 128");
 }
 
+// Whether a source is of integers that stand for themselves, as a frame's pixels do.
+bool HoldsCounts(const Side& source) {
+  return source.normalization.active && source.format->integer && !source.ranged &&
+         !source.scaled() && !source.shifts() && source.supply.zero_point == Supply::kAbsent;
+}
+
 absl::Status PlanOperation(const Conversion& conversion, Plan& plan) {
   const Side& source = plan.source;
   Side& target = plan.target;
   const Profile& profile = *target.profile;
   const std::string from = Text(source.format->name);
   const std::string to = Text(target.format->name);
+  const bool from_values = source.holds_values() || HoldsCounts(source);
   if (target.holds_values()) {
-    plan.result.operation = source.holds_values() ? "cast" : "dequantize";
+    plan.result.operation = from_values ? "cast" : "dequantize";
     if (!source.holds_values() ||
         (profile.casts.Has(*source.format) && profile.casts.Has(*target.format))) {
       return absl::OkStatus();
     }
     return NotCovered(profile, "cast " + from + " to " + to);
   }
-  plan.result.operation = source.holds_values() ? "quantize" : "requantize";
+  plan.result.operation = from_values ? "quantize" : "requantize";
   const bool shifts = source.shifts() || target.shifts();
-  if (!shifts && !source.ranged && profile.rescales_from.Has(*source.format) &&
-      profile.rescales_to.Has(*target.format)) {
+  if (!shifts && !source.ranged && !source.normalization.active &&
+      profile.rescales_from.Has(*source.format) && profile.rescales_to.Has(*target.format)) {
     plan.rescaling = profile.rescaling;
     plan.source.rescaled = target.rescaled = true;
     target.rounding = Rounding::kDivideEven;  // The rule reads scales, not multipliers.
@@ -88,7 +95,8 @@ absl::Status PlanOperation(const Conversion& conversion, Plan& plan) {
   }
   if (profile.quantizes.Has(*target.format)) return absl::OkStatus();
   return NotCovered(profile, plan.result.operation + " " + from + " to " + to +
-                                 (shifts ? " with an offset" : ""));
+                                 (shifts ? " with an offset" : "") +
+                                 (source.normalization.active ? " after normalizing" : ""));
 }
 
 // Computing a scale holds a band of the input back, and the source's parameters for it.
@@ -170,6 +178,18 @@ std::vector<Extent> StoredAs(const Format& format, std::vector<Extent> extents) 
   return extents;
 }
 
+absl::Status PlanNormalizing(const Normalization& given, const Limits& limits, InputPlan& plan) {
+  ASSIGN_OR_RETURN(
+      plan.source.normalization,
+      PlanNormalization(given, ShapeOf(plan.ResultExtents()), plan.read_unit(), limits));
+  if (!plan.source.streams() || plan.reach().most() <= limits.max_parameters)
+    return absl::OkStatus();
+  return LimitError("max_parameters",
+                    absl::StrCat("unit_length may hold ", plan.reach().most(),
+                                 " of the source's streamed scales, but max_parameters is ",
+                                 limits.max_parameters));
+}
+
 }  // namespace
 
 std::vector<Extent> InputPlan::ResultExtents() const {
@@ -180,7 +200,11 @@ std::vector<Extent> InputPlan::ResultExtents() const {
 
 std::vector<Extent> InputPlan::StoredExtents() const { return StoredAs(*source.format, extents); }
 
-bool InputPlan::sliced() const { return source.grid.elements() != ElementsOf(StoredExtents()); }
+bool InputPlan::sliced() const {
+  const auto is_cut = [](const Extent& extent) { return extent.size != extent.full; };
+  const std::vector<Extent> stored = StoredExtents();
+  return ElementsOf(stored) != 0 && std::ranges::any_of(stored, is_cut);
+}
 
 absl::StatusOr<InputPlan> PlanInput(const Loops& loops, const Input& input, const Limits& limits,
                                     const std::string& target_profile) {
@@ -190,11 +214,14 @@ absl::StatusOr<InputPlan> PlanInput(const Loops& loops, const Input& input, cons
   const Encoding& source = input.source;
   ASSIGN_OR_RETURN(plan.source, PlanSource(loops, source, input.streamed, target_profile));
   Side& side = plan.source;
+  if (input.normalization != Normalization{}) {
+    RETURN_IF_ERROR(PlanNormalizing(input.normalization, limits, plan));
+  }
   if (!side.holds_values() && !side.profile->dequantizes.Has(*side.format)) {
     return NotCovered(*side.profile, "dequantize " + source.dtype);
   }
   if (side.format->has_parameters() && !side.format->castable && !side.scaled() &&
-      ElementsOf(plan.extents) != 0) {
+      !HoldsCounts(side) && ElementsOf(plan.extents) != 0) {
     return Invalid(side.ranged ? "source.min and max are" : "source.scale is", " missing, but ",
                    source.dtype, " codes need ", side.ranged ? "them under this profile" : "one");
   }
@@ -216,13 +243,15 @@ absl::StatusOr<Plan> PlanConversion(const Loops& loops, const Conversion& conver
   const bool lends_profile = target_format != nullptr && target_format->is_plain_float();
   ASSIGN_OR_RETURN(InputPlan read,
                    PlanInput(loops, input, limits, lends_profile ? target.profile : ""));
+  // Normalized values are float32, whatever type they came in.
+  const Encoding origin{.dtype = read.source.normalization.active ? "float32" : input.source.dtype,
+                        .profile = input.source.profile};
   ASSIGN_OR_RETURN(Side written,
-                   PlanTarget(loops, target, input.source, input.streamed, conversion.cast));
+                   PlanTarget(loops, target, origin, input.streamed, conversion.cast));
 
   Plan plan{std::move(read), std::move(written), Rescaling::kNone, conversion.measure_error};
   const Format& format = *plan.target.format;
-  // The reader gives a slice's elements whole bytes each.
-  plan.unit = std::max(plan.sliced() ? 1 : plan.source.format->unit_elements, format.unit_elements);
+  plan.unit = std::max(plan.read_unit(), format.unit_elements);
   const std::vector<Extent> extents = plan.ResultExtents();
   RETURN_IF_ERROR(PlanGroups(target.granularity, extents, limits, plan.target));
   RETURN_IF_ERROR(PlanOperation(conversion, plan));

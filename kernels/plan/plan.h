@@ -31,6 +31,9 @@ struct InputPlan {
   std::vector<Extent> StoredExtents() const;
   // Whether any stored element is not wanted.
   bool sliced() const;
+  // The elements that are read together. The reader gives a slice's whole bytes each.
+  int64_t read_unit() const { return sliced() ? 1 : source.format->unit_elements; }
+  const Reach& reach() const { return source.normalization.reach; }
 };
 
 struct Plan : InputPlan {

@@ -11,6 +11,7 @@
 #include "kernels/formats/format.h"
 #include "kernels/plan/arrays.h"
 #include "kernels/plan/grid.h"
+#include "kernels/plan/normalization.h"
 #include "kernels/plan/profiles.h"
 #include "kernels/plan/shape.h"
 #include "quantwire/kernels/encoding.h"
@@ -29,6 +30,8 @@ struct Side : Grouping {
   bool rescaled = false;  // by a profile's own rule between integers
   ScaleType scale_type = ScaleType::kFloat32;
   ScaleTerms terms{};
+
+  NormalizationPlan normalization{};  // for a source
 
   // The rest is for a target.
   bool is_target = false;

@@ -12,6 +12,7 @@
 #include "kernels/reference/formats.h"
 #include "kernels/reference/ggml.h"
 #include "kernels/reference/groups.h"
+#include "kernels/reference/normalization.h"
 #include "kernels/reference/rounding.h"
 #include "kernels/reference/scales.h"
 
@@ -244,6 +245,7 @@ kernels::Encoding TargetWithDefaults(const kernels::Conversion& conversion) {
   if (target.profile.empty()) target.profile = "onnx";
   if (family == Family::kMx || family == Family::kNvfp4) target.scale_dtype.clear();
   if (target.profile == "compressed-tensors" && target.scale_dtype.empty() &&
+      !Normalizes(conversion.input.normalization) &&
       (source.dtype == "float16" || source.dtype == "bfloat16")) {
     target.scale_dtype = source.dtype;
   }
@@ -299,7 +301,8 @@ Outcome Convert(const kernels::Conversion& conversion, kernels::Bytes input) {
   Side target(outcome.shape, TargetWithDefaults(conversion));
   const Family family = target.format.family;
   const std::vector<int64_t> positions = SlicePositions(tensor);
-  const std::vector<float> values = Values(source, input, positions);
+  const std::vector<float> values =
+      Normalize(Values(source, input, positions), outcome.shape, tensor.normalization);
 
   if (!conversion.cast && LacksParameters(target)) {
     kernels::Parameters all = outcome.computed = Compute(values, target);
@@ -314,7 +317,7 @@ Outcome Convert(const kernels::Conversion& conversion, kernels::Bytes input) {
   if (family == Family::kGgml) {
     EncodeGgmlRows(target, values, conversion.importance, outcome);
   } else {
-    const bool direct = SkipsTheFloat(source, target);
+    const bool direct = SkipsTheFloat(source, target) && !Normalizes(tensor.normalization);
     for (int64_t i = 0; i < report.count; ++i) {
       const int64_t from = positions[i];
       WriteCode(target.format, outcome.bytes, target.Index(i),
@@ -336,7 +339,8 @@ Observed Observe(const kernels::Observation& observation, kernels::Bytes input) 
   const kernels::Input& tensor = observation.input;
   const kernels::Encoding floats{.dtype = "float32", .granularity = observation.granularity};
   const Side source(tensor.shape, SourceWithDefaults(tensor.source, floats));
-  const std::vector<float> values = Values(source, input, SlicePositions(tensor));
+  const std::vector<float> values = Normalize(Values(source, input, SlicePositions(tensor)),
+                                              SliceShape(tensor), tensor.normalization);
   const Groups groups = FindGroups(SliceShape(tensor), floats);
   kernels::Statistics statistics = FiniteRanges(values, groups);
   if (!observation.range_only) AddHistogram(values, groups, statistics);

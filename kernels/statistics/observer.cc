@@ -46,19 +46,22 @@ class Observer::Impl {
                              done_ + engine_->ElementsPerStep(histogram_ ? Histogram::kCost : 1));
     if (histogram_) limit = std::min(limit, done_ + histogram_->max_step());
     limit = std::min(grid.elements(), (limit + unit - 1) & -unit);
+    const Reach& reach = plan_.reach();
     size_t consumed = 0;
     for (bool progress = true; progress;) {
       const View view =
-          reader_.Open(input.subspan(consumed), std::min(grid.elements(), done_ + unit));
+          reader_.Open(input.subspan(consumed), reach.To(std::min(grid.elements(), done_ + unit)));
+      const int64_t ready =
+          view.end == grid.elements() ? view.end : reach.Covered(view.end) & -unit;
       // What the reader carries has been consumed, so no later step need come for it.
-      const int64_t end = view.carried ? view.end : std::min(view.end, std::max(limit, done_));
-      RETURN_IF_ERROR(window_.Require(end));
+      const int64_t end = view.carried ? ready : std::min(ready, std::max(limit, done_));
+      RETURN_IF_ERROR(window_.Require(reach.To(end)));
       const Source source{engine_->loops(), plan_.source, window_, view};
       ranges_.Add(*engine_, source, done_, end, &non_finite_);
       if (histogram_) histogram_->Add(*engine_, source, done_, end);
       progress = std::exchange(done_, end) < end;
-      window_.Release(done_);
-      const size_t more = reader_.Close(done_, end == view.end);
+      window_.Release(reach.From(done_));
+      const size_t more = reader_.Close(reach.From(done_), end == ready);
       consumed += more;
       progress = (progress || more != 0) && (done_ < limit || done_ == grid.elements());
     }
@@ -78,7 +81,8 @@ class Observer::Impl {
 
   int64_t MemoryBound() const {
     return int64_t{sizeof(*this)} + kPlanBytes + (histogram_ ? histogram_->MemoryBound() : 0) +
-           window_.MemoryBound() + reader_.MemoryBound(reader_.format().unit_elements) +
+           window_.MemoryBound() + plan_.source.normalization.MemoryBound() +
+           reader_.MemoryBound(reader_.format().unit_elements + plan_.reach().most()) +
            ranges_.MemoryBound(*engine_);
   }
 

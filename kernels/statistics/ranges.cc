@@ -45,7 +45,7 @@ void Ranges::Add(const Engine::Impl& engine, const Source& source, int64_t first
 
 Ranges::Adder::Adder(Ranges& ranges, const Source& source, int64_t first)
     : ranges_(&ranges),
-      decodes_(source.view.format->ranges == nullptr),
+      decodes_(source.view.format->ranges == nullptr || source.side.normalization.active),
       loops_(decodes_ ? source.loops.ranges : source.view.format->ranges),
       value_size_(decodes_ ? int64_t{sizeof(float)} : source.view.format->unit_bytes),
       position_(first),

@@ -17,7 +17,8 @@ TileDecoder::TileDecoder(const Source& source, int64_t first)
       plain_(
           format_->decoder(source.side.ranged ? source.side.profile->decoding : Decoding::kPlain)),
       pass_start_(first),
-      feed_(source.loops, source.side, source.window, source.window.decoding_factor(), first) {}
+      feed_(source.loops, source.side, source.window, source.window.decoding_factor(), first),
+      normalizer_(source) {}
 
 int64_t TileDecoder::CodesRoom() const {
   int64_t room = std::min(feed_.Room(), packing_.bits == 0 ? kMaxRun : kCodeTile);
@@ -30,7 +31,8 @@ int64_t TileDecoder::CodesRoom() const {
 }
 
 int64_t TileDecoder::FloatsRoom() const {
-  return format_->native ? CodesRoom() : std::min(CodesRoom(), kTile);
+  const bool in_place = format_->native && !source_->side.normalization.active;
+  return in_place ? CodesRoom() : std::min(CodesRoom(), kTile);
 }
 
 const std::byte* TileDecoder::InPlace(int64_t size) const {
@@ -67,6 +69,12 @@ Loop TileDecoder::NextDecoder() const {
 }
 
 const void* TileDecoder::Floats(int64_t count) {
+  const void* decoded = Decoded(count);
+  if (!source_->side.normalization.active) return decoded;
+  return normalizer_.Apply(decoded, position_ - count, count);
+}
+
+const void* TileDecoder::Decoded(int64_t count) {
   const Loop decode = NextDecoder();
   Run run{.out = floats_, .count = Padded(count), .prefetch = {floats_, 0}};
   run.in = Codes(count, run.parameters);
@@ -93,10 +101,12 @@ void TileDecoder::Into(int64_t count, void* out, bool stream, Prefetch prefetch,
 
 bool TileDecoder::MayOverflow() const {
   const bool wider_than_float32 = format_->BytesOf(kRunMultiple) > kRunMultiple * 4;
-  return wider_than_float32 || source_->side.shifts() || source_->window.has_huge_values();
+  return wider_than_float32 || source_->side.shifts() || source_->side.normalization.active ||
+         source_->window.has_huge_values();
 }
 
 int64_t TileDecoder::CountInfinite() const {
+  if (source_->side.normalization.reach.vector != 0) return 0;
   if (format_->count_infinite != nullptr) return format_->count_infinite(last_codes_, last_count_);
   if (format_->has_parameters()) return 0;
   Tally found{};

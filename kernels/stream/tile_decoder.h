@@ -8,6 +8,7 @@
 
 #include "kernels/isa/loops.h"
 #include "kernels/plan/plan.h"
+#include "kernels/stream/normalizer.h"
 #include "kernels/stream/parameter_feed.h"
 #include "kernels/stream/parameter_window.h"
 #include "kernels/stream/reader.h"
@@ -57,14 +58,15 @@ class TileDecoder {
 
   // Codes in whole bytes, padded with zeros.
   const void* Codes(int64_t count, RunParameters& parameters);
-  // float32 values, padded with NaN.
+  // float32 values, padded with NaN: as they are decoded, and after any normalization.
+  const void* Decoded(int64_t count);
   const void* Floats(int64_t count);
   // The same, written to `out`; only for a count of whole runs, and unless MayOverflow.
   void Into(int64_t count, void* out, bool stream, Prefetch prefetch, Tally& tally);
 
   // Whether a finite code may be decoded as infinity.
   bool MayOverflow() const;
-  // How many of the codes behind the last Floats were infinite themselves.
+  // How many of the codes behind the last Floats were infinite themselves, and still are.
   int64_t CountInfinite() const;
 
   // Starts a pass here.
@@ -89,6 +91,7 @@ class TileDecoder {
   const void* last_floats_ = nullptr;
   int64_t last_count_ = 0;
   ParameterFeed feed_;
+  Normalizer normalizer_;
   alignas(64) std::byte raw_[kTile * sizeof(double)];
   alignas(64) std::byte unpacked_[kCodeTile];
   alignas(64) float floats_[kTile];

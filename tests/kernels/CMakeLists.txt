@@ -5,7 +5,7 @@ target_link_libraries(kernel_test_support PUBLIC quantwire_reference absl::strin
 
 add_executable(kernel_tests
   calibrate_test.cc converter_test.cc cpu_quota_test.cc description_test.cc errors_test.cc
-  observer_test.cc property_test.cc searched_test.cc vectors_test.cc)
+  normalization_test.cc observer_test.cc property_test.cc searched_test.cc vectors_test.cc)
 target_link_libraries(kernel_tests PRIVATE
   kernel_test_support GTest::gtest_main nlohmann_json::nlohmann_json)
 target_compile_options(kernel_tests PRIVATE -O0)

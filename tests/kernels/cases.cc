@@ -286,6 +286,31 @@ void ChooseTargetOptions(Conversion& conversion, const std::string& profile, Ran
   conversion.measure_error = random.OneIn(8);
 }
 
+void ChooseNormalization(Input& input, const Names& names, Random& random) {
+  const Shape shape = reference::SliceShape(input);
+  const int64_t rank = std::ssize(shape);
+  Normalization& chosen = input.normalization;
+  chosen.unit_length =
+      rank > 0 && shape.back() <= Normalization::kMaxVectorLength && random.OneIn(2);
+  if (!chosen.unit_length || random.OneIn(4)) {
+    if (rank > 0 && random.OneIn(2)) chosen.channel_axis = random.Between(-rank, rank - 1);
+    const int64_t channels =
+        rank == 0 ? 1 : shape[(chosen.channel_axis.value_or(-1) + rank) % rank];
+    const auto count = [&] { return channels == 0 || random.OneIn(4) ? 1 : channels; };
+    const bool wild = random.OneIn(4);
+    const auto value = [&] {
+      const float size = wild ? RandomScale(random) : static_cast<float>(random.Real(0.25, 4));
+      return random.OneIn(4) ? -size : size;
+    };
+    if (!random.OneIn(4)) chosen.mean = PerGroup(count(), value);
+    if (chosen.mean.empty() || !random.OneIn(4)) chosen.std = PerGroup(count(), value);
+  }
+  if (FamilyOf(names.source) == Family::kInteger && random.OneIn(2) &&
+      !reference::HasFloatRange(names.source_profile)) {
+    input.source = {.dtype = names.source, .profile = names.source_profile};
+  }
+}
+
 }  // namespace
 
 bool CanBeTarget(const std::string& dtype) {
@@ -337,6 +362,10 @@ Case RandomCase(const Wish& wish, Random& random) {
       (FamilyOf(names.target) == Family::kInteger || FamilyOf(names.target) == Family::kFloat);
   if (!inherits || random.OneIn(2)) conversion.target.profile = names.profile;
   ChooseTargetOptions(conversion, names.profile, random);
+  // MindSpore's rule is from codes to codes alone.
+  if (names.profile != "mindspore" && (wish.normalized || random.OneIn(8))) {
+    ChooseNormalization(input, names, random);
+  }
   std::vector<std::byte> bytes = RandomInput(conversion, random);
   return {std::move(conversion), std::move(bytes)};
 }

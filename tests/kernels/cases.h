@@ -29,6 +29,8 @@ struct Wish {
   int64_t elements = 500;
   // If set, the tensor is a matrix with rows this long, before any slice.
   int64_t row = 0;
+  // Always, rather than now and then.
+  bool normalized = false;
 };
 
 bool CanBeTarget(const std::string& dtype);

@@ -95,10 +95,13 @@ std::string DifferentByte(const Conversion& conversion, Bytes input, Bytes expec
 
 std::string Describe(const Conversion& conversion) {
   const Input& input = conversion.input;
-  return absl::StrCat(Describe(input.source), Field("shape", input.shape),
-                      Field("begin", input.begin), Field("size", input.size),
-                      conversion.cast ? " cast to " : " to ", Describe(conversion.target),
-                      Field("importance", conversion.importance));
+  const Normalization& normalization = input.normalization;
+  return absl::StrCat(
+      Describe(input.source), Field("shape", input.shape), Field("begin", input.begin),
+      Field("size", input.size), Field("mean", normalization.mean), Field("std", normalization.std),
+      Field("channel_axis", normalization.channel_axis),
+      normalization.unit_length ? " unit_length" : "", conversion.cast ? " cast to " : " to ",
+      Describe(conversion.target), Field("importance", conversion.importance));
 }
 
 std::string Describe(const Engine& engine, const Feeding& feeding) {

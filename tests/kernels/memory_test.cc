@@ -83,7 +83,7 @@ TEST(MemoryBound, HoldsForRandomCases) {
   Random random(TestSeed());
   for (const auto& [elements, cases] : {std::pair(500, 600), {30'000, 150}, {1'000'000, 8}}) {
     for (int i = 0; i < cases && !HasFailure(); ++i) {
-      const Case which = RandomCase({.elements = elements}, random);
+      const Case which = RandomCase({.elements = elements, .normalized = i % 4 == 0}, random);
       ExpectBothWithinBounds(which, RandomFeeding(which, random), random);
     }
   }

@@ -23,8 +23,8 @@ const Encoding kFloat32{.dtype = "float32"};
 void MatchReference(bool shared, int cases) {
   Random random(TestSeed());
   for (int i = 0; i < cases; ++i) {
-    Case which = shared ? RandomSharedCase({.target = "float32"}, random)
-                        : RandomCase({.target = "float32"}, random);
+    Case which = shared ? RandomSharedCase({.target = "float32", .normalized = i == 0}, random)
+                        : RandomCase({.target = "float32", .normalized = i % 4 == 0}, random);
     const Input& tensor = which.conversion.input;
     Granularity& granularity = which.conversion.target.granularity;
     granularity = RandomGranularity(reference::SliceShape(tensor), random);

@@ -136,10 +136,16 @@ TEST(ByteTable, FitsEveryRoundedLineAndNoCurve) {
   EXPECT_FALSE(FitByteTable(codes, true, 0, 0));
 }
 
+TEST(Converter, NormalizesAsTheReference) {
+  MatchReference({.normalized = true}, 200);
+  MatchReference({.target = "float32", .normalized = true}, 100);
+  MatchReference({.elements = 20'000, .normalized = true}, 20);
+}
+
 TEST(Converter, MatchesTheReferenceOnTensorsThatThreadsShare) {
   Random random(TestSeed());
-  for (int i = 0; i < 5; ++i) {
-    const Case which = RandomSharedCase({}, random);
+  for (int i = 0; i < 6; ++i) {
+    const Case which = RandomSharedCase({.normalized = i == 0}, random);
     const reference::Outcome expected = reference::Convert(which.conversion, which.input);
     for (const Engine& engine : Engines(random.Pick({2, 3, 7}))) {
       ExpectOutcome(engine, which, expected, {.seed = random.Bits()});

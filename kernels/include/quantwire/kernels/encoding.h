@@ -56,6 +56,19 @@ struct Encoding {
   std::string scale_dtype{};
 };
 
+// What is done to the values of a slice before they are observed or encoded: (x - mean) / std, and
+// then unit length. As `Normalization` in proto/quantwire/v1/quantizer.proto.
+struct Normalization {
+  static constexpr int64_t kMaxVectorLength = 65'536;
+
+  std::vector<float> mean{};
+  std::vector<float> std{};
+  std::optional<int64_t> channel_axis{};
+  bool unit_length = false;
+
+  bool operator==(const Normalization&) const = default;
+};
+
 // A tensor that is about to be read, and the part of it that is wanted.
 struct Input {
   std::vector<int64_t> shape{};
@@ -64,6 +77,7 @@ struct Input {
   std::vector<int64_t> size{};
   // The parameter arrays that will be pushed beside the data, such as "source.scale".
   std::vector<std::string> streamed{};
+  Normalization normalization{};
 };
 
 }  // namespace quantwire::kernels
