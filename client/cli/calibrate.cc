@@ -42,6 +42,9 @@ class Observations {
  public:
   Observations(const Flags& flags, const Service& service) : flags_(flags), service_(service) {
     GroupsOf(options_) = GroupsOf(flags.encoding);
+    options_.begin = flags.begin;
+    options_.size = flags.size;
+    options_.normalization = flags.normalization;
     options_.range_only = flags.method == "minmax" && flags.statistics_file.empty();
   }
 
@@ -66,8 +69,9 @@ class Observations {
     bool found = false;
     for (const files::StoredTensor& tensor : file.tensors) {
       ASSIGN_OR_RETURN(TensorSource source, Interpret(tensor));
-      if (Excluded(flags_, tensor.array.name) || ContentOf(tensor) == files::Content::kUnknown)
-        continue;
+      const bool unknown =
+          ContentOf(tensor) == files::Content::kUnknown && !HoldsPixels(flags_, file, tensor);
+      if (unknown || Excluded(flags_, tensor.array.name)) continue;
       RETURN_IF_ERROR(files::CheckReadable(tensor));
       source.data = progress.Track(source.data);
       const auto statistics = service_.client.Observe(source, service_.Bounded(options_));

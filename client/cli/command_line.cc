@@ -28,6 +28,7 @@ namespace quantwire::cli {
 namespace {
 
 constexpr char kEncodingGroup[] = "Encoding of the codes";
+constexpr char kNormalizingGroup[] = "Normalizing the values first";
 constexpr char kGgufGroup[] = "With a --scheme for GGUF, as in llama-quantize";
 
 // The check of every argument that is a path. Python's pathlib makes "s3:/a" of "s3://a".
@@ -102,6 +103,20 @@ void AddSelectionFlags(CLI::App& command, Flags& flags) {
       ->type_name("PATTERN")
       ->allow_extra_args(false);
   AddJsonFlag(command, flags);
+}
+
+void AddSliceFlags(CLI::App& command, Flags& flags) {
+  AddList<int64_t>(command, "--begin", flags.begin, "Where a slice starts on each axis");
+  AddList<int64_t>(command, "--size", flags.size, "The slice's length on each axis");
+}
+
+void AddNormalizingFlags(CLI::App& command, Normalization& n) {
+  command.option_defaults()->group(kNormalizingGroup);
+  AddList<double>(command, "--mean", n.mean, "Subtracted: one for each channel, or one for all");
+  AddList<double>(command, "--std", n.std, "Divides the difference, likewise");
+  command.add_option("--channel-axis", n.channel_axis, "The axis of the channels [-1]")
+      ->transform(Decimal());
+  command.add_flag("--unit-length", n.unit_length, "Bring each row to length 1");
 }
 
 void AddGroupFlags(CLI::App& command, Encoding& e) {
@@ -243,8 +258,7 @@ void AddConvertFlags(CLI::App& command, Operation operation, Flags& flags) {
     command.add_flag_callback("--dry-run", store,
                               "For a model: show each tensor's fate and size; write nothing");
   }
-  AddList<int64_t>(command, "--begin", flags.begin, "Where a slice starts on each axis");
-  AddList<int64_t>(command, "--size", flags.size, "The slice's length on each axis");
+  AddSliceFlags(command, flags);
   command.add_flag("--force", flags.force, "Replace OUT if it exists");
   AddSelectionFlags(command, flags);
   if (!cast) AddGroupFlags(command, flags.encoding);
@@ -254,17 +268,19 @@ void AddConvertFlags(CLI::App& command, Operation operation, Flags& flags) {
     AddSwitch(command, "saturate", flags.encoding.saturate,
               "Turn overflow of a float8 type into its largest value [on]");
   }
+  if (!cast && !dequantize) AddNormalizingFlags(command, flags.normalization);
   if (quantize) AddGgufFlags(command, flags);
 }
 
-// Refuses a flag for an encoding or a slice, or one of `others`, unless it is among the `spared`.
+// Refuses a flag for an encoding, a slice or normalizing, or one of `others`, unless it is
+// `spared`.
 absl::Status CheckFlagsSuit(const CLI::App& command, const std::string& what, const char* others,
                             const char* spared = "") {
   for (const CLI::Option* option : command.get_options()) {
     const std::string name = option->get_name();
     if (option->count() == 0 || models::IsOneOf(name, spared)) continue;
-    if (option->get_group() == kEncodingGroup || models::IsOneOf(name, "--begin --size") ||
-        models::IsOneOf(name, others)) {
+    if (option->get_group() == kEncodingGroup || option->get_group() == kNormalizingGroup ||
+        models::IsOneOf(name, "--begin --size") || models::IsOneOf(name, others)) {
       return absl::InvalidArgumentError(absl::StrCat(name, " does not go with ", what));
     }
   }
@@ -343,10 +359,12 @@ void AddCalibrateFlags(CLI::App& command, Flags& flags) {
   command.add_option("--method", flags.method, "minmax, percentile or mse [minmax]");
   command.add_option("--percentile", flags.percentile, "The share of values to keep [99.99]");
   AddFile(command, "--save-statistics", flags.statistics_file, "Write what was seen, too");
+  AddSliceFlags(command, flags);
   command.add_flag("--force", flags.force, "Replace the outputs if they exist");
   AddSelectionFlags(command, flags);
   AddGroupFlags(command, flags.encoding);
   AddRangeFlags(command, flags.encoding);
+  AddNormalizingFlags(command, flags.normalization);
 }
 
 std::string Listing(const char* title, const std::vector<std::string>& names) {

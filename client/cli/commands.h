@@ -34,6 +34,7 @@ struct Flags {
   Encoding encoding;
   Shape begin;
   Shape size;
+  Normalization normalization;
   std::string scheme;
   std::string imatrix;
   models::GgufOptions gguf;

@@ -20,7 +20,8 @@ absl::Status RunAndReport(const Flags& flags, const Service& service, Summary& s
   Progress progress(total);
   files::Runner runner(
       service.client,
-      {.convert = service.Bounded(ConvertOptions{.begin = flags.begin, .size = flags.size}),
+      {.convert = service.Bounded(ConvertOptions{
+           .begin = flags.begin, .size = flags.size, .normalization = flags.normalization}),
        .embedded = flags.service.server.empty(),
        .track = [&](const Source& source) { return progress.Track(source); }});
   RETURN_IF_ERROR(write(runner));

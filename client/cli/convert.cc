@@ -32,11 +32,6 @@ absl::StatusOr<Target> DescribeTarget(Operation operation, const Flags& flags) {
   return absl::InvalidArgumentError("give a type with --to, or an encoding with --encoding");
 }
 
-// Among several tensors, integers with no encoding may be indices or masks and not codes.
-bool NeedsChoosing(const Flags& flags, const files::TensorFile& file) {
-  return file.tensors.size() > 1 && flags.include.empty();
-}
-
 // For dequantize, whose flags say how to read the input.
 absl::Status DescribeByFlags(const Flags& flags, bool chosen, files::StoredTensor& tensor) {
   const bool says_what_codes_mean = !flags.encoding_file.empty() || !flags.encoding.scale.empty() ||
@@ -109,7 +104,10 @@ absl::Status NothingToDo(Operation operation, const Flags& flags, const files::T
       remedy += "; give --encoding or --scale";
       if (NeedsChoosing(flags, file)) remedy += ", and name the codes with --include";
     }
-    if (operation == Operation::kQuantize) remedy += "; if these are values, save them as floats";
+    if (operation == Operation::kQuantize) {
+      remedy += "; if these are values, save them as floats, or give --mean or --std";
+      if (NeedsChoosing(flags, file)) remedy += " and name them with --include";
+    }
   }
   const std::optional<std::string> cause = Unsuited(operation, *likeliest);
   return absl::InvalidArgumentError(absl::StrCat(
@@ -137,7 +135,8 @@ absl::StatusOr<files::Plan> PlanSteps(Operation operation, const Flags& flags, c
       RETURN_IF_ERROR(DescribeByFlags(flags, !NeedsChoosing(flags, file), tensor));
     }
     ASSIGN_OR_RETURN(const TensorSource source, Interpret(tensor));
-    std::optional<std::string> reason = excluded ? excluded : Unsuited(operation, tensor);
+    const bool pixels = operation == Operation::kQuantize && HoldsPixels(flags, file, tensor);
+    std::optional<std::string> reason = excluded || pixels ? excluded : Unsuited(operation, tensor);
     // For a lone tensor, the service has the better message.
     if (!reason && file.tensors.size() > 1) reason = LacksAxis(source.shape, target.encoding);
     if (excluded && output.one_tensor) continue;

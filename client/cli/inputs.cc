@@ -140,6 +140,20 @@ std::optional<std::string> Excluded(const Flags& flags, const std::string& name)
   return "matches no --include";
 }
 
+bool NeedsChoosing(const Flags& flags, const files::TensorFile& file) {
+  return file.tensors.size() > 1 && flags.include.empty();
+}
+
+bool HoldsPixels(const Flags& flags, const files::TensorFile& file,
+                 const files::StoredTensor& tensor) {
+  const std::string& dtype = TypeOf(tensor);
+  const bool bare =
+      tensor.parameters.empty() &&
+      (!tensor.description || tensor.description->encoding == Encoding{.dtype = dtype});
+  return flags.normalization != Normalization{} && !NeedsChoosing(flags, file) && bare &&
+         absl::StrContains(dtype, "int");
+}
+
 absl::StatusOr<EncodingFile> EncodingFromFlags(const Flags& flags, EncodingFile otherwise) {
   EncodingFile file = std::move(otherwise);
   if (!flags.encoding_file.empty()) {

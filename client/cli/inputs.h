@@ -41,6 +41,13 @@ absl::Status CheckPatterns(const Flags& flags, const std::vector<std::string>& n
 // Why the patterns leave this name out, if they do.
 std::optional<std::string> Excluded(const Flags& flags, const std::string& name);
 
+// Among several tensors, integers with no encoding may be indices or masks and not codes.
+bool NeedsChoosing(const Flags& flags, const files::TensorFile& file);
+
+// Whether these are integers with no scale, which the normalizing flags take for values.
+bool HoldsPixels(const Flags& flags, const files::TensorFile& file,
+                 const files::StoredTensor& tensor);
+
 // The encoding of the file that --encoding names, if any, and its shape, under the other flags.
 absl::StatusOr<EncodingFile> EncodingFromFlags(const Flags& flags, EncodingFile otherwise = {});
 

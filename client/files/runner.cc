@@ -107,7 +107,7 @@ class Execution {
     const TensorSource& source = open_.source;
     const int64_t count = ElementCount(source.shape);
     if (!open_.slot.write_at || !step.target || count <= kRunElements ||
-        !step.tensor.parameters.empty() ||
+        !step.tensor.parameters.empty() || options_.convert.normalization.channel_axis ||
         source.encoding != Encoding{.dtype = source.encoding.dtype}) {
       return 0;
     }

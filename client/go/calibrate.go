@@ -26,7 +26,7 @@ func (c *Client) Calibrate(ctx context.Context, statistics *Statistics, to Encod
 
 // calibrateOn gives to the parameters that Convert would compute for in, and leaves in rewound.
 func (c *Client) calibrateOn(ctx context.Context, in *input, to Encoding, o *callOptions) (Encoding, error) {
-	statistics, err := c.observe(ctx, in, to.granularity(), &callOptions{begin: o.begin, size: o.size, rangeOnly: true})
+	statistics, err := c.observe(ctx, in, to.granularity(), &callOptions{begin: o.begin, size: o.size, normalization: o.normalization, rangeOnly: true})
 	if err != nil {
 		return Encoding{}, err
 	}
@@ -34,6 +34,9 @@ func (c *Client) calibrateOn(ctx context.Context, in *input, to Encoding, o *cal
 		return Encoding{}, errorf(codes.FailedPrecondition, "the input could not seek back to its start")
 	}
 	source := &pb.Encoding{Dtype: in.encoding.DType, Profile: in.encoding.Profile}
+	if o.normalization != nil {
+		source.Dtype = "float32"
+	}
 	return c.calibrate(ctx, statistics, to, source, &callOptions{}, true)
 }
 

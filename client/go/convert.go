@@ -84,23 +84,20 @@ const largestUnary = 64 << 10
 func (v *conversion) attempt(ctx context.Context, t *transfer) error {
 	v.result = nil
 	header := &pb.ConvertHeader{
-		Shape:        convertAll[int64](v.in.shape),
-		Source:       t.pacer.header("source", &v.in.encoding),
-		Target:       t.pacer.header("target", v.target),
-		Begin:        convertAll[int64](v.options.begin),
-		Size:         convertAll[int64](v.options.size),
-		Cast:         v.unscaled,
-		MeasureError: v.options.measureError,
-		Importance:   v.options.importance,
+		Shape:         convertAll[int64](v.in.shape),
+		Source:        t.pacer.header("source", &v.in.encoding),
+		Target:        t.pacer.header("target", v.target),
+		Begin:         convertAll[int64](v.options.begin),
+		Size:          convertAll[int64](v.options.size),
+		Cast:          v.unscaled,
+		MeasureError:  v.options.measureError,
+		Importance:    v.options.importance,
+		Normalization: v.options.normalization,
 	}
-	header.Streamed = t.pacer.streamed()
-	if header.Importance != nil {
-		// An older server would ignore the field, but refuses this name.
-		header.Streamed = append(header.Streamed, "importance")
-	}
+	header.Streamed = append(t.pacer.streamed(), v.options.novelties()...)
 
 	stream, ok := t.carrier.(streamCarrier)
-	small := len(v.in.data)+4*len(header.Importance) <= min(largestUnary, stream.chunk) && product(v.in.shape) <= largestUnary
+	small := len(v.in.data)+4*len(header.Importance)+proto.Size(header.Normalization) <= min(largestUnary, stream.chunk) && product(v.in.shape) <= largestUnary
 	if ok && small && v.in.reader == nil && len(t.pacer.arrays) == 0 {
 		var m pb.ConvertResponse
 		if err := t.replica.invoke(ctx, pb.Quantizer_Convert_FullMethodName, &pb.ConvertRequest{Header: header, Data: v.in.data}, &m); err != nil {

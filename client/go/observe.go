@@ -16,7 +16,9 @@ func (c *Client) Observe(ctx context.Context, x Source, groups Granularity, opti
 	if err != nil {
 		return nil, err
 	}
-	return c.observe(ctx, in, groups, gather(options))
+	o := gather(options)
+	o.importance = nil
+	return c.observe(ctx, in, groups, o)
 }
 
 func (c *Client) observe(ctx context.Context, in *input, groups Granularity, o *callOptions) (*Statistics, error) {
@@ -25,16 +27,17 @@ func (c *Client) observe(ctx context.Context, in *input, groups Granularity, o *
 	err := c.run(ctx, job{in: in, options: o}, func(t *transfer) error {
 		s, bins = &Statistics{Granularity: groups}, tally{}
 		header := &pb.ObserveHeader{
-			Shape:      convertAll[int64](in.shape),
-			Source:     t.pacer.header("source", &in.encoding),
-			Begin:      convertAll[int64](o.begin),
-			Size:       convertAll[int64](o.size),
-			Axis:       convertOptional[int64](groups.Axis),
-			BlockSize:  convertOptional[int64](groups.BlockSize),
-			BlockShape: convertAll[int64](groups.BlockShape),
-			RangeOnly:  o.rangeOnly,
+			Shape:         convertAll[int64](in.shape),
+			Source:        t.pacer.header("source", &in.encoding),
+			Begin:         convertAll[int64](o.begin),
+			Size:          convertAll[int64](o.size),
+			Axis:          convertOptional[int64](groups.Axis),
+			BlockSize:     convertOptional[int64](groups.BlockSize),
+			BlockShape:    convertAll[int64](groups.BlockShape),
+			RangeOnly:     o.rangeOnly,
+			Normalization: o.normalization,
 		}
-		header.Streamed = t.pacer.streamed()
+		header.Streamed = append(t.pacer.streamed(), o.novelties()...)
 		message := func(p piece) proto.Message {
 			m := &pb.ObserveRequest{Header: header, SourceParameters: p.source, SharedData: p.sharedData}
 			header = nil

@@ -1,20 +1,25 @@
 package quantwire
 
-import "io"
+import (
+	"io"
+
+	pb "github.com/quantwire/quantwire/client/go/quantwirev1"
+)
 
 // An Option adjusts one call. A call ignores a nil one, and those that do not concern it.
 type Option func(*callOptions)
 
 type callOptions struct {
-	begin, size  []int
-	into         []byte
-	intoType     string
-	writer       io.Writer
-	measureError bool
-	importance   []float32
-	rangeOnly    bool
-	method       string
-	percentile   *float64
+	begin, size   []int
+	into          []byte
+	intoType      string
+	writer        io.Writer
+	measureError  bool
+	importance    []float32
+	normalization *pb.Normalization
+	rangeOnly     bool
+	method        string
+	percentile    *float64
 }
 
 // Slice converts or observes only the part that starts at begin and has the given size, each with

@@ -6,7 +6,6 @@ import (
 	"math/rand/v2"
 	"regexp"
 	"slices"
-	"strings"
 	"time"
 
 	"google.golang.org/grpc/codes"
@@ -70,7 +69,10 @@ func (r *replica) transient(err error) bool {
 		e.Code == codes.ResourceExhausted && (e.Limit == "max_streams" || e.Limit == "max_memory")
 }
 
-var unknownType = regexp.MustCompile(`^(source|target)\.dtype is ".*", but must be one of`)
+var (
+	unknownType  = regexp.MustCompile(`^(source|target)\.dtype is ".*", but must be one of`)
+	unknownField = regexp.MustCompile(`^streamed has "([^"]+)"`)
+)
 
 // lack returns the error to show if err is how a server refuses what only a later release has, and
 // otherwise nil. Capabilities cannot tell: behind one name, they may be another server's.
@@ -78,8 +80,8 @@ func (r *replica) lack(err error) error {
 	switch e := details(err); {
 	case e.Code == codes.InvalidArgument && unknownType.MatchString(e.Message):
 		return err
-	case e.Code == codes.InvalidArgument && strings.HasPrefix(e.Message, `streamed has "importance"`):
-		return invalidf("the server at %s is too old to take importance", r.address)
+	case e.Code == codes.InvalidArgument && unknownField.MatchString(e.Message):
+		return invalidf("the server at %s is too old to take %s", r.address, unknownField.FindStringSubmatch(e.Message)[1])
 	}
 	return nil
 }

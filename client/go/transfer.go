@@ -35,6 +35,9 @@ const smallestShared = 64 << 10
 
 // run calls attempt with a new transfer until it succeeds or cannot be repeated.
 func (c *Client) run(ctx context.Context, j job, attempt func(*transfer) error) error {
+	if err := checkNormalization(j.options.normalization); err != nil {
+		return err
+	}
 	once := func(r *replica, inPlace bool) error {
 		t, err := c.newTransfer(ctx, r, j, inPlace)
 		if err != nil {
@@ -71,7 +74,7 @@ func (c *Client) newTransfer(ctx context.Context, r *replica, j job, inPlace boo
 			message := fmt.Sprintf("importance has %d values, but max_message_size leaves room for %d; convert fewer experts at a time", weights, room)
 			return nil, &Error{Code: codes.ResourceExhausted, Message: message, Limit: "max_message_size"}
 		}
-		t.headerFirst = weights > 0 || !capabilities.hasType(j.in.encoding.DType) || !capabilities.hasType(to.DType)
+		t.headerFirst = j.options.novelties() != nil || !capabilities.hasType(j.in.encoding.DType) || !capabilities.hasType(to.DType)
 	}
 	if c.lane == LaneShared || c.lane != LaneStream && c.shared.check(capabilities) == nil && traffic.bytes() >= smallestShared {
 		t.carrier, err = c.newSharedCarrier(ctx, r, capabilities, j, traffic, inPlace)

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <utility>
 
 #include "quantwire/kernels/observer.h"
 #include "quantwire/v1/quantizer.pb.h"
@@ -65,11 +66,9 @@ class ObserveSession : public TensorSession {
 
  private:
   absl::Status Open(const v1::ObserveHeader& header) {
-    ASSIGN_OR_RETURN(
-        observer_,
-        kernels::Observer::Create(state().engine,
-                                  {ReadInput(header), ReadGranularity(header), header.range_only()},
-                                  state().config.tensor_limits));
+    ASSIGN_OR_RETURN(kernels::Observation observation, Read(header));
+    ASSIGN_OR_RETURN(observer_, kernels::Observer::Create(state().engine, std::move(observation),
+                                                          state().config.tensor_limits));
     const int64_t size = observer_->input_left();
     const v1::Encoding& source = header.source();
     return BeginTensor(

@@ -48,9 +48,6 @@ class TensorSession : public Session {
     RETURN_IF_ERROR(ParseAroundData(message, Request::kDataFieldNumber, request));
     if (request.has_shared_data()) RETURN_IF_ERROR(UseSharedInput(Read(request.shared_data())));
     if (!request.has_header()) return absl::OkStatus();
-    if (request.header().has_normalization()) {
-      return absl::InvalidArgumentError("normalization is set, but this server does not take it");
-    }
     RETURN_IF_ERROR(Close());
     return CheckNotDraining();
   }

@@ -1,7 +1,11 @@
 #include "server/rpc/translate.h"
 
 #include <optional>
+#include <string>
+#include <utility>
 #include <vector>
+
+#include "common/status_macros.h"
 
 namespace quantwire::server {
 namespace {
@@ -14,6 +18,36 @@ void Append(const std::vector<T>& from, google::protobuf::RepeatedField<T>* to) 
 template <class T>
 std::vector<T> ToVector(const google::protobuf::RepeatedField<T>& from) {
   return {from.begin(), from.end()};
+}
+
+// Takes out of `streamed` the name of a field that older servers lack.
+absl::Status TakeName(const std::string& field, bool given, std::vector<std::string>& streamed) {
+  const bool named = std::erase(streamed, field) != 0;
+  if (named == given) return absl::OkStatus();
+  return absl::InvalidArgumentError(
+      named ? "streamed names " + field + ", but the header has none"
+            : field + " is given, but streamed must name it, so that an older server refuses it");
+}
+
+kernels::Normalization ReadNormalization(const v1::Normalization& from) {
+  return {
+      .mean = ToVector(from.mean()),
+      .std = ToVector(from.std()),
+      .channel_axis = from.has_channel_axis() ? std::optional(from.channel_axis()) : std::nullopt,
+      .unit_length = from.unit_length()};
+}
+
+// For ConvertHeader and ObserveHeader.
+template <class Message>
+absl::StatusOr<kernels::Input> ReadInput(const Message& from) {
+  kernels::Input to{.shape = ToVector(from.shape()),
+                    .source = Read(from.source()),
+                    .begin = ToVector(from.begin()),
+                    .size = ToVector(from.size()),
+                    .streamed = {from.streamed().begin(), from.streamed().end()},
+                    .normalization = ReadNormalization(from.normalization())};
+  RETURN_IF_ERROR(TakeName("normalization", from.has_normalization(), to.streamed));
+  return to;
 }
 
 }  // namespace
@@ -31,16 +65,18 @@ kernels::Encoding Read(const v1::Encoding& from) {
 }
 
 absl::StatusOr<kernels::Conversion> Read(const v1::ConvertHeader& from) {
-  kernels::Conversion to{.input = ReadInput(from),
-                         .target = Read(from.target()),
-                         .cast = from.cast(),
-                         .measure_error = from.measure_error(),
-                         .importance = ToVector(from.importance())};
-  const bool named = std::erase(to.input.streamed, "importance") != 0;
-  if (named != to.importance.empty()) return to;
-  return absl::InvalidArgumentError(
-      named ? "streamed names importance, but the header has none"
-            : "importance is given, but streamed must name it, so that an older server refuses it");
+  ASSIGN_OR_RETURN(kernels::Input input, ReadInput(from));
+  RETURN_IF_ERROR(TakeName("importance", !from.importance().empty(), input.streamed));
+  return kernels::Conversion{.input = std::move(input),
+                             .target = Read(from.target()),
+                             .cast = from.cast(),
+                             .measure_error = from.measure_error(),
+                             .importance = ToVector(from.importance())};
+}
+
+absl::StatusOr<kernels::Observation> Read(const v1::ObserveHeader& from) {
+  ASSIGN_OR_RETURN(kernels::Input input, ReadInput(from));
+  return kernels::Observation{std::move(input), ReadGranularity(from), from.range_only()};
 }
 
 kernels::Calibration Read(const v1::CalibrateRequest& from) {

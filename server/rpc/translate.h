@@ -1,4 +1,5 @@
-// Copies between the proto's messages and the kernels' structs. Nothing is validated here.
+// Copies between the proto's messages and the kernels' structs. Nothing is validated here but the
+// words in `streamed` that name fields, which the kernels do not know.
 
 #pragma once
 
@@ -45,17 +46,8 @@ kernels::Granularity ReadGranularity(const Message& from) {
 
 kernels::Encoding Read(const v1::Encoding& from);
 
-// For ConvertHeader and ObserveHeader.
-template <class Message>
-kernels::Input ReadInput(const Message& from) {
-  return {.shape = {from.shape().begin(), from.shape().end()},
-          .source = Read(from.source()),
-          .begin = {from.begin().begin(), from.begin().end()},
-          .size = {from.size().begin(), from.size().end()},
-          .streamed = {from.streamed().begin(), from.streamed().end()}};
-}
-
 absl::StatusOr<kernels::Conversion> Read(const v1::ConvertHeader& from);
+absl::StatusOr<kernels::Observation> Read(const v1::ObserveHeader& from);
 kernels::Calibration Read(const v1::CalibrateRequest& from);
 Span Read(const v1::SharedSpan& from);
 

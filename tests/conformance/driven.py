@@ -99,8 +99,8 @@ class Driven:
             request["x"] = self._tensor_in("x", x)
         if "to" in request:
             request["to"] = _encoding_in(request["to"])
-        if "importance" in request:
-            request["importance"] = _hex(request["importance"])
+        for name in request.keys() & {"importance", "mean", "std"}:
+            request[name] = _hex(request[name])
         for name in request.keys() & {"statistics", "other", "file"}:
             request[name] = self._file(name, request[name])
         self._out.unlink(missing_ok=True)

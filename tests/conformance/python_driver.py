@@ -121,7 +121,7 @@ class Driver:
         return self._convert(self.client.dequantize, tensor_in(x), **rest)
 
     def observe(self, x, to, out, **options):
-        self.client.observe(values_in(x), **to, **options).save(out)
+        self.client.observe(values_in(x), **encoding_in(to | options)).save(out)
 
     def calibrate(self, statistics, to, **options):
         seen, target = qw.Statistics.load(statistics), qw.Encoding(**encoding_in(to))

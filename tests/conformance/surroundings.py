@@ -102,6 +102,7 @@ class Older(Scripted):
     """Stands in for the last release, in its words. Like it, it ignores a field that it lacks."""
 
     LACKS = ("q2_k", "q3_k", "q4_k", "q5_k", "q6_k", "iq4_nl", "iq4_xs")
+    IGNORES = ("importance", "normalization")
 
     def GetCapabilities(self, request, context):
         reply = super().GetCapabilities(request, context)
@@ -110,13 +111,14 @@ class Older(Scripted):
 
     def _read(self, request, context):
         header, invalid = request.header, grpc.StatusCode.INVALID_ARGUMENT
-        if "importance" in header.streamed:
-            context.abort(invalid, 'streamed has "importance", but may name only the source\'s or')
+        for word in self.IGNORES:
+            if word in header.streamed:
+                context.abort(invalid, f'streamed has "{word}", but may name only the source\'s or')
+            if hasattr(header, word) and request.HasField("header"):
+                header.ClearField(word)
         for side in ("source", "target"):
             if (dtype := getattr(getattr(header, side, None), "dtype", "")) in self.LACKS:
                 context.abort(invalid, f'{side}.dtype is "{dtype}", but must be one of: float64')
-        if getattr(header, "importance", None):
-            header.ClearField("importance")
         return request
 
     def Convert(self, request, context):

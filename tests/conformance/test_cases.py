@@ -233,7 +233,83 @@ def test_importance_is_of_the_results_columns(c, directly):
         assert result == directly(q, to, importance=weights, **cut)
 
 
+MEAN, STD = np.float32([123.675, 116.28, 103.53]), np.float32([58.395, 57.12, 57.375])
+
+
+def pixels(*shape):
+    return np.random.default_rng(0).integers(0, 256, shape, np.uint8)
+
+
+def unit_vectors(values):
+    """Of these values, the order of the sum changes no bit."""
+    length = np.linalg.norm(values.astype(np.float64), axis=-1, keepdims=True)
+    return (values * (1 / np.where(length == 0, 1, length))).astype(np.float32)
+
+
+@each("dtype", ["uint8", "float32"])
+def test_a_frame_is_normalized_as_by_numpy_and_then_quantized(c, dtype):
+    to = {"dtype": "int8", "scale": [0.0187], "zero_point": [-14], "profile": "xnnpack"}
+    for frame in (pixels(5, 4, 3), pixels(600, 601, 3)):
+        values = (frame.astype(np.float32) - MEAN) / STD
+        assert c.quantize(tensor(frame, dtype), to, mean=MEAN, std=STD) == c.quantize(
+            tensor(values), to
+        )
+    planes, crop = tensor(frame.transpose(2, 0, 1), dtype), {"begin": [0, 7, 9], "size": [3, 9, 50]}
+    cropped = tensor(values.transpose(2, 0, 1)[:, 7:16, 9:59])
+    options = {"mean": MEAN, "std": STD, "channel_axis": 0, **crop}
+    assert c.quantize(planes, to, **options) == c.quantize(cropped, to)
+    assert c.observe(planes, {"axis": 0}, **options) == c.observe(cropped, {"axis": 0})
+
+
+def test_unit_length_is_of_the_slice_and_leaves_zeros(c):
+    for rows in (3, 2000):
+        vectors = noise(rows, 384)
+        vectors[1, :100] = 0
+        x, expected = tensor(vectors), tensor(unit_vectors(vectors[:, :100]))
+        options = {"size": [rows, 100], "unit_length": True}
+        assert c.quantize(x, {"dtype": "float32"}, **options).data == expected.data
+        assert c.observe(x, **options) == c.observe(expected)
+
+
+@each("to", [INT8, INT8 | {"axis": 1, "profile": "compressed-tensors"}], ids=label)
+def test_normalized_values_get_the_same_scales_in_two_passes(tight, directly, to):
+    # Under that profile, float16 values would get float16 scales.
+    halves = noise(3000, 192).astype(np.float16)
+    expected = tensor(unit_vectors((halves[:, :96].astype(np.float32) - 2) / np.float32(3)))
+    options = {"size": [3000, 96], "mean": [2], "std": [3], "unit_length": True}
+    assert tight.quantize(tensor(halves, "float16"), to, **options) == directly(expected, to)
+
+
+def test_codes_are_normalized_after_they_are_dequantized(c):
+    # Its scales travel beside the data.
+    q = c.quantize(tensor(noise(300, 512)), INT8 | {"axis": 1, "block_size": 2})
+    values = np.frombuffer(c.dequantize(q).data, np.float32).reshape(q.shape)
+    to = INT8 | {"axis": 0}
+    assert c.requantize(q, to, unit_length=True) == c.quantize(tensor(unit_vectors(values)), to)
+
+
 # Arguments
+
+
+@each(
+    ("options", "words"),
+    [
+        ({"std": [1, 0, 1]}, ["std[1] is 0", "not zero"]),
+        ({"std": [INF]}, ["std is inf", "finite"]),
+        ({"mean": [0, 0, NAN]}, ["mean[2]", "finite"]),
+        ({"mean": [1, 2]}, ["mean has 2 values", "needs 3"]),
+        ({"std": [1, 2, 3], "channel_axis": 0}, ["std has 3 values", "needs 4", "axis 2"]),
+        ({"mean": [1], "channel_axis": 3}, ["channel_axis is 3"]),
+        ({"channel_axis": 0}, ["no mean or std"]),
+    ],
+    ids=lambda value: label(value)[:12],
+)
+def test_a_bad_normalization_is_named(c, options, words):
+    x = tensor(pixels(4, 5, 3), "uint8")
+    with refused(*words):
+        c.quantize(x, TENTH, **options)
+    with refused(*words):
+        c.observe(x, **options)
 
 
 @each(
@@ -945,11 +1021,13 @@ each_novelty = each(
     ("call", "lack"),
     [
         (lambda c, x: c.quantize(x, {"dtype": "q4_0"}, importance=importance(256)), "importance"),
+        (lambda c, x: c.quantize(x, TENTH, mean=[1]), "normalization"),
+        (lambda c, x: c.observe(x, unit_length=True), "normalization"),
         (lambda c, x: c.quantize(x, {"dtype": "Q4_K"}), "q4_k"),
         (lambda c, _: c.dequantize(BLOCKS), "iq4_nl"),
         (lambda c, _: c.observe(BLOCKS), "iq4_nl"),
     ],
-    ids=["importance", "target", "source", "observed"],
+    ids=["importance", "mean", "unit_length", "target", "source", "observed"],
 )
 
 
@@ -973,7 +1051,7 @@ def test_what_no_replica_can_serve_names_what_they_lack(world, older, call, lack
     for addresses, retries in (([old], 1000), ([old, old], 1000), ([old, absent], 1)):
         c = world.connect(*addresses, retries=retries)
         for _ in range(2):
-            with refused(lack, "too old" if lack == "importance" else "dtype"):
+            with refused(lack, "too old" if lack in ("importance", "normalization") else "dtype"):
                 call(c, x)
         works(c)
 

@@ -58,6 +58,15 @@ void Read(const Json& from, const char* key, std::vector<float>& to) {
   }
 }
 
+Normalization NormalizationIn(const Json& request) {
+  Normalization normalization;
+  Read(request, "mean", normalization.mean);
+  Read(request, "std", normalization.std);
+  Read(request, "channel_axis", normalization.channel_axis);
+  Read(request, "unit_length", normalization.unit_length);
+  return normalization;
+}
+
 template <class T>
 Json Write(const std::optional<T>& value) {
   return value ? Json(*value) : Json();
@@ -197,11 +206,13 @@ Json CallClient(const Client& client, const std::string& op, const Json& request
     options.block_size = to.block_size;
     options.block_shape = to.block_shape;
     Read(request, "range_only", options.range_only);
+    options.normalization = NormalizationIn(request);
     return Save(request, client.Observe(x, options).value().ToJson());
   }
   auto options = OptionsIn<ConvertOptions>(request);
   Read(request, "measure_error", options.measure_error);
   Read(request, "importance", options.importance);
+  options.normalization = NormalizationIn(request);
   const std::map<std::string, decltype(&Client::Cast)> calls = {{"quantize", &Client::Quantize},
                                                                 {"requantize", &Client::Requantize},
                                                                 {"cast", &Client::Cast}};

@@ -161,6 +161,21 @@ class Requests {
       }
     }
     while (dice_.OneIn(8)) header.add_streamed(dice_.Pick(kArrays));
+    if (dice_.OneIn(4)) {
+      Describe(*header.mutable_normalization());
+      header.add_streamed("normalization");
+    }
+  }
+
+  void Describe(v1::Normalization& normalization) {
+    const int rank = static_cast<int>(shape_.size());
+    if (dice_.OneIn(4)) normalization.set_channel_axis(dice_.Integer(rank + 1));
+    const double channels = rank == 0 || dice_.OneIn(2) ? 1 : shape_[dice_.Below(rank)];
+    for (auto* values : {normalization.mutable_mean(), normalization.mutable_std()}) {
+      if (dice_.OneIn(2)) continue;
+      values->Resize(static_cast<int>(std::clamp(channels, 0.0, 70.0)), dice_.Float());
+    }
+    normalization.set_unit_length(dice_.OneIn(2));
   }
 
   void Name(v1::SharedSpan& span, int offset, int size) {

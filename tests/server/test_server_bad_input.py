@@ -136,3 +136,11 @@ def test_importance_and_its_name_in_streamed_come_together(server):
         stub.Convert(whole(x, target=target, importance=[1] * 32))
     with fails(Code.INVALID_ARGUMENT, "the header has none"):
         stub.Convert(whole(x, target=target, streamed=["importance"]))
+
+
+def test_a_normalization_and_its_name_in_streamed_come_together(server):
+    stub, x = stub_for(server.address), floats(2, 32)
+    with fails(Code.INVALID_ARGUMENT, "streamed must name it"):
+        stub.Convert(whole(x, normalization={"unit_length": True}))
+    with fails(Code.INVALID_ARGUMENT, "the header has none"):
+        stub.Convert(whole(x, streamed=["normalization"]))

@@ -41,9 +41,11 @@ absl::StatusOr<Encoding> ComputeParameters(Backend& backend, const Input& input,
                         .block_shape = target.block_shape,
                         .range_only = true};
   RETURN_IF_ERROR(backend.Observe(input, statistics, call));
+  Encoding source = input.source.outline;
+  if (input.normalized()) source.dtype = "float32";
   return backend.Calibrate({.statistics = statistics,
                             .target = internal::Canonical(target),
-                            .source = input.source.outline,
+                            .source = std::move(source),
                             .options = {},
                             .allow_empty = true},
                            call);
@@ -58,7 +60,7 @@ absl::StatusOr<Tensor> ConvertWith(Backend& backend, const TensorOrSource& tenso
                                    const ConvertOptions& options, const TensorSink& sink = {},
                                    const ParameterStreams<Source>* target_streams = nullptr) {
   ASSIGN_OR_RETURN(Call call, Begin(backend, options));
-  const Input input(tensor, options.begin, options.size);
+  const Input input(tensor, options.begin, options.size, options.normalization);
   if (options.out && Overlap(*options.out, input.data.memory())) {
     return absl::InvalidArgumentError("out overlaps the input");
   }
@@ -128,7 +130,8 @@ absl::StatusOr<Statistics> ObserveWith(Backend& backend, const TensorOrSource& t
                         .block_size = options.block_size,
                         .block_shape = options.block_shape,
                         .range_only = options.range_only};
-  RETURN_IF_ERROR(backend.Observe(Input(tensor, options.begin, options.size), statistics, call));
+  const Input input(tensor, options.begin, options.size, options.normalization);
+  RETURN_IF_ERROR(backend.Observe(input, statistics, call));
   return statistics;
 }
 

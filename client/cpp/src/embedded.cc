@@ -30,7 +30,13 @@ constexpr Capabilities::Limits kLimits{.max_message_size = 64 << 20,
                                        .max_group_span = kKernelLimits.max_group_span};
 
 kernels::Input KernelInput(const Input& input, Encoding source, const Cutter& cutter) {
-  return {input.shape, ToKernels(std::move(source)), input.begin, input.size, cutter.streamed()};
+  const auto& [mean, std, channel_axis, unit_length] = input.normalization;
+  return {.shape = input.shape,
+          .source = ToKernels(std::move(source)),
+          .begin = input.begin,
+          .size = input.size,
+          .streamed = cutter.streamed(),
+          .normalization = {mean, std, channel_axis, unit_length}};
 }
 
 // Runs `work`, and gives its failures the form that a server's have.

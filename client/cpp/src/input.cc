@@ -29,13 +29,21 @@ Side::Side(const Encoding& encoding, const ParameterStreams<Source>* streams)
   if (streams != nullptr) ForEachArray(from_source, *streams);
 }
 
-Input::Input(const Tensor& tensor, const Shape& begin, const Shape& size)
-    : shape(tensor.shape), begin(begin), size(size), source(tensor.encoding), data(tensor.data) {}
-
-Input::Input(const TensorSource& tensor, const Shape& begin, const Shape& size)
+Input::Input(const Tensor& tensor, const Shape& begin, const Shape& size,
+             const Normalization& normalization)
     : shape(tensor.shape),
       begin(begin),
       size(size),
+      normalization(normalization),
+      source(tensor.encoding),
+      data(tensor.data) {}
+
+Input::Input(const TensorSource& tensor, const Shape& begin, const Shape& size,
+             const Normalization& normalization)
+    : shape(tensor.shape),
+      begin(begin),
+      size(size),
+      normalization(normalization),
       source(tensor.encoding, &tensor.parameters),
       data(tensor.data) {}
 

@@ -7,6 +7,7 @@
 
 #include "client/cpp/src/call.h"
 #include "client/cpp/src/encodings.h"
+#include "quantwire/client.h"
 #include "quantwire/stream.h"
 
 namespace quantwire::internal {
@@ -44,17 +45,21 @@ struct Side {
 
 // Refers to its arguments.
 struct Input {
-  Input(const Tensor& tensor, const Shape& begin, const Shape& size);
-  Input(const TensorSource& tensor, const Shape& begin, const Shape& size);
+  Input(const Tensor& tensor, const Shape& begin, const Shape& size,
+        const Normalization& normalization);
+  Input(const TensorSource& tensor, const Shape& begin, const Shape& size,
+        const Normalization& normalization);
 
   double Count() const { return ElementsOf(shape); }
   bool sliced() const { return !begin.empty() || !size.empty(); }
+  bool normalized() const { return normalization != Normalization{}; }
   // The fraction of the slice that lies among the first `elements`.
   double SliceFraction(double elements) const;
 
   const Shape& shape;
   const Shape& begin;
   const Shape& size;
+  const Normalization& normalization;
   Side source;
   Feed data;
 };

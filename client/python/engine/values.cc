@@ -6,6 +6,7 @@
 #include <nanobind/stl/vector.h>
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <type_traits>
 
@@ -25,6 +26,14 @@ void ForEachPlainField(Encoding& encoding, const Visit& visit) {
   visit("symmetric", encoding.symmetric);
   visit("saturate", encoding.saturate);
   visit("scale_dtype", encoding.scale_dtype);
+}
+
+kernels::Normalization ReadNormalization(nb::handle given) {
+  if (given.is_none()) return {};
+  return {.mean = ReadArray<float>(given.attr("mean")),
+          .std = ReadArray<float>(given.attr("std")),
+          .channel_axis = nb::cast<std::optional<int64_t>>(given.attr("channel_axis")),
+          .unit_length = nb::cast<bool>(given.attr("unit_length"))};
 }
 
 }  // namespace
@@ -58,7 +67,8 @@ kernels::Input ReadInput(nb::handle source) {
   return {.shape = nb::cast<Integers>(source.attr("shape")),
           .source = ReadEncoding(nb::cast<nb::dict>(source.attr("encoding").attr("__dict__"))),
           .begin = nb::cast<Integers>(source.attr("begin")),
-          .size = nb::cast<Integers>(source.attr("size"))};
+          .size = nb::cast<Integers>(source.attr("size")),
+          .normalization = ReadNormalization(source.attr("normalization"))};
 }
 
 nb::dict WriteParameters(const kernels::Parameters& parameters) {

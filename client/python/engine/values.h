@@ -89,7 +89,7 @@ void ForEachParameter(const Visit& visit) {
 
 kernels::Encoding ReadEncoding(const nb::dict& fields);
 
-// The shape, encoding and slice of a Source.
+// The shape, encoding, slice and normalization of a Source.
 kernels::Input ReadInput(nb::handle source);
 
 // The arrays that are not empty, by name.

@@ -62,6 +62,19 @@ struct CallOptions {
   std::stop_token stop{};
 };
 
+// What is done to the values of the slice before they are observed or encoded: (x - mean) / std in
+// float32, and then unit length. An integer tensor needs no scale for it, as a frame has none.
+struct Normalization {
+  // One value for all, or one for each index of `channel_axis`, by default the last.
+  std::vector<float> mean{};
+  std::vector<float> std{};
+  std::optional<int64_t> channel_axis{};
+  // Bring each vector along the last axis to length 1. A zero vector stays zero.
+  bool unit_length = false;
+
+  bool operator==(const Normalization&) const = default;
+};
+
 struct ConvertOptions {
   // The slice to convert. Empty means from 0, and to the end.
   Shape begin{};
@@ -76,6 +89,7 @@ struct ConvertOptions {
   // For the ggml types that search for their scales, how much each column's error counts: a weight
   // for each index of the result's last axis, or such a row for each of its matrices.
   std::vector<float> importance{};
+  Normalization normalization{};
 };
 
 struct ManyOptions {
@@ -96,6 +110,7 @@ struct ObserveOptions {
   Shape size{};
   absl::Duration timeout = absl::InfiniteDuration();
   std::stop_token stop{};
+  Normalization normalization{};
 };
 
 struct CalibrateOptions {

@@ -47,6 +47,15 @@ v1::Encoding ToProto(const Encoding& encoding) {
   return message;
 }
 
+v1::Normalization ToProto(const Normalization& normalization) {
+  v1::Normalization message;
+  Assign(message.mutable_mean(), normalization.mean);
+  Assign(message.mutable_std(), normalization.std);
+  if (normalization.channel_axis) message.set_channel_axis(*normalization.channel_axis);
+  message.set_unit_length(normalization.unit_length);
+  return message;
+}
+
 v1::Parameters ToProto(const kernels::Parameters& parameters) {
   v1::Parameters message;
   WriteArrays(parameters, message);

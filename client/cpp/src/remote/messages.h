@@ -24,6 +24,7 @@ std::span<const T> AsSpan(const google::protobuf::RepeatedField<T>& field) {
 }
 
 v1::Encoding ToProto(const Encoding& encoding);
+v1::Normalization ToProto(const Normalization& normalization);
 v1::Parameters ToProto(const kernels::Parameters& parameters);
 
 kernels::Parameters FromProto(const v1::Parameters& message);

@@ -52,8 +52,8 @@ std::optional<Spread> Spread::Of(const Conversion& conversion) {
   const auto* to = kernels::FindFormat(kernels::kScalarLoops, conversion.target.outline.dtype);
   if (to == nullptr || !to->has_headers() || (to->cost == 1 && importance.empty())) return {};
   // The errors of parts do not add up to that of the whole, since they do not say what they count.
-  if (input.sliced() || conversion.options.measure_error || HasArrays(input.source) ||
-      HasArrays(conversion.target)) {
+  if (input.sliced() || input.normalized() || conversion.options.measure_error ||
+      HasArrays(input.source) || HasArrays(conversion.target)) {
     return {};
   }
   // The kernels only plan here. What they find wrong, a server says of the whole tensor.
@@ -127,7 +127,8 @@ absl::Status Spread::Run(const ConvertPart& convert, const std::function<int()>&
     Call own = of_parts;
     const TensorSink no_sink;
     Delivery delivery(no_sink, std::nullopt, std::ssize(part.input.data));
-    const Input input(part.input, part.options.begin, part.options.size);
+    const Input input(part.input, part.options.begin, part.options.size,
+                      part.options.normalization);
     RETURN_IF_ERROR(
         convert({input, conversion_.target, conversion_.cast, part.options}, delivery, own));
     return std::move(delivery).Take({});

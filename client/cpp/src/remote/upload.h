@@ -33,6 +33,11 @@ class Upload {
       *header.mutable_target() = ToProto(encoding);
     }
     Assign(header.mutable_streamed(), cutter_.streamed());
+    if (input_.normalized()) {
+      *header.mutable_normalization() = ToProto(input_.normalization);
+      // A server that would ignore the field refuses its name here.
+      header.add_streamed("normalization");
+    }
     return absl::OkStatus();
   }
 

@@ -44,6 +44,9 @@ type request struct {
 	MeasureError bool `json:"measure_error"`
 	RangeOnly    bool `json:"range_only"`
 	Importance   *floats
+	Mean, Std    *floats
+	ChannelAxis  *int `json:"channel_axis"`
+	UnitLength   bool `json:"unit_length"`
 	Method       string
 	Percentile   *float64
 }
@@ -183,6 +186,18 @@ func (r *request) options() []quantwire.Option {
 	}
 	if r.Importance != nil {
 		options = append(options, quantwire.Importance(*r.Importance))
+	}
+	if r.Mean != nil {
+		options = append(options, quantwire.Mean(*r.Mean...))
+	}
+	if r.Std != nil {
+		options = append(options, quantwire.Std(*r.Std...))
+	}
+	if r.ChannelAxis != nil {
+		options = append(options, quantwire.ChannelAxis(*r.ChannelAxis))
+	}
+	if r.UnitLength {
+		options = append(options, quantwire.UnitLength())
 	}
 	if r.RangeOnly {
 		options = append(options, quantwire.RangeOnly())

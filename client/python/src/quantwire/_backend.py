@@ -15,6 +15,7 @@ from ._deadline import Deadline
 from ._dtypes import data_shape, data_type
 from ._encoding import Encoding, arranged, parameters_of, read_arrays, with_parameters
 from ._errors import ArgumentError
+from ._normalization import Normalization
 from ._source import Source
 from ._statistics import Statistics
 from ._tensor import QuantizedTensor
@@ -63,8 +64,13 @@ class Conversion:
     size: Sequence[int]
     unscaled: bool
     measure_error: bool
+    normalization: Normalization | None = None
     importance: Array | None = None
     prepared: dict[object, Any] = dataclasses.field(default_factory=dict)
+
+    def source(self, x: Array | QuantizedTensor) -> Source:
+        """A tensor as this conversion reads it."""
+        return Source(x, self.begin, self.size, self.normalization)
 
 
 class Calibration(NamedTuple):

@@ -25,7 +25,6 @@ from ._remote.backend import Remote
 from ._remote.cluster import Cluster
 from ._remote.security import Security
 from ._report import NOTHING, Report, total, warn
-from ._source import Source
 from ._tensor import QuantizedTensor
 from ._waiting import Job, T, Waiter
 
@@ -202,9 +201,10 @@ class BaseClient(abc.ABC):
             if error.limit != "max_group_span":
                 raise
         # The groups are too long to be held back, so their parameters are found first.
-        source, target = Source(x, conversion.begin, conversion.size), conversion.target
+        source, target = conversion.source(x), conversion.target
         statistics = await self._backend.observe(source, target, True, deadline)
-        origin = Encoding(source.encoding.dtype, profile=source.encoding.profile)
+        dtype = "float32" if source.normalization else source.encoding.dtype
+        origin = Encoding(dtype, profile=source.encoding.profile)
         calibration = Calibration(target, "minmax", allow_empty=True, source=origin)
         target = await self._backend.calibrate(statistics, calibration, deadline)
         conversion = dataclasses.replace(conversion, target=target, prepared={})

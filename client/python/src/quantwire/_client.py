@@ -13,7 +13,7 @@ from typing import TypedDict
 from numpy.typing import ArrayLike, DTypeLike
 from typing_extensions import Self, Unpack
 
-from ._arguments import Array, as_bool, as_float, as_shape, as_text
+from ._arguments import Array, as_array, as_bool, as_float, as_shape, as_text
 from ._backend import Calibration, Capabilities
 from ._base import BaseClient
 from ._deadline import Deadline, Timeout
@@ -22,6 +22,7 @@ from ._encoding import Encoding, as_encoding
 from ._errors import ArgumentError
 from ._many import Many
 from ._names import type_name
+from ._normalization import Normalizing, as_normalization
 from ._remote.local import LocalServer
 from ._report import Report, warn
 from ._source import Source
@@ -53,6 +54,10 @@ class _Fields(_Choices, total=False):
     min: ArrayLike | None
     max: ArrayLike | None
     tensor_scale: ArrayLike | None
+
+
+class _Keywords(_Fields, Normalizing):
+    """What `quantize` takes besides its named arguments."""
 
 
 class Client(BaseClient):
@@ -118,7 +123,7 @@ class Client(BaseClient):
         measure_error: bool = False,
         out: ArrayLike | None = None,
         timeout: Timeout = None,
-        **fields: Unpack[_Fields],
+        **fields: Unpack[_Keywords],
     ) -> QuantizedTensor:
         """Turns values into codes.
 
@@ -134,6 +139,13 @@ class Client(BaseClient):
             timeout: The most time to take, in seconds or such as "30s".
             **fields: Any fields of `Encoding`, such as `scale`, `zero_point`, `axis` and `profile`.
                 Without a scale, one is computed for each group.
+
+        Keyword Args:
+            mean: Subtracted from the values of the slice first, in float32: one for all, or one
+                for each channel.
+            std: Divides the difference, likewise.
+            channel_axis: The axis of the channels, by default the last.
+            unit_length: Then bring each vector along the last axis to length 1, unless it is zero.
         """
         codes: QuantizedTensor = self._convert(
             x, dtype, fields, begin, size, out, timeout, measure_error, importance
@@ -151,7 +163,7 @@ class Client(BaseClient):
         measure_error: bool = False,
         out: ArrayLike | None = None,
         timeout: Timeout = None,
-        **fields: Unpack[_Fields],
+        **fields: Unpack[_Keywords],
     ) -> QuantizedTensor:
         """Turns codes into other codes, under `q`'s profile unless another is given.
 
@@ -245,14 +257,17 @@ class Client(BaseClient):
         begin: Sequence[int] | None = None,
         size: Sequence[int] | None = None,
         timeout: Timeout = None,
+        **normalizing: Unpack[Normalizing],
     ) -> Statistics:
         """Finds the range and the histogram of the values in each group, for `calibrate`.
 
         `range_only` leaves out the histogram, which "minmax" does without, and is much quicker.
+        The slice, `mean`, `std`, `channel_axis` and `unit_length` are as for `quantize`.
         """
         groups = Encoding("float32", axis=axis, block_size=block_size, block_shape=block_shape)
         range_only = as_bool(range_only, "range_only")
-        source = Source(x, begin, size)
+        x = x if isinstance(x, QuantizedTensor) else as_array(x, "x")
+        source = Source(x, begin, size, as_normalization(len(x.shape), **normalizing))
         source.check_parameters("source", source.encoding)
         return self._run(self._backend.observe(source, groups, range_only, Deadline(timeout)))
 

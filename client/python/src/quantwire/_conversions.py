@@ -11,6 +11,7 @@ from ._backend import Conversion
 from ._dtypes import WHOLE, data_type
 from ._encoding import MAX_HEADER_VALUES, arranged, as_encoding, parameter_shape, parameters_of
 from ._errors import ArgumentError
+from ._normalization import KEYWORDS, as_normalization
 from ._source import Source
 
 # The room for conversions. Each takes the number of its parameter values, and for what a backend
@@ -46,18 +47,27 @@ class Conversions:
         measure_error: bool,
     ) -> Conversion:
         """What a call with these arguments asks for. `x` is an array or a `QuantizedTensor`."""
-        source, target = Source(x, begin, size), as_encoding(dtype, **fields)
+        of_target = dict(fields)
+        asked = {name: of_target.pop(name) for name in KEYWORDS if name in fields}
+        normalization = as_normalization(len(x.shape), **asked) if asked else None
+        source, target = Source(x, begin, size, normalization), as_encoding(dtype, **of_target)
         source.check_parameters("source", source.encoding)
         source.check_parameters("target", target)
         arranged(parameters_of(target), parameter_shape(target, source.result_shape()))
         conversion = Conversion(
-            target, source.begin, source.size, unscaled, as_bool(measure_error, "measure_error")
+            target,
+            source.begin,
+            source.size,
+            unscaled,
+            as_bool(measure_error, "measure_error"),
+            normalization,
         )
         arrays = (*parameters_of(source.encoding).values(), *parameters_of(target).values())
         if (
             begin is None
             and size is None
-            and all(map(is_key, fields.values()))
+            and all(map(is_key, of_target.values()))
+            and all(np.size(value) <= MAX_HEADER_VALUES for value in asked.values())
             and all(array.size <= MAX_HEADER_VALUES for array in arrays)
         ):
             if self._room <= 0:
@@ -78,7 +88,19 @@ def _key(x: Any, dtype: Any, fields: Any, unscaled: bool, measure_error: bool) -
         unscaled,
         measure_error is False or id(measure_error),
     )
-    return (key, *fields.items(), *map(type, fields.values())) if fields else key
+    if not fields:
+        return key
+    if "mean" in fields or "std" in fields:
+        fields = fields | {name: _contents(fields.get(name), name) for name in ("mean", "std")}
+    return (key, *fields.items(), *map(type, fields.values()))
+
+
+def _contents(value: Any, name: str) -> object:
+    """A key for what an array holds now."""
+    if value is None:
+        return None
+    array = as_array(value, name)
+    return array.dtype, array.shape, array.tobytes()
 
 
 def is_key(value: Any) -> bool:
@@ -95,7 +117,7 @@ def weighted(conversion: Conversion, importance: Any, x: Any) -> Conversion:
     if not weights.size:
         raise ArgumentError("importance is empty, but needs a value for each column")
     # It travels flat, so only the client can see that it was transposed.
-    shape = Source(x, conversion.begin, conversion.size).result_shape()
+    shape = conversion.source(x).result_shape()
     lengths = [length for length in weights.shape if length != 1]
     if len(lengths) > 1 and (lengths[-1],) != shape[-1:]:
         raise ArgumentError(
@@ -116,7 +138,7 @@ def as_out(value: Any, conversion: Conversion, x: Any) -> Array:
     if out.dtype != (needed := data_type(dtype)):
         raise ArgumentError(f"out has dtype {out.dtype}, but {dtype!r} needs {needed}")
     sliced = conversion.begin or conversion.size
-    shape = Source(x, conversion.begin, conversion.size).result_shape() if sliced else x.shape
+    shape = conversion.source(x).result_shape() if sliced else x.shape
     if dtype in WHOLE and out.shape != shape:
         raise ArgumentError(f"out has shape {list(out.shape)}, but the result has {list(shape)}")
     return out

@@ -98,7 +98,7 @@ class Embedded:
         if (prepared := conversion.prepared.get(key)) is None:
             prepared = await self.waiter.work(array.nbytes, self._prepare, conversion, x)
             conversion.prepared[key] = prepared
-        data = array if prepared.in_place else _pieces(Source(x))
+        data = array if prepared.in_place else _pieces(conversion.source(x))
         arguments = prepared, data, out, deadline
         nbytes = 0 if prepared.plan.is_tiny() else SLOW
         return await self.waiter.work(nbytes, self._run, *arguments, stop=deadline)
@@ -107,7 +107,7 @@ class Embedded:
         return [], many.count - start
 
     def _prepare(self, conversion: Conversion, x: Array | QuantizedTensor) -> _Prepared:
-        source, target = Source(x, conversion.begin, conversion.size), conversion.target
+        source, target = conversion.source(x), conversion.target
         in_place = source.raw is not None
         options = conversion.unscaled, conversion.measure_error, conversion.importance, not in_place
         plan = self._module.Plan(self._engine, source, vars(target), *options)

@@ -11,6 +11,7 @@ from ._conversions import Conversions, is_key
 from ._encoding import Encoding, as_encoding
 from ._errors import ArgumentError
 from ._names import type_name
+from ._normalization import KEYWORDS
 from ._tensor import QuantizedTensor, as_quantized
 
 
@@ -28,6 +29,8 @@ class Many:
     ) -> None:
         if not np.iterable(xs):
             raise ArgumentError(f"the tensors are one {type(xs).__name__}, but must be in a list")
+        if names := [name for name in KEYWORDS if name in fields]:
+            raise ArgumentError(f"a call on many tensors takes no {names[0]}; quantize does")
         self._xs = list(xs)
         self.count = len(self._xs)
         self._dtypes = list(dtype) if isinstance(dtype, list | tuple) else [dtype]

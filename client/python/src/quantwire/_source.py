@@ -10,17 +10,24 @@ from ._arguments import Array, as_array, as_ints
 from ._dtypes import BYTE, FLOATS, data_type
 from ._encoding import Encoding, parameters_of
 from ._errors import ArgumentError
+from ._normalization import Normalization
 from ._tensor import QuantizedTensor
 
 _COPY_BLOCK, _CACHE_LINE = 256 << 10, 64
 _PLAIN = {name: Encoding(name) for name in FLOATS}
+# What is normalized need not be widened first.
+_NORMALIZABLE = _PLAIN | {name: Encoding(name) for name in ("int8", "uint8", "int16", "uint16")}
 
 
 class Source:
-    """The input of a call, and the slice of it that is wanted. Positions count wire bytes."""
+    """The input of a call, with its slice and its normalization. Positions count wire bytes."""
 
     def __init__(
-        self, x: Any, begin: Sequence[int] | None = None, size: Sequence[int] | None = None
+        self,
+        x: Any,
+        begin: Sequence[int] | None = None,
+        size: Sequence[int] | None = None,
+        normalization: Normalization | None = None,
     ) -> None:
         if isinstance(x, QuantizedTensor):
             self.array, self.shape, self.encoding = x.data, x.shape, x.encoding
@@ -28,9 +35,11 @@ class Source:
             self.array = as_array(x, "x")
             self.shape = self.array.shape
             # Numbers of any other type, such as integers, are read as float32.
-            self.encoding = _PLAIN.get(self.array.dtype.type.__name__) or _PLAIN["float32"]
+            known = _NORMALIZABLE if normalization else _PLAIN
+            self.encoding = known.get(self.array.dtype.type.__name__) or _PLAIN["float32"]
         self.begin = () if begin is None else as_ints(begin, "begin")
         self.size = () if size is None else as_ints(size, "size")
+        self.normalization = normalization
         self.count = math.prod(self.shape)
         self._dtype = data_type(self.encoding.dtype)
         self.nbytes = self.array.size * self._dtype.itemsize

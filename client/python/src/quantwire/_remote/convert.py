@@ -38,7 +38,7 @@ async def convert(
     capabilities = await replica.capabilities(deadline)
     plan: _Plan | None = conversion.prepared.get(replica.address)
     if plan is None or plan.capabilities is not capabilities:
-        source = Source(x, conversion.begin, conversion.size)
+        source = conversion.source(x)
         plan = _Plan(conversion, source, choice, capabilities)
         conversion.prepared[replica.address] = plan
     if plan.opening and out is None:
@@ -46,7 +46,7 @@ async def convert(
         reply = await replica.call("Convert", plan.opening + array.tobytes(), deadline)
         return plan.replies.read(reply)
 
-    source, upload = Source(x, conversion.begin, conversion.size), plan.upload
+    source, upload = conversion.source(x), plan.upload
     lane = await open_lane(choice, server, source, deadline, plan.result_size, out)
     result = Result(plan.describer, lane, out)
     finished = False

@@ -6,6 +6,7 @@ from typing import Any
 from .. import _wire
 from .._arguments import Array
 from .._encoding import MAX_HEADER_VALUES, Encoding, parameters_of, write_encoding
+from .._normalization import Normalization
 from .._source import Source
 from ..v1 import quantizer_pb2, tensor_pb2
 from .lanes import StreamLane
@@ -42,6 +43,8 @@ class Upload:
         header.shape.extend(source.shape)
         header.begin.extend(source.begin)
         header.size.extend(source.size)
+        if source.normalization:
+            _add_normalization(header, source.normalization)
         self._add_encoding(header, "source", source.encoding)
         if target is not None:
             self._add_encoding(header, "target", target)
@@ -99,3 +102,13 @@ class Upload:
                 part = values[start : min(start + step, due)]
                 unsent[side, name] = values[start + part.size :]
                 yield f"{side}_parameters", _wire.serialize(tensor_pb2.Parameters, **{name: part})
+
+
+def _add_normalization(header: Any, normalization: Normalization) -> None:
+    mean, std, channel_axis, unit_length = normalization
+    rest = quantizer_pb2.Normalization(channel_axis=channel_axis, unit_length=unit_length)
+    header.normalization.MergeFromString(
+        _wire.serialize(type(rest), rest.SerializeToString(), mean=mean, std=std)
+    )
+    # A server that does not know the field would ignore it, but refuses this.
+    header.streamed.append("normalization")
