@@ -1,7 +1,6 @@
 """The block formats against gguf, compiled ggml, bitsandbytes and torchao."""
 
 import bitsandbytes.functional as bnb
-import gguf
 import ml_dtypes
 import numpy as np
 import pytest
@@ -10,6 +9,7 @@ import torch
 from runtimes import ggml
 from torchao.prototype.mx_formats import mx_tensor
 
+import gguf
 import quantwire as qw
 
 GGML_LEVELS = {

@@ -92,10 +92,10 @@ def test_the_guide_ranks_encodings_on_the_sample(client):
     assert rows["int8, one scale"].decoded >= 0.98
 
 
-def check_pixels(frame, mean, std, q, **_):
-    values = frame * (1 / (255 * std)).astype("f4") + (-mean / std).astype("f4")
-    np.testing.assert_allclose(values, (frame / 255 - mean) / std, atol=1e-6)
-    assert_same(q.data, codes(values[128:352, 208:432], 0.0187, -14))
+def check_pixels(frame, mean, std, q, planes, **_):
+    values = (frame.astype("f4") - np.float32(mean)) / np.float32(std)
+    assert_same(q.data, codes(values, 0.0187, -14))
+    assert_same(planes.data, q.data.transpose(2, 0, 1))
 
 
 def check_tokens(activations, q, **_):
@@ -124,6 +124,8 @@ def check_accumulators(sums, scale, bias, y, **_):
 
 def test_each_recipe_gives_what_numpy_does(blocks):
     (_, setup), *recipes = blocks("recipes.md", "python")
+    # The peers lane runs those that need a model's runtime.
+    recipes = [recipe for recipe in recipes if not recipe[0].endswith(" model")]
     checks = (check_pixels, check_tokens, check_tiles, check_blocks, check_accumulators)
     for (_, code), check in zip(recipes, checks, strict=True):
         names = {}
