@@ -6,6 +6,7 @@ import re
 import shlex
 import shutil
 import subprocess
+import sys
 import tempfile
 import urllib.request
 from pathlib import Path
@@ -15,15 +16,19 @@ import trustme
 
 import quantwire as qw
 
+ROOT = Path(__file__).resolve().parents[2]
+sys.path.append(str(ROOT / "tests" / "cli"))
+
+import gguf_files  # noqa: E402
+
 pytestmark = pytest.mark.slow
 
-ROOT = Path(__file__).resolve().parents[2]
 FOLDERS = sorted(path.parent.name for path in ROOT.glob("deploy/*/kustomization.yaml"))
 AS_ROOT = [] if os.geteuid() == 0 else ["sudo"]
 
 
 def template_of(cluster, folder):
-    return cluster.objects(folder)["Deployment"]["spec"]["template"]
+    return cluster.objects(folder)["Job" if folder == "job" else "Deployment"]["spec"]["template"]
 
 
 def create_pod(cluster, spec):
@@ -209,3 +214,54 @@ def test_the_tls_service_serves_only_clients_with_its_token(cluster, daemons, po
     with qw.Client(address, tls_ca=ca) as client, pytest.raises(qw.Error) as refusal:
         client.quantize([1.0], "int8", scale=0.5)
     assert refusal.value.code.name == "UNAUTHENTICATED"
+
+
+def test_the_job_is_a_client_of_the_service_and_none_of_its_pods(cluster):
+    service, template = cluster.objects("service"), template_of(cluster, "job")
+    labels = template["metadata"]["labels"].items()
+    [callers, *_] = service["NetworkPolicy"]["spec"]["ingress"][0]["from"]
+    assert callers["podSelector"]["matchLabels"].items() <= labels
+    assert not service["Service"]["spec"]["selector"].items() <= labels
+    name, port = service["Service"]["metadata"]["name"], service["Service"]["spec"]["ports"][0]
+    assert f"--server={name}:{port['port']}" in template["spec"]["containers"][0]["args"]
+
+
+def test_the_job_converts_a_model_on_every_replica(cluster, daemons, pod_root, bin_dir, tmp_path):
+    replicas = []
+    for name in "ab":
+        (pod_root / name).mkdir()
+        replicas.append(Pod(template_of(cluster, "service")["spec"], pod_root / name, daemons))
+        replicas[-1].start_server(replicas[-1].spec["containers"][0], bin_dir)
+    job = cluster.objects("job")["Job"]["spec"]
+    pod = Pod(job["template"]["spec"], pod_root, daemons)
+    [container], volume = pod.spec["containers"], pod_root / "models"
+    # Stands in for the cluster's DNS.
+    server = "--server=" + ",".join(f"127.0.0.1:{replica.ports['grpc']}" for replica in replicas)
+    container["args"] = [server if a.startswith("--server=") else a for a in container["args"]]
+    volume.mkdir()
+    keys, tensors = gguf_files.model()
+    tensors["token_embd.weight"] = gguf_files.noise("large", (16_384, 256)).astype("float16")
+    source = volume / "model-f16.gguf"
+    gguf_files.save(source, keys, tensors)
+    # As a kubelet leaves a volume under fsGroup.
+    group = pod.spec["securityContext"]["fsGroup"]
+    subprocess.run([*AS_ROOT, "install", "-d", "-m2775", f"-g{group}", volume], check=True)
+    program = bin_dir / container["command"][0]
+
+    def exit_code():
+        return subprocess.run(pod.command(container, program), check=False).returncode
+
+    assert exit_code() == 0
+    alone = tmp_path / "alone.gguf"
+    subprocess.run([program, "quantize", source, alone, "--scheme=Q4_K_M"], check=True)
+    assert (volume / "model-Q4_K_M.gguf").read_bytes() == alone.read_bytes()
+    for replica in replicas:
+        with urllib.request.urlopen(f"http://127.0.0.1:{replica.ports['http']}/metrics") as page:
+            assert re.search(r'quantwire_tensors_total{.*"q4_k".*} [1-9]', page.read().decode())
+
+    output_exists = exit_code()
+    source.write_bytes(b"no model")
+    container["args"].append("--force")
+    assert [exit_code(), output_exists] == job["podFailurePolicy"]["rules"][0]["onExitCodes"][
+        "values"
+    ]
