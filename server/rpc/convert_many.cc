@@ -77,7 +77,7 @@ class ConvertManySession : public Session {
         if (!fields.GetDirectBufferPointer(&data, &size)) return garbled();
         size = std::min(size, left);
         tensor.emplace_back(static_cast<const std::byte*>(data), size);
-        fields.Skip(size);
+        if (!fields.Skip(size)) return garbled();
       }
       return tensor;
     }
