@@ -1,11 +1,13 @@
 """Embeddings and Parquet files through the Python client, beside the same jobs in process."""
 
+import contextlib
 import multiprocessing
 import os
 import re
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -59,18 +61,23 @@ def to_8_bits(bench, client, caller="Python", target=2):
         )
 
 
-def write_input(path, copies):
+def input_table():
     vectors = pa.FixedSizeListArray.from_arrays(embeddings(PARQUET_ROWS).ravel(), WIDTH)
-    table = pa.table({"id": np.arange(PARQUET_ROWS), "embedding": vectors})
+    return pa.table({"id": np.arange(PARQUET_ROWS), "embedding": vectors})
+
+
+def write_input(path, copies):
+    table = input_table()
     with pq.ParquetWriter(path, table.schema) as writer:
         for _ in range(copies):
             writer.write_table(table)
+    return path
 
 
-def in_pyarrow_and_numpy(source, destination):
+def in_pyarrow_and_numpy(source, destination, compression):
     with pq.ParquetFile(source) as file:
         schema = file.schema_arrow.set(1, pa.field("embedding", pa.list_(pa.int8(), WIDTH)))
-        with pq.ParquetWriter(destination, schema) as writer:
+        with pq.ParquetWriter(destination, schema, compression=compression) as writer:
             for batch in file.iter_batches(8192):
                 x = batch["embedding"].flatten().to_numpy()
                 codes = np.clip(np.rint(x / SCALE), -128, 127).astype(np.int8)
@@ -78,47 +85,66 @@ def in_pyarrow_and_numpy(source, destination):
                 writer.write_batch(pa.record_batch([batch["id"], vectors], schema))
 
 
-def in_quantwire(client, source, destination):
+def in_quantwire(client, source, destination, compression="snappy"):
     destination.unlink(missing_ok=True)
-    arrow.quantize_parquet(client, source, destination, "embedding", "int8", scale=SCALE)
+    job = (client, source, destination, "embedding", "int8")
+    arrow.quantize_parquet(*job, scale=SCALE, compression=compression)
 
 
 def peak_memory(pid):
     return 1024 * int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[1])
 
 
-def whole_job(source, destination):
-    """The seconds of one job, and the peak memory of its process and of a new server together."""
-    server = Server()
-    try:
-        with qw.Client(server.unix_address) as client:
-            start = time.perf_counter()
-            in_quantwire(client, source, destination)
-            seconds = time.perf_counter() - start
-        return seconds, peak_memory(os.getpid()) + peak_memory(server.process.pid)
-    finally:
-        server.stop()
+def stream_of(copies):
+    batches = input_table().to_batches(8192) * copies
+    return pa.RecordBatchReader.from_batches(batches[0].schema, iter(batches))
 
 
-def parquet(bench, client, folder):
+def whole_job(source, destination, route):
+    """The seconds of one job, and the peak memory of its process and of any server together."""
+    with contextlib.ExitStack() as stack:
+        pids, client = [os.getpid()], qw.Client.embedded()
+        if route == "sidecar":
+            stack.callback((server := Server()).stop)
+            pids, client = [*pids, server.process.pid], qw.Client(server.unix_address)
+        data = stream_of(source) if route == "from a stream" else source
+        start = time.perf_counter()
+        in_quantwire(stack.enter_context(client), data, destination)
+        return time.perf_counter() - start, sum(map(peak_memory, pids))
+
+
+def parquet(bench, sidecar, folder):
     source, ours, theirs = (folder / f"{name}.parquet" for name in ("in", "ours", "theirs"))
-    if bench.wants(work := f"Parquet to Parquet, {2 * PARQUET_ROWS:,} x 384"):
-        write_input(source, 2)
-        bench.compare(
-            work,
-            Side("ours", lambda: in_quantwire(client, source, ours)),
-            Side("pyarrow, numpy", lambda: in_pyarrow_and_numpy(source, theirs), 1.0),
-            output="file",
-            size=2 * PARQUET_ROWS * WIDTH * 4,
-            rounds=5,
-        )
-        assert pq.read_table(ours) == pq.read_table(theirs)
-    if bench.wants(work := "Parquet to Parquet, ten times the rows"):
+    embedded = qw.Client.embedded()
+    for route, client, compression, target in (
+        ("embedded", embedded, "snappy", 1.5),
+        ("embedded", embedded, "zstd", 1.5),
+        ("sidecar", sidecar, "snappy", 1.0),
+    ):
+        rows = 4 * PARQUET_ROWS
+        if bench.wants(work := f"Parquet to Parquet, {rows:,} x 384, {route}, {compression}"):
+            write_input(source, 4)
+            bench.compare(
+                work,
+                Side("ours", partial(in_quantwire, client, source, ours, compression)),
+                Side(
+                    "pyarrow, numpy",
+                    partial(in_pyarrow_and_numpy, source, theirs, compression),
+                    target,
+                ),
+                output="file",
+                size=rows * WIDTH * 4,
+                rounds=5,
+            )
+            assert pq.read_table(ours) == pq.read_table(theirs)
+    for route in ("embedded", "from a stream", "sidecar"):
+        if not bench.wants(work := f"Parquet, ten times the rows, {route}"):
+            continue
         figures = []
         for copies in (2, 20):
-            write_input(source, copies)
+            data = copies if route == "from a stream" else write_input(source, copies)
             with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as fresh:
-                figures.append(fresh.submit(whole_job, source, ours).result())
+                figures.append(fresh.submit(whole_job, data, ours, route).result())
         (seconds, memory), (more_seconds, more_memory) = figures
         bench.record(f"{work}: peak memory", more_memory / MIB, "MiB")
         bench.record(f"{work}: growth of memory", more_memory / memory, "x", at_most=1.2)

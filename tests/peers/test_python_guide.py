@@ -14,4 +14,7 @@ def test_int8_keeps_its_recall_in_the_guide(tmp_path, monkeypatch, bin_dir):
     recalls = {name: float(recall) for name, _, _, recall, *_ in rows}
     assert min(recall for name, recall in recalls.items() if "int8" in name) >= 0.98
     assert 0.5 < recalls["bit"] < recalls["int4, one scale"] < recalls["int8, one scale"]
+    [row] = (line for line in output.splitlines() if line.startswith("| 128 |"))
+    _, sliced, unit_length, rescored = map(float, row.strip("| ").split(" | "))
+    assert 0.5 < sliced < unit_length < rescored
     assert (tmp_path / "recall.png").read_bytes().startswith(b"\x89PNG")

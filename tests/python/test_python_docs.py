@@ -76,11 +76,11 @@ def test_the_pipelines_page_runs(blocks, capsys):
     for heading, code in blocks("pipelines.md", "python"):
         if heading != "Spark":  # The spark lane runs that one.
             exec(code, names)
-    assert re.fullmatch(r"clipped: \d\.\d\d%\n", capsys.readouterr().out)
+    assert re.fullmatch(r"clipped: \d\.\d\d%\ndistance: 0\.29\n", capsys.readouterr().out)
     x = names["batches"][0]
     assert_same(np.stack(names["codes"]["embedding"].to_numpy()), codes(x, names["encoding"].scale))
-    values = np.stack(pq.read_table("values.parquet")["embedding"].to_numpy())
-    assert_same(values, names["c"].dequantize(names["c"].quantize(x, "int8")))
+    values = np.stack(pq.read_table("values")["embedding"].to_numpy())
+    assert_same(values, names["c"].dequantize(names["c"].quantize(x, names["encoding"])))
     names["c"].close()
 
 

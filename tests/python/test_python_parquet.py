@@ -214,7 +214,7 @@ def test_a_full_disk_or_a_kill_leaves_nothing_that_a_reader_sees(server, source)
 
 
 def test_progress_shows_on_a_terminal_only(client, source, capsys):
-    arrow.quantize_parquet(client, source, "quiet.parquet", "v", "int8")
+    arrow.quantize_parquet(client, source, "quiet.parquet", "v", "int8", scale=1)
     assert capsys.readouterr().err == ""
     screen, terminal = pty.openpty()
     fcntl.ioctl(terminal, termios.TIOCSWINSZ, struct.pack("4H", 24, 80, 0, 0))
@@ -235,10 +235,9 @@ def test_importing_the_client_loads_no_extra_and_nothing_slow():
     )
 
 
-@pytest.mark.parametrize("kind", [str, Path])
-@pytest.mark.parametrize("url", ["s3://bkt/out.parquet", "file:///tmp/x", "dbfs:/x", "A::gs://b/x"])
-def test_a_url_is_never_taken_as_a_local_path(client, source, url, kind):
-    statistics, encoding, url = client.observe(X), qw.Encoding("int8"), kind(url)
+@pytest.mark.parametrize("url", ["none://b/out.parquet", Path("none://b/x"), "dbfs:/x", "A::b://c"])
+def test_a_url_is_never_taken_as_a_local_path(client, source, url):
+    statistics, encoding = client.observe(X), qw.Encoding("int8")
     # Even where such a folder exists, as an earlier mistake may have left it.
     Path(url).parent.mkdir(parents=True)
     calls = [

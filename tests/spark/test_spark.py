@@ -13,7 +13,7 @@ import pytest
 from py4j.protocol import Py4JJavaError
 from pyspark import TaskContext
 from pyspark.errors import PythonException
-from pyspark.sql import Observation, SparkSession, functions
+from pyspark.sql import Observation, SparkSession, functions, types
 
 import quantwire as qw
 from conftest import BIN_DIR, ROOT
@@ -173,6 +173,73 @@ def test_bad_input_is_named_and_leaves_no_output(session, frame, client, tmp_pat
     with pytest.raises(TASK_FAILURES, match=r"column 'v.1', partition 0: row 2 has length 1"):
         spark.quantize(client, ragged, "v.1", "int8", scale=1).write.parquet(str(tmp_path / "q"))
     assert not [*tmp_path.rglob("*.parquet"), *tmp_path.rglob("_SUCCESS")]
+
+
+@pytest.mark.parametrize(
+    ("dtype", "fields"),
+    [("int8", {"scale": 0.02}), ("int4", {"axis": 1, "block_size": 64}), ("bit", {"size": 20})],
+    ids=str,
+)
+def test_a_stream_is_quantized_and_dequantized(session, frame, client, tmp_path, dtype, fields):
+    frame.drop("a.b").write.parquet(str(tmp_path / "x"))
+    stream = session.readStream.schema(frame.drop("a.b").schema).option("maxFilesPerTrigger", 4)
+    stream = stream.parquet(str(tmp_path / "x"))
+    codes = spark.quantize(client, stream, "v", dtype, observation="totals", **fields)
+    both = spark.dequantize(client, codes, "v", output_column="back")
+    writer = both.writeStream.option("checkpointLocation", str(tmp_path / "checkpoint"))
+    query = writer.trigger(availableNow=True).start(str(tmp_path / "q"), "parquet")
+    assert query.awaitTermination(240)
+
+    options = dict(fields)
+    q = client.quantize(VECTORS[:, : options.pop("size", None)], dtype, **options)
+    expected = client.dequantize(q).tobytes()
+    table = pq.read_table(tmp_path / "q").sort_by("id")
+    assert matrix(pa.table({"v": table["back"]})).tobytes() == expected
+    assert matrix(arrow.dequantize(client, table, "v")).tobytes() == expected
+    counts = [progress["observedMetrics"]["totals"]["count"] for progress in query.recentProgress]
+    assert len(counts) > 1
+    assert sum(counts) == q.report.count
+
+    with pytest.raises(qw.Error, match="give an encoding"):
+        spark.quantize(client, stream, "v", "int8")
+    with pytest.raises(qw.Error, match="foreachBatch"):
+        spark.observe(client, stream, "v")
+
+
+@pytest.mark.parametrize("fields", [{"scale": 1}, {"axis": 0}], ids=str)
+@pytest.mark.parametrize(("rows", "elements"), [(False, False), (True, False), (False, True)])
+def test_nullability_is_kept_there_and_back(session, client, fields, rows, elements):
+    vectors = types.ArrayType(types.FloatType(), elements)
+    schema = types.StructType().add("id", "long", False).add("v", vectors, rows)
+    schema = schema.add("tags", types.ArrayType(types.StringType(), False)).add("text", "string")
+    frame = session.createDataFrame([(1, [127.0, -3.0], ["a"], None)], schema).coalesce(1)
+    codes = spark.quantize(client, frame, "v", "int8", observation=Observation(), **fields)
+    assert [field.nullable for field in codes.schema] == [False, rows, True, True]
+    lists = codes.select("v.codes" if "axis" in fields else "v").schema[0]
+    assert lists.dataType == types.ArrayType(types.ByteType(), elements)
+    values = spark.dequantize(client, codes, "v")
+    assert values.schema == schema
+    assert values.collect() == frame.collect()
+
+
+def test_a_slice_goes_to_a_new_column(frame, client, tmp_path):
+    cut, kept = {"begin": 8, "size": 16, "unit_length": True}, VECTORS[:, 8:24]
+    assert spark.observe(client, frame, "v", **cut) == client.observe(kept, unit_length=True)
+    result = spark.quantize(client, frame, "v", "int8", output_column="q.1", **cut)
+    assert result.columns == [*frame.columns, "q.1"]
+    table = written(result, tmp_path / "q")
+    assert matrix(table).tobytes() == VECTORS.tobytes()
+    q = client.quantize(kept, "int8", unit_length=True)
+    assert np.array_equal(matrix(pa.table({"v": table["q.1"]})), q.data)
+
+
+def test_what_arrow_wrote_takes_its_encoding_as_an_argument(session, client, tmp_path):
+    arrow.quantize_parquet(client, pa.table({"v": list(X[:9])}), tmp_path / "q", "v", "int4")
+    codes, q = session.read.parquet(str(tmp_path / "q")), client.quantize(X[:9], "int4")
+    with pytest.raises(qw.Error, match="encoding="):
+        spark.dequantize(client, codes, "v")
+    values = spark.dequantize(client, codes, "v", encoding=q.encoding).collect()
+    assert [row.v for row in values] == client.dequantize(q).tolist()
 
 
 def test_the_example_of_the_page_runs(session, frame, server, tmp_path, capsys):

@@ -2,7 +2,7 @@
 # Embed real texts, and compare encodings by size and recall
 #
 # Usage: ./dev guide [--texts FILE] [--plot FILE.png]
-# Installs PyTorch and sentence-transformers (several GB), and downloads all-MiniLM-L6-v2.
+# Installs PyTorch and sentence-transformers (several GB), and downloads two small models.
 source "$(dirname "$0")/../lib.sh"
 source tools/lib/peers.sh
 

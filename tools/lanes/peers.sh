@@ -4,7 +4,7 @@
 # Usage: ./dev peers [PYTEST_ARGUMENT...]
 # Installs ONNX Runtime, PyTorch, LiteRT with XNNPACK, ncnn, gguf, llama.cpp, bitsandbytes, torchao,
 # FAISS and sentence-transformers (several GB), and downloads sentence-transformers/all-MiniLM-L6-v2
-# and timm/resnet18.a1_in1k.
+# along with mixedbread-ai/mxbai-embed-xsmall-v1 and timm/resnet18.a1_in1k.
 # With arguments, only the comparisons that they choose in the main environment are run.
 source "$(dirname "$0")/../lib.sh"
 source tools/lib/peers.sh

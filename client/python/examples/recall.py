@@ -1,7 +1,8 @@
 """Embeds real texts, and compares encodings by size and by recall@10 against float32.
 
 The texts are docstrings of this Python's standard library, written by its contributors (PSF
-licence). The model is all-MiniLM-L6-v2, by the Sentence Transformers project (Apache-2.0).
+licence). The models are all-MiniLM-L6-v2, by the Sentence Transformers project, and for shorter
+vectors mxbai-embed-xsmall-v1, by Mixedbread (both Apache-2.0).
 """
 
 import argparse
@@ -20,6 +21,8 @@ import quantwire as qw
 Array = NDArray[Any]
 
 MODEL = "sentence-transformers/all-MiniLM-L6-v2"
+MATRYOSHKA_MODEL = "mixedbread-ai/mxbai-embed-xsmall-v1"
+WIDTHS = (384, 256, 128, 64)
 TEXTS, MIN_TEXTS = 4000, 100
 PACKAGES = ("asyncio", "collections", "email", "http", "importlib", "logging", "unittest", "xml")
 NEIGHBOURS, SHORTLIST = 10, 40
@@ -107,6 +110,23 @@ def compare(client: qw.Client, embeddings: Array) -> list[Row]:
     return rows
 
 
+def shorten(client: qw.Client, embeddings: Array) -> dict[int, list[float]]:
+    """For each width, the recall of int8: sliced, at unit length too, and that rescored."""
+    queries, vectors = np.split(embeddings, [len(embeddings) // 8])
+    truth = nearest(queries, vectors, NEIGHBOURS)
+    rows: dict[int, list[float]] = {}
+    for width in WIDTHS:
+        rows[width] = []
+        for unit_length in (False, True):
+            cut: dict[str, Any] = {"size": (len(vectors), width), "unit_length": unit_length}
+            encoding = client.calibrate(client.observe(vectors, **cut), "int8", method="mse")
+            values = client.dequantize(client.quantize(vectors, encoding, **cut))
+            shortlist = nearest(queries[:, :width], values, SHORTLIST)
+            rows[width].append(recall(shortlist[:, :NEIGHBOURS], truth))
+        rows[width].append(recall(shortlist, truth))
+    return rows
+
+
 def print_table(rows: list[Row], float_size: int) -> None:
     print(f"| encoding | bytes | smaller | float query | codes only | top {SHORTLIST} rescored |")
     print("|---|--:|--:|--:|--:|--:|")
@@ -149,10 +169,18 @@ def main() -> None:
     from sentence_transformers import SentenceTransformer
 
     embeddings = SentenceTransformer(MODEL, device="cpu").encode(texts)
+    nested = SentenceTransformer(MATRYOSHKA_MODEL, device="cpu").encode(
+        texts, normalize_embeddings=True
+    )
     with qw.Client.local() as client:
-        rows = compare(client, embeddings)
+        rows, shorter = compare(client, embeddings), shorten(client, nested)
     print(f"recall@{NEIGHBOURS} on {len(texts):,} texts, of which one in eight is a query:\n")
     print_table(rows, embeddings[0].nbytes)
+    print(f"\nand of the first values of {MATRYOSHKA_MODEL}'s vectors, in int8:\n")
+    print(f"| `size`, and bytes | sliced | with `unit_length` | top {SHORTLIST} rescored |")
+    print("|--:|--:|--:|--:|")
+    for width, recalls in shorter.items():
+        print(f"| {width} | {' | '.join(f'{value:.3f}' for value in recalls)} |")
     draw(rows, options.plot)
     print(f"\nThe plot is in {options.plot}.")
 

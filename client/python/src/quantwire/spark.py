@@ -24,9 +24,20 @@ from pyspark.sql.pandas.types import from_arrow_type, to_arrow_type
 from typing_extensions import Unpack
 
 from ._client import Client, _Fields
-from ._columns.coders import Coder, Dequantizer, Quantizer
+from ._columns.coder import Coder
+from ._columns.cut import Cut, Extent
+from ._columns.dequantizer import Dequantizer, Reading
 from ._columns.observer import Observer
-from ._columns.schema import ENCODING_KEY, SHAPE_KEY, Shape, about_column, find, vector_shape
+from ._columns.quantizer import Quantizer, Request
+from ._columns.schema import (
+    ENCODING_KEY,
+    SHAPE_KEY,
+    Shape,
+    about_column,
+    find,
+    output_index,
+    vector_shape,
+)
 from ._encoding import Encoding, as_encoding
 from ._errors import ArgumentError, about
 from ._report import COUNTS, warn
@@ -50,15 +61,24 @@ def observe(
     axis: int | None = None,
     block_shape: Sequence[int] | None = None,
     range_only: bool = False,
+    begin: Extent = None,
+    size: Extent = None,
+    unit_length: bool = False,
 ) -> Statistics:
     """Runs a job that finds the statistics of each partition of a column, and merges them.
 
-    `axis=1` keeps them for each dimension. The other arguments are those of `Client.observe`.
+    `axis=1` keeps them for each dimension. The other arguments are those of `Client.observe` and
+    of `quantize`.
     """
     groups = Encoding("float32", axis=axis, block_shape=block_shape)
     field = _field(frame, column)
     with about_column(column):
-        return _observe(client, frame, column, Observer(_shape(frame, field), groups, range_only))
+        if frame.isStreaming:
+            raise ArgumentError(
+                "a streaming DataFrame has no end; observe each batch in foreachBatch"
+            )
+        observer = Observer(_shape(frame, field), Cut(begin, size, unit_length), groups, range_only)
+        return _observe(client, frame, column, observer)
 
 
 def quantize(
@@ -67,7 +87,11 @@ def quantize(
     column: str,
     dtype: Encoding | DTypeLike,
     *,
-    observation: Observation | None = None,
+    output_column: str | None = None,
+    begin: Extent = None,
+    size: Extent = None,
+    unit_length: bool = False,
+    observation: Observation | str | None = None,
     **fields: Unpack[_Fields],
 ) -> DataFrame:
     """A DataFrame with codes in place of a column, and their encoding in its metadata.
@@ -77,26 +101,47 @@ def quantize(
         frame: The input, whose other columns and order are kept.
         column: The name of a column of arrays, all of one length or null.
         dtype: The type of the codes, or a whole `Encoding`.
+        output_column: A name under which to add the codes, and keep the vectors.
+        begin: Where the slice to convert starts in each vector.
+        size: Its length.
+        unit_length: Bring each vector to length 1, after the slice.
         observation: Receives the totals `count`, `clipped_low`, `clipped_high`, `nan_count` and
-            `overflow_count` of the first action on the result.
+            `overflow_count` of the first action on the result. A stream takes a name instead,
+            under which its progress has them.
         **fields: Any fields of `Encoding`. With `axis=0` or blocks, each row has parameters of
-            its own. Other parameters that are not given are calibrated at once, by a job.
+            its own. Other parameters that are not given are calibrated at once, by a job,
+            which a stream does not allow.
     """
     field = _field(frame, column)
     with about_column(column), _connected(client) as connected:
-        target = as_encoding(dtype, **fields)
-        observe_whole = functools.partial(_observe, client, frame, column)
-        coder = Quantizer(
-            connected, target, field.type, _shape(frame, field), observe_whole, _LISTED
+        request = Request(
+            as_encoding(dtype, **fields), Cut(begin, size, unit_length), listed=_LISTED
         )
-    return _convert(client, frame, field, coder, observation)
+        whole = None if frame.isStreaming else functools.partial(_observe, client, frame, column)
+        coder = Quantizer(connected, request, field.type, _shape(frame, field), whole)
+    return _convert(client, frame, field, coder, output_column, observation)
 
 
-def dequantize(client: _Connect, frame: DataFrame, column: str) -> DataFrame:
-    """A DataFrame with arrays of floats in place of a quantized column."""
+def dequantize(
+    client: _Connect,
+    frame: DataFrame,
+    column: str,
+    *,
+    encoding: Encoding | DTypeLike | None = None,
+    shape: int | None = None,
+    output_column: str | None = None,
+    begin: Extent = None,
+    size: Extent = None,
+) -> DataFrame:
+    """A DataFrame with arrays of floats in place of a quantized column.
+
+    The arguments are those of `quantwire.arrow.dequantize`. Files that Spark did not write need
+    `encoding`.
+    """
     field = _field(frame, column)
     with about_column(column):
-        return _convert(client, frame, field, Dequantizer(field, "float32"), None)
+        coder = Dequantizer(Reading.of("float32", Cut(begin, size), encoding, shape), field)
+        return _convert(client, frame, field, coder, output_column, None)
 
 
 @contextlib.contextmanager
@@ -131,20 +176,32 @@ def _field(frame: DataFrame, column: str) -> pa.Field:
     return pa.field(column, to_arrow_type(field.dataType), field.nullable, metadata)
 
 
-def _spark_type(kind: pa.DataType) -> types.DataType:
-    """As `from_arrow_type`, which in Spark 3.5 knows no fixed-size binary."""
+def _spark_type(kind: pa.DataType, nulls: bool) -> types.DataType:
+    """As `from_arrow_type`, with `nulls` for whether the elements of its arrays may be null."""
     if pa.types.is_struct(kind):
-        return types.StructType([types.StructField(f.name, _spark_type(f.type)) for f in kind])
+        return types.StructType(
+            [types.StructField(f.name, _spark_type(f.type, nulls)) for f in kind]
+        )
+    if pa.types.is_list(kind):
+        return types.ArrayType(from_arrow_type(kind.value_type), nulls)
+    # Spark 3.5 knows no fixed-size binary.
     return from_arrow_type(pa.binary() if pa.types.is_fixed_size_binary(kind) else kind)
 
 
+def _allows_null_elements(kind: types.DataType) -> bool:
+    parts = [f.dataType for f in kind] if isinstance(kind, types.StructType) else [kind]
+    return all(part.containsNull for part in parts if isinstance(part, types.ArrayType))
+
+
 def _shape(frame: DataFrame, field: pa.Field) -> Shape | None:
+    """None for a stream, whose tasks each go by their first vector."""
+
     def lengths() -> list[int]:
         vectors = _only(frame, field.name).dropna()
         rows = vectors.select(functions.size("vectors")).take(1)
         return [row[0] for row in rows]
 
-    return vector_shape(field, lengths)
+    return vector_shape(field, list if frame.isStreaming else lengths)
 
 
 def _observe(client: _Connect, frame: DataFrame, column: str, observer: Observer) -> Statistics:
@@ -171,36 +228,39 @@ def _convert(
     frame: DataFrame,
     source: pa.Field,
     coder: Coder,
-    observation: Observation | None,
+    output_column: str | None,
+    observation: Observation | str | None,
 ) -> DataFrame:
-    column, result = source.name, coder.field(source)
-    index, kind = frame.columns.index(column), _spark_type(result.type)
+    column, result, names = source.name, coder.field(source), frame.columns
+    index, place = names.index(column), output_index(names, column, output_column)
+    before = frame.schema[index]
+    kind = _spark_type(result.type, _allows_null_elements(before.dataType))
+    metadata = {key: value for key, value in before.metadata.items() if key not in _KEYS}
+    metadata |= {key.decode(): value.decode() for key, value in (result.metadata or {}).items()}
     counted = () if observation is None else COUNTS
 
     def convert_partition(batches: _Batches) -> _Batches:
         with _about_task(column), _connected(client) as connected:
             first = 0
             for batch in batches:
-                codes, report = coder.convert(connected, batch.column(index), first)
-                warn(report.warnings)
-                first += len(batch)
-                batch = batch.set_column(index, str(index), codes.cast(to_arrow_type(kind)))
+                codes, tally = coder.convert(connected, batch.column(index), first)
+                warn(tally.counts.warnings)
+                first, arrays = first + len(batch), batch.columns
+                arrays[place : place + 1] = [codes.cast(to_arrow_type(kind))]
                 # The counts of a batch ride on its first row, for Spark to add up.
                 for name in counted:
                     counts = np.zeros(len(batch), np.int64)
-                    counts[:1] = getattr(report, name)
-                    batch = batch.append_column(name, pa.array(counts))
-                yield batch
+                    counts[:1] = getattr(tally.counts, name)
+                    arrays.append(pa.array(counts))
+                yield pa.RecordBatch.from_arrays(arrays, schema.names)
 
     numbered = _numbered(frame)
     fields = list(numbered.schema)
-    metadata = {key: value for key, value in fields[index].metadata.items() if key not in _KEYS}
-    metadata |= {key.decode(): value.decode() for key, value in (result.metadata or {}).items()}
-    fields[index] = types.StructField(str(index), kind, source.nullable, metadata)
-    fields += [types.StructField(name, types.LongType()) for name in counted]
-    converted = numbered.mapInArrow(convert_partition, types.StructType(fields))
+    fields[place : place + 1] = [types.StructField(str(place), kind, source.nullable, metadata)]
+    schema = types.StructType(fields + [types.StructField(n, types.LongType()) for n in counted])
+    converted = numbered.mapInArrow(convert_partition, schema)
     if observation is not None:
         zero = functions.lit(0)
         totals = (functions.coalesce(functions.sum(name), zero).alias(name) for name in counted)
         converted = converted.observe(observation, *totals).drop(*counted)
-    return converted.toDF(*frame.columns)
+    return converted.toDF(*names, *[output_column] * (place == len(names)))

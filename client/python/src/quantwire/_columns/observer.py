@@ -6,19 +6,20 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from .._arguments import as_bool
+from .._arguments import Array, as_bool
 from .._client import Client
 from .._encoding import Encoding
 from .._errors import ArgumentError
 from .._statistics import Statistics, granularity
 from . import vectors
+from .cut import Cut
 from .schema import Shape
 
 
 class Observer:
     """Finds the statistics of the parts of a column, in the groups of an encoding."""
 
-    def __init__(self, shape: Shape | None, groups: Encoding, range_only: bool) -> None:
+    def __init__(self, shape: Shape | None, cut: Cut, groups: Encoding, range_only: bool) -> None:
         if shape is None:
             raise ArgumentError("it holds no vector, and so no finite value to calibrate on")
         if rows_in_a_group(groups, shape):
@@ -26,16 +27,20 @@ class Observer:
                 "axis 0 counts the rows, so these groups would differ from batch to batch; "
                 "use no axis for one group, or axis=1 for one for each dimension"
             )
-        self._shape = shape
-        self._options: dict[str, Any] = granularity(groups)
+        self._shape, self._cut = shape, cut
+        self._options: dict[str, Any] = granularity(groups) | cut.options
         self._options["range_only"] = as_bool(range_only, "range_only")
 
     def observe(self, client: Client, parts: Iterable[pa.Array]) -> Statistics:
         """The statistics of consecutive parts together."""
-        total, first = client.observe(np.empty((0, *self._shape), np.float32), **self._options), 0
+
+        def of(values: Array) -> Statistics:
+            return client.observe(self._cut.apply(values), **self._options)
+
+        total, first = of(np.empty((0, *self._shape), np.float32)), 0
         for part in parts:
             rows = vectors.Rows(part, first)
-            total = total.merge(client.observe(rows.read(rows.array, self._shape), **self._options))
+            total = total.merge(of(rows.read(rows.array, self._shape)))
             first += len(part)
         return total
 

@@ -1,39 +1,46 @@
-"""Reads Parquet files in batches of bounded size, and writes them whole or not at all."""
+"""Reads and writes Parquet files, in batches of bounded size."""
 
 import contextlib
-import os
-import tempfile
-from collections.abc import Iterable, Iterator
+import hashlib
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from .._errors import ArgumentError
-from .schema import with_spark_metadata
+from .._arguments import as_text
+from .._errors import ArgumentError, about
+from .places import Local, Place
+from .schema import ENCODING_KEY, JOB_KEY, PLAIN_KEY, is_quantized, with_spark_metadata
 
 _BATCH_BYTES = 16 << 20
-_READ_BUFFER = 1 << 20
-# These tables keep the files of deleted rows, and only their logs tell which those are.
-_TABLE_LOGS = {"_delta_log": "Delta Lake", ".hoodie": "Hudi"}
+
+# A store takes far longer than a disk to begin an answer.
+_DISK_BUFFER, _STORE_BUFFER = 1 << 20, 8 << 20
+FOOTERS_AT_ONCE = 8
+_FINGERPRINTED = 64 << 10
+_COMPRESSIONS = ("snappy", "zstd", "gzip", "brotli", "lz4", "none")
 
 
 class File:
-    """A Parquet file. Only its footer is held, and not a descriptor.
+    """A Parquet file. Only a little of its footer is held, and not a descriptor.
 
     Attributes:
-        path: Where it is.
+        place: Where it is.
+        name: That, for messages.
         schema: Its columns.
         rows: How many rows it has.
+        int96: Whether its timestamps have the form that Spark writes.
+        job: What the job that wrote it left for `resume`.
     """
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        with self._open() as file:
+    def __init__(self, place: Place) -> None:
+        self.place, self.name = place, str(place)
+        with about(self.name), self._open() as file:
             self.schema = with_spark_metadata(file.schema_arrow)
-            self.rows: int = file.metadata.num_rows
-            self._int96 = any(column.physical_type == "INT96" for column in file.schema)
+            self.rows: int | None = file.metadata.num_rows
+            self.int96 = any(column.physical_type == "INT96" for column in file.schema)
+            self.job: bytes | None = (file.metadata.metadata or {}).get(JOB_KEY)
 
     def batches(self, columns: list[str] | None = None) -> Iterator[pa.RecordBatch]:
         """The rows in order, whatever the size of the row groups."""
@@ -42,75 +49,114 @@ class File:
             chunks = (group.column(i) for group in groups for i in range(group.num_columns))
             # Codes and repeated values take far more room in memory than in the file.
             size = sum(max(c.total_uncompressed_size, 4 * c.num_values) for c in chunks)
-            rows = max(_BATCH_BYTES * self.rows // max(size, _BATCH_BYTES), 1)
-            yield from file.iter_batches(rows, columns=columns, use_threads=False)
+            rows = max(_BATCH_BYTES * file.metadata.num_rows // max(size, _BATCH_BYTES), 1)
+            for batch in file.iter_batches(rows, columns=columns, use_threads=False):
+                fields = self.schema if columns is None else map(self.schema.field, columns)
+                yield pa.RecordBatch.from_arrays(batch.columns, schema=pa.schema(fields))
 
-    def write_like(self, path: Path, schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> None:
-        """Writes a converted copy, each batch while the next is being made."""
-        path.parent.mkdir(parents=True, exist_ok=True)
-        options = {"use_deprecated_int96_timestamps": self._int96, "write_page_checksum": True}
-        with (
-            pa.OSFile(os.fspath(path), "wb") as sink,
-            pq.ParquetWriter(sink, schema, **options) as writer,
-            ThreadPoolExecutor(1) as thread,
-        ):
-            writing: Future[None] = thread.submit(lambda: None)
-            for batch in batches:
-                writing.result()
-                writing = thread.submit(writer.write_batch, batch)
-            writing.result()
+    def fingerprint(self) -> str:
+        """Changes when the file is written anew with other rows, as its footer then does."""
+        with self.place.open() as source:
+            size = source.size()
+            end = source.read_at(min(size, _FINGERPRINTED), max(size - _FINGERPRINTED, 0))
+        return f"{size}-{hashlib.sha256(end).hexdigest()[:32]}"
 
     @contextlib.contextmanager
     def _open(self) -> Iterator[pq.ParquetFile]:
-        with pa.OSFile(os.fspath(self.path)) as source:
+        on_disk = isinstance(self.place, Local)
+        with self.place.open() as source:
             try:
                 yield pq.ParquetFile(
                     source,
-                    buffer_size=_READ_BUFFER,
+                    buffer_size=_DISK_BUFFER if on_disk else _STORE_BUFFER,
                     pre_buffer=False,
                     page_checksum_verification=True,
                     # In nanoseconds, Spark's dates beyond the year 2262 would wrap round.
                     coerce_int96_timestamp_unit="us",
                 )
             except (pa.ArrowException, OSError) as error:
+                # pyarrow has one class for damage and for a network's faults, which may pass.
+                if isinstance(error, OSError) and not on_disk:
+                    raise OSError(f"{self.name}: {error}") from error
                 raise ArgumentError(f"it is not a sound Parquet file: {error}") from None
 
 
-def paths_in(source: Path) -> list[Path]:
-    """A file, or those below a folder, less the names that Spark and pyarrow ignore."""
-    if not source.is_dir():
-        return [source]
-
-    def fail(error: OSError) -> None:
-        raise error
-
-    paths = []
-    for parent, folders, names in os.walk(source, onerror=fail, followlinks=True):
-        for log in _TABLE_LOGS.keys() & folders:
-            raise ArgumentError(
-                f"{parent} is a {_TABLE_LOGS[log]} table, whose files may hold deleted rows; "
-                "convert it with quantwire.spark, or export it to plain Parquet first"
-            )
-        folders[:] = (name for name in folders if not name.startswith((".", "_")))
-        paths += [Path(parent, name) for name in names if not name.startswith((".", "_"))]
-    if not paths:
-        raise ArgumentError(f"{source} holds no Parquet file")
-    return sorted(paths)
+def open_all(places: Sequence[Place]) -> list[File]:
+    """Reads several footers at a time, which hides a store's delay."""
+    pool = ThreadPoolExecutor(FOOTERS_AT_ONCE)
+    try:
+        return list(pool.map(File, places))
+    finally:
+        pool.shutdown(cancel_futures=True)
 
 
-@contextlib.contextmanager
-def staged(source: Path, destination: Path) -> Iterator[Path]:
-    """A hidden path that becomes `destination` if the block ends well, and is removed if not."""
+def as_compression(value: str | None) -> str:
+    """The name of a codec."""
+    name = "none" if value is None else as_text(value, "compression").lower()
+    if (name := name.replace("uncompressed", "none")) not in _COMPRESSIONS:
+        raise ArgumentError(
+            f"compression is {value!r}, but must be one of {', '.join(_COMPRESSIONS)}"
+        )
+    return name
 
-    def check_free() -> None:
-        if os.path.lexists(destination):
-            raise ArgumentError(f"{destination} exists already; remove it or choose another name")
 
-    check_free()
-    if destination.resolve().is_relative_to(source.resolve()):
-        raise ArgumentError(f"{destination} is inside the input, {source}, but must be apart")
-    destination.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".quantwire-", dir=destination.parent) as folder:
-        yield (partial := Path(folder, ".partial"))
-        check_free()
-        partial.rename(destination)
+def split(batches: Iterable[pa.RecordBatch], result_per_row: int) -> Iterator[pa.RecordBatch]:
+    """Cuts up batches that are too large for a row group, or whose results would be."""
+    for batch in batches:
+        pieces = round(max(batch.nbytes, result_per_row * len(batch)) / _BATCH_BYTES)
+        step = max(-(-len(batch) // max(pieces, 1)), 1)
+        yield from (batch.slice(start, step) for start in range(0, len(batch), step))
+
+
+def joined(batches: Iterable[pa.RecordBatch], schema: pa.Schema) -> Iterator[pa.RecordBatch]:
+    """Joins batches that are too small for a row group."""
+    held, size = [], 0
+    for batch in batches:
+        held.append(batch)
+        if (size := size + batch.nbytes) >= _BATCH_BYTES // 4:
+            yield from pa.Table.from_batches(held, schema).combine_chunks().to_batches()
+            held, size = [], 0
+    yield from pa.Table.from_batches(held, schema).combine_chunks().to_batches()
+
+
+def write(
+    place: Place,
+    schema: pa.Schema,
+    batches: Iterable[pa.RecordBatch],
+    job: Callable[[], str],
+    *,
+    compression: str,
+    int96: bool,
+) -> None:
+    """Writes each batch while the next is being made, and then what `job` has to say."""
+    with (
+        place.create() as sink,
+        pq.ParquetWriter(
+            sink,
+            schema,
+            compression=compression,
+            use_deprecated_int96_timestamps=int96,
+            write_page_checksum=True,
+            # The default makes writing a tenth slower.
+            write_batch_size=1 << 14,
+        ) as writer,
+        ThreadPoolExecutor(1) as thread,
+    ):
+
+        def add(batch: pa.RecordBatch) -> None:
+            writer.write_batch(batch)
+            if sink.tell() > place.largest_file:
+                raise ArgumentError(
+                    f"the result passes {place.largest_file / 2**30:g} GiB, the most that pyarrow "
+                    "can put in place in S3; give filesystem=s3fs.S3FileSystem(), or smaller inputs"
+                )
+
+        writing: Future[None] = thread.submit(lambda: None)
+        for batch in batches:
+            writing.result()
+            writing = thread.submit(add, batch)
+        writing.result()
+        plain = {
+            PLAIN_KEY + f.name.encode(): f.metadata[ENCODING_KEY] for f in schema if is_quantized(f)
+        }
+        writer.add_key_value_metadata(plain | {JOB_KEY: job()})

@@ -11,7 +11,13 @@ from .._arguments import Array
 from .._dtypes import BYTE
 from .._errors import ArgumentError
 
-_LISTS = (pa.ListType, pa.LargeListType, pa.FixedSizeListType)
+_LISTS = (
+    pa.ListType,
+    pa.LargeListType,
+    pa.FixedSizeListType,
+    pa.ListViewType,
+    pa.LargeListViewType,
+)
 
 
 def fixed_shape(kind: pa.DataType) -> tuple[int, ...] | None:
@@ -33,7 +39,7 @@ def is_readable(kind: pa.DataType) -> bool:
     """Whether `Rows.read` takes an array of this type."""
     if isinstance(kind, (*_LISTS, pa.FixedShapeTensorType)):
         return _is_number(kind.value_type)
-    return kind in (pa.binary(), pa.large_binary()) or (
+    return kind in (pa.binary(), pa.large_binary(), pa.binary_view()) or (
         isinstance(kind, pa.FixedSizeBinaryType) or _is_number(kind)
     )
 
@@ -59,10 +65,10 @@ class Rows:
     def __init__(self, array: pa.Array, first: int) -> None:
         self._first = first
         self._valid: Array | None = None
-        self.array = array
+        self.array = _without_views(array)
         if array.null_count:
             self._valid = array.is_valid().to_numpy(zero_copy_only=False)
-            self.array = array.filter(self._valid)
+            self.array = self.array.filter(self._valid)
 
     def read(self, part: pa.Array, shape: tuple[int, ...] | None) -> Array:
         """`self.array` or one of its fields as numbers, without a copy where they lie in order.
@@ -98,6 +104,17 @@ class Rows:
     def _fault(self, index: Any, problem: str) -> ArgumentError:
         row = index if self._valid is None else np.flatnonzero(self._valid)[index]
         return ArgumentError(f"row {self._first + row} {problem}")
+
+
+def _without_views(array: pa.Array) -> pa.Array:
+    """Polars gives binary values as views, which pyarrow can neither filter nor measure."""
+
+    def plain(kind: pa.DataType) -> pa.DataType:
+        if pa.types.is_struct(kind):
+            return pa.struct([field.with_type(plain(field.type)) for field in kind])
+        return pa.large_binary() if kind == pa.binary_view() else kind
+
+    return array if (kind := plain(array.type)) == array.type else array.cast(kind)
 
 
 def _first_true(flags: pa.Array) -> int:
