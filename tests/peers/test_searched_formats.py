@@ -8,6 +8,9 @@ from runtimes import ggml
 
 import quantwire as qw
 
+# The largest of the hard blocks overflow their headers.
+pytestmark = pytest.mark.filterwarnings("ignore:some finite values are too large")
+
 # A million values, in four experts.
 SHAPE = (4, 342, 768)
 
