@@ -48,6 +48,18 @@ Floats Narrow(Floats x) {
   return kNarrows<kRounding> ? Select(IsNan(x), x, NarrowNumber<kRounding>(x)) : x;
 }
 
+// The same in fewer steps. A huge quotient gives NaN, and a subnormal one stays.
+template <Rounding kRounding>
+Floats NarrowOrNan(Floats x) {
+  if constexpr (kNarrows<kRounding>) {
+    // The sum's last place is that of the type, whatever the sign of x.
+    const auto binade = As<Floats>(As<Words>(x) & 0x7f800000);
+    const Floats rounder = binade * (kInFloat16<kRounding> ? 0x1.8p13f : 0x1.8p16f);
+    return (x + rounder) - rounder;
+  }
+  return x;
+}
+
 // One rounding rule with its parameters.
 template <Rounding kRounding, bool kConstant>
 class Quantizer {
@@ -63,14 +75,14 @@ class Quantizer {
 
   // The rounded value, or INT32_MIN to ask for Careful.
   Words Quick(Floats x, int64_t k) const {
-    x = kDivides ? Finish(divisor_.Quick(x, k)) : Multiply(x);
+    x = kDivides ? Finish<NarrowOrNan<kRounding>>(divisor_.Quick(x, k)) : Multiply(x);
     return kTiesToEven ? RoundToWords(x) : ToWords(Nudge(x));
   }
 
   // The code, for any input.
   Words Careful(Floats x, const Bounds& bounds, Counts& counts) const {
     counts.nan = CountIf(IsNan(x), counts.nan);
-    x = kDivides ? Finish(divisor_.Exact(x)) : Multiply(x);
+    x = kDivides ? Finish<Narrow<kRounding>>(divisor_.Exact(x)) : Multiply(x);
     x = (kTiesToEven ? x : Truncate(Nudge(x))) + kRounder + ToFloats(rest());
     const Floats low = Splat(kRounder + static_cast<float>(bounds.low));
     const Floats high = Splat(kRounder + static_cast<float>(bounds.high));
@@ -92,10 +104,11 @@ class Quantizer {
       kRounding != kDivideAway && kRounding != kMultiplyAway && kRounding != kDivideAddHalf;
   static constexpr bool kAddsZeroPoint = kRounding == kMultiplyAddEven || kRounding == kFusedEven;
 
+  template <Floats (*kNarrow)(Floats)>
   Floats Finish(Floats quotient) const {
-    quotient = Narrow<kRounding>(quotient);
+    quotient = kNarrow(quotient);
     if constexpr (!kAddsToQuotient) return quotient;
-    return Narrow<kRounding>(quotient + ToFloats(zero_point_ - middle_));
+    return kNarrow(quotient + ToFloats(zero_point_ - middle_));
   }
 
   Floats Multiply(Floats x) const {
