@@ -28,7 +28,7 @@ def frame(bench, client, work, x, channel_axis, target):
         return quantized((x.astype(np.float32, order="C") - mean) / std)
 
     assert np.array_equal(ours().data, formula())
-    bench.compare(work, Side("ours", ours), Side("numpy", formula, target), rounds=15)
+    bench.compare(work, Side("ours", ours), Side("numpy", formula, target), output="new", rounds=15)
 
 
 def unit_length(bench, client):
@@ -45,7 +45,7 @@ def unit_length(bench, client):
     # numpy's lengths are float32, which moves a rare value by one code.
     difference = ours().data - formula()
     assert np.abs(difference).max() <= 1 and np.count_nonzero(difference) < x.size / 10_000
-    bench.compare(work, Side("ours", ours), Side("numpy", formula))
+    bench.compare(work, Side("ours", ours), Side("numpy", formula), output="new")
 
 
 def run(bench):

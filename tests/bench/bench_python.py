@@ -103,6 +103,7 @@ def many(bench, client, x):
             f"Python, many: 200 tensors of 768 floats, {name} scales",
             Side("ours", lambda to=to: client.quantize_many(vectors, to)),
             Side("200 calls", lambda to=to: [client.quantize(v, to) for v in vectors], 10),
+            output="new",
             rounds=15,
         )
     qs = client.quantize_many(vectors, "int8")
@@ -110,6 +111,7 @@ def many(bench, client, x):
         "Python, many: 200 tensors of 768 codes, dequantized",
         Side("ours", lambda: client.dequantize_many(qs)),
         Side("200 calls", lambda: [client.dequantize(q) for q in qs], 10),
+        output="new",
         rounds=15,
     )
     # A detector's boxes, classes, scores and count.
@@ -127,7 +129,9 @@ def many(bench, client, x):
         ("dequantized", lambda: client.dequantize_many(four), lambda: client.dequantize(four[0])),
     ):
         work = f"Python, many: four small tensors, {name}"
-        bench.compare(work, Side("ours", together), Side("one tensor", one, 1 / 1.3), rounds=31)
+        bench.compare(
+            work, Side("ours", together), Side("one tensor", one, 1 / 1.3), output="new", rounds=31
+        )
 
 
 def run(bench):

@@ -38,5 +38,6 @@ def run(bench):
                 work,
                 Side("two", two, self_timed=True),
                 Side("one replica", one, target=1.6, self_timed=True),
+                output="file",
                 rounds=5,
             )

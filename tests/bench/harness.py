@@ -163,7 +163,7 @@ class Bench:
                 samples[index].append(samplers[index]())
         return samples
 
-    def compare(self, work, ours, *peers, output="", size=None, rounds=9, idle=None):
+    def compare(self, work, ours, *peers, output, size=None, rounds=9, idle=None):
         """Adds a row for each peer, and marks the fastest of several.
 
         With `size` in bytes it shows throughput, otherwise time.
