@@ -9,14 +9,26 @@ ROOT = Path(__file__).resolve().parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
-def test_the_example_of_the_readme_comes_within_half_a_step(bin_dir, monkeypatch):
-    monkeypatch.setenv("PATH", str(bin_dir))
-    [code] = re.findall(r"^```python\n(.*?)^```", (ROOT / "README.md").read_text(), re.M | re.S)
-    names = {}
-    exec(code, names)
+def test_the_example_of_the_readme_needs_no_server_and_then_moves_to_one(server, monkeypatch):
+    monkeypatch.setenv("PATH", "")
+    page, names = (ROOT / "README.md").read_text(), {}
+    embedded, sidecar = re.findall(r"^```python\n(.*?)^```", page, re.M | re.S)
+    exec(embedded, names)
     x, q, y = names["x"], names["q"], names["y"]
-    assert q.data.nbytes * 4 == x.nbytes
+    assert (q.data.nbytes * 4, q.report.lane) == (x.nbytes, "embedded")
     assert (abs(x - y).max(axis=1) <= q.scale * 0.5001).all()
+
+    exec(re.sub('unix:[^"]+', server.unix_address, sidecar), names)
+    names["client"].close()
+    assert (names["q"].report.lane, names["q"].to_bytes()) == ("shared", q.to_bytes())
+
+
+def test_the_whole_package_asks_for_what_the_client_alone_does():
+    whole, client = (
+        re.search(r"^requires-python.*?^spark[^\n]*", path.read_text(), re.M | re.S)[0]
+        for path in (ROOT / "pyproject.toml", ROOT / "client/python/pyproject.toml")
+    )
+    assert whole == client
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -143,5 +143,5 @@ def test_a_bundled_server_needs_no_path(tmp_path, bin_dir):
 
 def test_without_a_server_it_says_how_to_get_one(monkeypatch, tmp_path):
     monkeypatch.setenv("PATH", str(tmp_path))
-    with pytest.raises(qw.Error, match=r"install the wheel.*dev build.*container"):
+    with pytest.raises(qw.Error, match=r"pip install.*dev build.*container"):
         qw.Client.local()

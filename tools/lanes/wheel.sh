@@ -1,34 +1,37 @@
 #!/usr/bin/env bash
-# Build build/wheel/*.whl: the Python client with the server and the command inside
+# Build build/wheel/*.whl: the Python client, its engine, the server and the command
 #
-# It runs on any Linux with glibc 2.28 or later. Needs micromamba, mamba or conda.
+# Usage: ./dev wheel [PYTHON]
+# The wheel is for that interpreter's version, by default python3's, on any Linux with glibc 2.28 or
+# later. Needs micromamba, mamba or conda.
 source "$(dirname "$0")/../lib.sh"
 source tools/lib/current.sh
 
-build_current quantwire-server quantwire
-need_venv wheel 'wheel>=0.40'
+(($#)) || need_packages python3 python3-dev
+python=$(cd "$CALLER_DIR" && "${1:-python3}" -c 'import sys; print(sys.executable)')
+prefix=$TOOLS_DIR/conda-current venv=$TOOLS_DIR/venv-wheel
+# packaging/repair.py reaches into auditwheel, so its version is pinned.
+tools=(auditwheel==6.8.2 'pip>=22.3' 'wheel>=0.40')
+once "$venv" "${tools[*]}" fill_venv "$venv" "${tools[@]}"
 
 stage=$(mktemp -d)
 trap 'rm -rf "$stage"' EXIT
-# A copy, since setuptools would reuse stale files from an earlier build in the source folder.
-cp -r client/python "$stage/source"
-rm -rf "$stage"/source/{build,src/*.egg-info}
-pip wheel --quiet --no-deps --wheel-dir "$stage" "$stage/source"
-wheel unpack --dest "$stage" "$stage"/*.whl >/dev/null
-name=$(basename "$stage"/quantwire-*/)
-tree=$stage/$name
 
-with_current packaging/bundle.sh "$TOOLS_DIR/conda-current" build/current/bin "$tree/quantwire"
-# Entry points, because pip breaks a plain script where the path to Python has a space.
-cp packaging/launcher.py "$tree/_quantwire_launcher.py"
-{
-  echo '[console_scripts]'
-  printf '%s = _quantwire_launcher:main\n' quantwire-server quantwire
-} >"$tree/$name.dist-info/entry_points.txt"
-glibc=$(sed -n 's/^sysroot_linux-64=//p' packaging/dependencies.txt)
-sed -i -e "s/^Tag: .*/Tag: py3-none-manylinux_${glibc/./_}_$(uname -m)/" \
-  -e 's/^Root-Is-Purelib: true/Root-Is-Purelib: false/' "$tree/$name.dist-info/WHEEL"
+# Debian's Python.h includes a file from this folder, which conda-forge's compiler does not search.
+headers=$ROOT/build/wheel-headers
+mkdir -p "$headers"
+ln -sf "/usr/include/$(uname -m)-linux-gnu" "$headers"
+
+CMAKE_PREFIX_PATH=$prefix CXXFLAGS="${CXXFLAGS:-} -idirafter '$headers'" step "Build" \
+  with_current "$venv/bin/pip" --python "$python" wheel --quiet --no-deps --wheel-dir "$stage" \
+  --config-settings "build-dir=build/wheel-{cache_tag}" .
+
+"$venv/bin/wheel" unpack --dest "$stage" "$stage"/*.whl >/dev/null
+package=$(echo "$stage"/quantwire-*/quantwire)
+with_current packaging/notices.sh "$prefix" "$package/licenses" "$package"/{bin/*,_engine.*.so}
+"$venv/bin/wheel" pack --dest-dir "$stage" "$package/.." >/dev/null
 
 rm -rf build/wheel
-mkdir -p build/wheel
-wheel pack --dest-dir build/wheel "$tree"
+glibc=$(sed -n 's/^sysroot_linux-64=//p' packaging/dependencies.txt)
+with_current "$venv/bin/python" packaging/repair.py repair --strip --only-plat \
+  --plat "manylinux_${glibc/./_}_$(uname -m)" --wheel-dir build/wheel "$stage"/*.whl

@@ -18,3 +18,6 @@ target_link_options(quantwire_python PRIVATE
                     LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 
 install(TARGETS quantwire_python LIBRARY DESTINATION quantwire COMPONENT python EXCLUDE_FROM_ALL)
+# nanobind is compiled in.
+file(GLOB notices ${nanobind_ROOT}/../../nanobind-*.dist-info/licenses/*)
+install(FILES ${notices} DESTINATION quantwire/licenses/nanobind COMPONENT python EXCLUDE_FROM_ALL)

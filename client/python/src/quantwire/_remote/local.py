@@ -84,9 +84,9 @@ def _find_program() -> str:
     if program := bundled or shutil.which(_PROGRAM):
         return program
     raise Error(
-        f"{_PROGRAM} is neither in this package nor on the PATH. On Linux, install the wheel that "
-        "bundles it (`./dev wheel` in a checkout makes one), or run `./dev build` there and put "
-        'build/bin on the PATH. Elsewhere, run the container and use Client("127.0.0.1:50051").',
+        f"{_PROGRAM} is neither in this package nor on the PATH. On Linux, run `pip install .` "
+        "at the top of a checkout, or run `./dev build` there and put build/bin on the PATH. "
+        'Elsewhere, run the container and use Client("127.0.0.1:50051").',
         grpc.StatusCode.FAILED_PRECONDITION,
     )
 
