@@ -92,6 +92,14 @@ def test_the_module_exports_only_its_entry_and_links_no_grpc():
     assert not re.search("grpc|protobuf|malloc_proxy", libraries)
 
 
+def test_the_module_cannot_change_the_settings_of_onetbb_or_malloc():
+    qw.Client.embedded()
+    path = importlib.util.find_spec("quantwire._engine").origin
+    used = subprocess.check_output(["nm", "--dynamic", "--undefined-only", "-C", path], text=True)
+    assert "tbb::" in used
+    assert not re.search(r"global_control&|mallopt|scalable_allocation", used)
+
+
 def test_one_thread_means_that_none_is_started():
     code = """
         before = os.listdir("/proc/self/task")
