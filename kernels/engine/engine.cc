@@ -19,8 +19,9 @@ namespace {
 
 constexpr int kMaxThreads = 1024;
 
-// Waking a thread takes about as long as converting half a piece.
-constexpr int64_t kMinPieceWork = int64_t{1} << 18;
+// A thread that is still awake from the last call takes over a piece in a fifth of its time. Waking
+// one costs the caller about half a piece, and it does not wait for that thread to arrive.
+constexpr int64_t kMinPieceWork = int64_t{1} << 16;
 
 // Ten to twenty milliseconds of one thread.
 constexpr int64_t kStepWork = int64_t{1} << 26;

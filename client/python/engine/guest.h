@@ -31,6 +31,7 @@ class Engine {
 
   // Ends running jobs at their next step, and refuses new ones.
   void Close() { closed_ = true; }
+  bool is_closed() const { return closed_; }
 
   // Calls `step` until it returns false. Unless the job is tiny, other Python threads run
   // meanwhile, so `step` must touch no Python object. Throws what a signal's handler raises, or the

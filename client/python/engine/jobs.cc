@@ -57,14 +57,25 @@ nb::tuple Plan::Describe() const {
                         result_.byte_count);
 }
 
-nb::tuple Plan::Run(nb::handle input, nb::handle out, nb::handle deadline) {
+void Plan::SetForm(nb::handle form, nb::handle allocate) {
+  form_ = nb::borrow(form);
+  allocate_ = nb::borrow(allocate);
+  tensor_class_ = nb::module_::import_("quantwire._tensor").attr("QuantizedTensor");
+  shape_ = form.attr("shape");
+  encoding_ = form.attr("encoding");
+}
+
+template <class Feed>
+nb::object Plan::Convert(const Feed& feed, nb::handle out, nb::handle deadline) {
+  static const nb::handle array = PyUnicode_InternFromString("array");
+  const nb::object codes = out.is_none() ? allocate_() : form_.attr(array)(out);
+  const Buffer output(codes, PyBUF_WRITABLE);
   kernels::Converter converter = idle_ ? *std::exchange(idle_, std::nullopt) : Create();
   const size_t input_size = converter.input_left();
-  const Buffer output(out, PyBUF_WRITABLE);
   kernels::MutableBytes room = output.bytes();
   kernels::Parameters computed;
   bool has_computed = false;
-  ForEachPiece(input, [&](kernels::Bytes piece) {
+  feed([&](kernels::Bytes piece) {
     engine_->Run(deadline, tiny_, [&] {
       const kernels::Progress step = ValueOf(converter.Step(piece, room));
       piece = piece.subspan(step.consumed);
@@ -78,8 +89,22 @@ nb::tuple Plan::Run(nb::handle input, nb::handle out, nb::handle deadline) {
     converter.Restart();
     idle_ = std::move(converter);
   }
-  return nb::make_tuple(WriteReport(report),
-                        has_computed ? nb::object(WriteParameters(computed)) : nb::none());
+  const nb::object encoding =
+      has_computed ? form_.attr("encoding_with")(WriteParameters(computed)) : encoding_;
+  return WriteTensor(tensor_class_, codes, shape_, encoding, report);
+}
+
+nb::object Plan::Run(nb::handle input, nb::handle out, nb::handle deadline) {
+  return Convert([&](const auto& use) { ForEachPiece(input, use); }, out, deadline);
+}
+
+nb::object Plan::RunAtOnce(nb::handle x, nb::handle out) {
+  if (engine_->is_closed()) return nb::none();
+  const nb::object array =
+      PyObject_CheckBuffer(x.ptr()) != 0 ? nb::borrow(x) : nb::getattr(x, "data");
+  const Buffer input(array, PyBUF_STRIDES);
+  if (!input.is_contiguous()) return nb::none();
+  return Convert([&](const auto& use) { use(input.bytes()); }, out, nb::none());
 }
 
 nb::tuple Observe(const Engine& engine, nb::handle source, const nb::dict& groups, bool range_only,

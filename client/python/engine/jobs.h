@@ -32,11 +32,22 @@ class Plan {
   // Whether a run is over within microseconds, and so keeps the GIL.
   bool is_tiny() const { return tiny_; }
 
-  // Converts a tensor into `out`. Returns the report, and the computed parameters or None.
-  nb::tuple Run(nb::handle input, nb::handle out, nb::handle deadline);
+  // Says how results are made, before any run: `form` is their ResultForm, and `allocate()` gives a
+  // new array for their codes.
+  void SetForm(nb::handle form, nb::handle allocate);
+
+  // Converts a tensor into `out` or, if that is None, a new array. Returns the QuantizedTensor.
+  nb::object Run(nb::handle input, nb::handle out, nb::handle deadline);
+
+  // The same for an array or a QuantizedTensor, with no deadline. Returns None instead unless that
+  // is contiguous and the engine open. For a small tensor, any more Python would show.
+  nb::object RunAtOnce(nb::handle x, nb::handle out);
 
  private:
   kernels::Converter Create() const;
+  // `feed` calls its argument with each piece of the input.
+  template <class Feed>
+  nb::object Convert(const Feed& feed, nb::handle out, nb::handle deadline);
 
   const Engine* engine_;
   kernels::Conversion conversion_;
@@ -45,6 +56,9 @@ class Plan {
   std::optional<kernels::Converter> idle_;
   kernels::Result result_;
   bool tiny_;
+  nb::object form_, allocate_, tensor_class_;
+  // The form's, which are read once.
+  nb::object shape_, encoding_;
 };
 
 // Calls add(min, max, bins, bin_counts) with the statistics, in parts. Returns the shape of the

@@ -59,7 +59,9 @@ void Define(nb::module_& module) {
            given, given, given, given, given, or_none, given, nb::keep_alive<1, 2>())
       .def("describe", &Plan::Describe)
       .def("is_tiny", &Plan::is_tiny)
-      .def("run", &Plan::Run, given, given, or_none);
+      .def("set_form", &Plan::SetForm)
+      .def("run", &Plan::Run, given, or_none, or_none)
+      .def("run_at_once", &Plan::RunAtOnce, given, or_none);
 }
 
 }  // namespace

@@ -5,6 +5,7 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
+#include <array>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -34,6 +35,21 @@ kernels::Normalization ReadNormalization(nb::handle given) {
           .std = ReadArray<float>(given.attr("std")),
           .channel_axis = nb::cast<std::optional<int64_t>>(given.attr("channel_axis")),
           .unit_length = nb::cast<bool>(given.attr("unit_length"))};
+}
+
+// As ReportFields.
+nb::tuple WriteReport(const kernels::Report& report) {
+  static const nb::handle lane = PyUnicode_InternFromString("embedded");
+  nb::object error = nb::none();
+  if (report.error) {
+    error =
+        nb::module_::import_("quantwire._report")
+            .attr("ErrorReport")(report.error->max_error, report.error->mse, report.error->sqnr);
+  }
+  return nb::make_tuple(
+      report.count, report.clipped_low, report.clipped_high, report.nan_count, error, lane,
+      report.overflow_count,
+      report.warnings.empty() ? nb::tuple() : nb::tuple(nb::cast(report.warnings)));
 }
 
 }  // namespace
@@ -88,18 +104,19 @@ nb::dict WriteFields(const kernels::Encoding& encoding) {
   return fields;
 }
 
-nb::tuple WriteReport(const kernels::Report& report) {
-  static const nb::handle lane = PyUnicode_InternFromString("embedded");
-  nb::object error = nb::none();
-  if (report.error) {
-    error =
-        nb::module_::import_("quantwire._report")
-            .attr("ErrorReport")(report.error->max_error, report.error->mse, report.error->sqnr);
-  }
-  return nb::make_tuple(
-      report.count, report.clipped_low, report.clipped_high, report.nan_count, error, lane,
-      report.overflow_count,
-      report.warnings.empty() ? nb::tuple() : nb::tuple(nb::cast(report.warnings)));
+nb::object WriteTensor(nb::handle tensor_class, nb::handle data, nb::handle shape,
+                       nb::handle encoding, const kernels::Report& report) {
+  static const std::array<nb::handle, 4> names = {
+      PyUnicode_InternFromString("data"), PyUnicode_InternFromString("shape"),
+      PyUnicode_InternFromString("encoding"), PyUnicode_InternFromString("_report_fields")};
+  auto* type = reinterpret_cast<PyTypeObject*>(tensor_class.ptr());
+  nb::object tensor = nb::steal(type->tp_new(type, nb::tuple().ptr(), nullptr));
+  if (!tensor.is_valid()) throw nb::python_error();
+  nb::setattr(tensor, names[0], data);
+  nb::setattr(tensor, names[1], shape);
+  nb::setattr(tensor, names[2], encoding);
+  nb::setattr(tensor, names[3], WriteReport(report));
+  return tensor;
 }
 
 }  // namespace quantwire::python

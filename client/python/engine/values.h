@@ -49,6 +49,8 @@ class Buffer {
   Buffer& operator=(const Buffer&) = delete;
   ~Buffer() { PyBuffer_Release(&view_); }
 
+  bool is_contiguous() const { return PyBuffer_IsContiguous(&view_, 'C') != 0; }
+
   kernels::MutableBytes bytes() const {
     return {static_cast<std::byte*>(view_.buf), static_cast<size_t>(view_.len)};
   }
@@ -98,7 +100,8 @@ nb::dict WriteParameters(const kernels::Parameters& parameters);
 // All fields but the parameters.
 nb::dict WriteFields(const kernels::Encoding& encoding);
 
-// As ReportFields.
-nb::tuple WriteReport(const kernels::Report& report);
+// As result_tensor in _tensor.py.
+nb::object WriteTensor(nb::handle tensor_class, nb::handle data, nb::handle shape,
+                       nb::handle encoding, const kernels::Report& report);
 
 }  // namespace quantwire::python

@@ -5,7 +5,7 @@ what has been checked as far as a client can, and raises `Error`.
 """
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import numpy as np
@@ -57,6 +57,8 @@ class Conversion:
         unscaled: The result holds values and has no scale, as after dequantizing or a cast.
         importance: The columns' weights, as contiguous float32 values.
         prepared: Where the backend keeps what it has worked out, for the next such call.
+        at_once: What it may leave to make that call with no coroutine, if there is no timeout. It
+            takes `x` and `out`, and gives the result, or None if `Backend.convert` is needed.
     """
 
     target: Encoding
@@ -66,7 +68,10 @@ class Conversion:
     measure_error: bool
     normalization: Normalization | None = None
     importance: Array | None = None
-    prepared: dict[object, Any] = dataclasses.field(default_factory=dict)
+    prepared: dict[object, Any] = dataclasses.field(default_factory=dict, init=False)
+    at_once: Callable[[Any, Array | None], QuantizedTensor | None] | None = dataclasses.field(
+        default=None, init=False
+    )
 
     def source(self, x: Array | QuantizedTensor) -> Source:
         """A tensor as this conversion reads it."""
@@ -88,11 +93,6 @@ class Backend(Protocol):
 
     address: str
     waiter: Waiter
-
-    def convert_at_once(
-        self, conversion: Conversion, x: Array | QuantizedTensor, out: Array | None
-    ) -> QuantizedTensor | None:
-        """As `convert` with no deadline, if that needs neither preparing nor a coroutine."""
 
     async def convert(
         self,

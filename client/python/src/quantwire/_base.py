@@ -124,10 +124,15 @@ class BaseClient(abc.ABC):
         conversion = None
         if begin is None and size is None:
             conversion = self._conversions.find(x, dtype, fields, unscaled, measure_error)
-        if conversion and timeout is None and importance is None:
+        if (
+            conversion
+            and (at_once := conversion.at_once)
+            and timeout is None
+            and importance is None
+        ):
             # For a small tensor, even making a coroutine would show.
             checked = None if out is None else as_out(out, conversion, x)
-            if result := self._backend.convert_at_once(conversion, x, checked):
+            if result := at_once(x, checked):
                 self._note(result)
                 return result.unpack() if unscaled else result
         arguments = dtype, fields, begin, size, unscaled, measure_error
@@ -170,7 +175,8 @@ class BaseClient(abc.ABC):
                     await backend.waiter.give_way()
                 try:
                     conversion = many.conversion(position, x := many.tensor(position))
-                    result = None if timed else backend.convert_at_once(conversion, x, None)
+                    at_once = None if timed else conversion.at_once
+                    result = at_once and at_once(x, None)
                     results.append(
                         result or await self._in_one_pass_or_two(conversion, x, None, deadline)
                     )
@@ -207,7 +213,7 @@ class BaseClient(abc.ABC):
         origin = Encoding(dtype, profile=source.encoding.profile)
         calibration = Calibration(target, "minmax", allow_empty=True, source=origin)
         target = await self._backend.calibrate(statistics, calibration, deadline)
-        conversion = dataclasses.replace(conversion, target=target, prepared={})
+        conversion = dataclasses.replace(conversion, target=target)
         return await self._backend.convert(conversion, x, out, deadline)
 
     def _note(self, result: QuantizedTensor) -> None:

@@ -124,7 +124,7 @@ def weighted(conversion: Conversion, importance: Any, x: Any) -> Conversion:
             f"importance has shape {list(weights.shape)}, but its last axis must be as long as "
             f"that of shape {list(shape)}"
         )
-    return dataclasses.replace(conversion, importance=weights.ravel(), prepared={})
+    return dataclasses.replace(conversion, importance=weights.ravel())
 
 
 def as_out(value: Any, conversion: Conversion, x: Any) -> Array:

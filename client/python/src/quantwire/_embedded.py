@@ -1,6 +1,6 @@
 """The backend that runs the kernels in this process."""
 
-import dataclasses
+import functools
 import importlib
 import os
 import sys
@@ -22,7 +22,7 @@ from ._many import Many
 from ._parts import Observed, calibrate_in_parts
 from ._source import Source
 from ._statistics import Statistics
-from ._tensor import QuantizedTensor, result_tensor
+from ._tensor import QuantizedTensor
 from ._waiting import SLOW, Waiter
 
 if TYPE_CHECKING:
@@ -34,21 +34,6 @@ _PIECE = 512 << 10
 _PART = 16_384
 
 _backends: "weakref.WeakSet[Embedded]" = weakref.WeakSet()
-
-
-@dataclasses.dataclass(slots=True)
-class _Prepared:
-    """A conversion as the engine has it.
-
-    Attributes:
-        in_place: The engine reads the array itself, and not pieces that are copied from it.
-        at_once: Besides, the caller's thread may do the work.
-    """
-
-    plan: "Plan"
-    form: ResultForm
-    in_place: bool
-    at_once: bool
 
 
 class Embedded:
@@ -77,15 +62,6 @@ class Embedded:
         if self._closed:
             self._engine.close()
 
-    def convert_at_once(
-        self, conversion: Conversion, x: Array | QuantizedTensor, out: Array | None
-    ) -> QuantizedTensor | None:
-        array: Any = x if type(x) is np.ndarray else x.data
-        prepared = conversion.prepared.get(self._engine)
-        if prepared and prepared.at_once and array.flags.c_contiguous:
-            return self._run(prepared, array, out, None)
-        return None
-
     async def convert(
         self,
         conversion: Conversion,
@@ -94,40 +70,34 @@ class Embedded:
         deadline: Deadline,
     ) -> QuantizedTensor:
         array: Any = x if type(x) is np.ndarray else x.data
-        key = self._engine if array.flags.c_contiguous else (self._engine, "strided")
+        key = self._engine, array.flags.c_contiguous
         if (prepared := conversion.prepared.get(key)) is None:
             prepared = await self.waiter.work(array.nbytes, self._prepare, conversion, x)
             conversion.prepared[key] = prepared
-        data = array if prepared.in_place else _pieces(conversion.source(x))
-        arguments = prepared, data, out, deadline
-        nbytes = 0 if prepared.plan.is_tiny() else SLOW
-        return await self.waiter.work(nbytes, self._run, *arguments, stop=deadline)
+        plan, in_place = prepared
+        if in_place and (self.waiter.blocks or plan.is_tiny()):
+            conversion.at_once = plan.run_at_once
+        data = array if in_place else _pieces(conversion.source(x))
+        nbytes = 0 if plan.is_tiny() else SLOW
+        return await self.waiter.work(nbytes, plan.run, data, out, deadline, stop=deadline)
 
     async def convert_together(self, many: Many, start: int, deadline: Deadline) -> Together:
         return [], many.count - start
 
-    def _prepare(self, conversion: Conversion, x: Array | QuantizedTensor) -> _Prepared:
+    def _prepare(self, conversion: Conversion, x: Array | QuantizedTensor) -> tuple["Plan", bool]:
+        """The plan, and whether it reads the array itself and not pieces copied from it."""
         source, target = conversion.source(x), conversion.target
         in_place = source.raw is not None
         options = conversion.unscaled, conversion.measure_error, conversion.importance, not in_place
         plan = self._module.Plan(self._engine, source, vars(target), *options)
-        at_once = in_place and (self.waiter.blocks or plan.is_tiny())
-        return _Prepared(plan, ResultForm(target, *plan.describe()), in_place, at_once)
-
-    def _run(
-        self,
-        prepared: _Prepared,
-        data: Array | Iterator[Array],
-        out: Array | None,
-        deadline: Deadline | None,
-    ) -> QuantizedTensor:
-        form = prepared.form
-        if out is None and form.nbytes in _spare.SIZES:
-            out = self._spare.take(form.nbytes).view(form.data_type)
-        codes = form.array(out)
-        report, computed = prepared.plan.run(data, codes, deadline)
-        encoding = form.encoding if computed is None else form.encoding_with(computed)
-        return result_tensor(codes, form.shape, encoding, report)
+        form = ResultForm(target, *plan.describe())
+        if form.nbytes in _spare.SIZES:
+            plan.set_form(
+                form, lambda: form.array(self._spare.take(form.nbytes).view(form.data_type))
+            )
+        else:
+            plan.set_form(form, functools.partial(np.empty, form.data_shape, form.data_type))
+        return plan, in_place
 
     async def observe(
         self, source: Source, groups: Encoding, range_only: bool, deadline: Deadline
@@ -205,6 +175,7 @@ def _load() -> Any:
 
 def _after_fork() -> None:
     for backend in _backends:
+        backend._engine.close()
         backend._start()
 
 

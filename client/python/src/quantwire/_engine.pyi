@@ -4,9 +4,10 @@ from collections.abc import Callable, Iterator
 from typing import Any, TypeAlias
 
 from ._arguments import Array
+from ._backend import ResultForm
 from ._deadline import Deadline
-from ._report import ReportFields
 from ._source import Source
+from ._tensor import QuantizedTensor
 
 _Fields: TypeAlias = dict[str, Any]
 _Input: TypeAlias = Array | Iterator[Array]
@@ -53,6 +54,8 @@ class Plan:
     ) -> None: ...
     def describe(self) -> tuple[list[int], _Fields, list[int], int]: ...
     def is_tiny(self) -> bool: ...
-    def run(
-        self, input: _Input, out: Array, deadline: Deadline | None, /
-    ) -> tuple[ReportFields, dict[str, bytes] | None]: ...
+    def set_form(self, form: ResultForm, allocate: Callable[[], Array], /) -> None: ...
+    def run(self, input: _Input, out: Array | None, deadline: Deadline, /) -> QuantizedTensor: ...
+    def run_at_once(
+        self, x: Array | QuantizedTensor, out: Array | None, /
+    ) -> QuantizedTensor | None: ...

@@ -29,11 +29,6 @@ class Remote:
     def __repr__(self) -> str:
         return f"Client({self.address!r}, lane={self._lane!r})"
 
-    def convert_at_once(
-        self, conversion: Conversion, x: Array | QuantizedTensor, out: Array | None
-    ) -> QuantizedTensor | None:
-        return None
-
     async def convert(
         self,
         conversion: Conversion,
