@@ -120,9 +120,10 @@ absl::StatusOr<bool> NeedsTwoPasses(const Flags& flags, TensorSource source, con
   const auto end = [](const auto&...) { return absl::AbortedError("rehearsed"); };
   source.data.read = end;
   ASSIGN_OR_RETURN(const Client client, Client::Embedded({.threads = 1}));
-  const ConvertOptions slice{.begin = flags.begin, .size = flags.size};
+  const ConvertOptions options{
+      .begin = flags.begin, .size = flags.size, .normalization = flags.normalization};
   return absl::IsResourceExhausted(
-      client.Convert(source, target, {.header = end, .data = end}, slice).status());
+      client.Convert(source, target, {.header = end, .data = end}, options).status());
 }
 
 absl::StatusOr<files::Plan> PlanSteps(Operation operation, const Flags& flags, const Target& target,

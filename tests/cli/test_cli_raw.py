@@ -179,6 +179,13 @@ def test_a_pipe_is_kept_on_disk_only_for_a_second_pass(quantwire, server):
         assert (done.returncode == 0) == fits, done.stderr
 
 
+def test_piped_pixels_are_normalized_in_two_passes_too(quantwire):
+    pixels = np.resize(np.arange(1, 256, dtype=np.uint8), (6000, 2000, 3))
+    raw = "--from uint8 --shape 6000,2000,3"
+    piped(quantwire, f"quantize - q.bin {raw} --mean 128 --to int8", pixels.tobytes())
+    assert Path("q.bin").read_bytes() == (pixels ^ 128).tobytes()
+
+
 def test_the_other_commands_read_pipes_too(quantwire):
     raw = "--from float32 --shape 6,64"
     for command in "compare {} --to int8,q4_0", "calibrate {} e.json --to int8 --force":
