@@ -9,6 +9,7 @@
 #include "client/files/converted.h"
 #include "client/files/model_writer.h"
 #include "client/models/experts.h"
+#include "client/models/layers.h"
 #include "common/status_macros.h"
 
 namespace quantwire::cli {

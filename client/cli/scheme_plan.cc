@@ -10,6 +10,7 @@
 #include "client/cli/suggest.h"
 #include "client/files/converted.h"
 #include "client/models/experts.h"
+#include "client/models/layers.h"
 #include "common/status_macros.h"
 
 namespace quantwire::cli {
