@@ -112,6 +112,7 @@ class Requests {
       if (kind == 3 || kind == 4) message.add_zero_point(i % 2);
       if (kind == 4 || kind == 5) message.add_offset(value);
     }
+    if (kind == 1 && dice_.OneIn(2)) message.add_tensor_scale(dice_.Float());
     if (kind == 2) message.add_zero_point(static_cast<int32_t>(dice_.Integer(256)));
   }
 
