@@ -178,16 +178,13 @@ std::vector<Extent> StoredAs(const Format& format, std::vector<Extent> extents) 
   return extents;
 }
 
-absl::Status PlanNormalizing(const Normalization& given, const Limits& limits, InputPlan& plan) {
-  ASSIGN_OR_RETURN(
-      plan.source.normalization,
-      PlanNormalization(given, ShapeOf(plan.ResultExtents()), plan.read_unit(), limits));
-  if (!plan.source.streams() || plan.reach().most() <= limits.max_parameters)
-    return absl::OkStatus();
-  return LimitError("max_parameters",
-                    absl::StrCat("unit_length may hold ", plan.reach().most(),
-                                 " of the source's streamed scales, but max_parameters is ",
-                                 limits.max_parameters));
+// While a unit vector is held back, so are its streamed parameters.
+absl::Status CheckReach(const Reach& reach, const Side& side, const Limits& limits) {
+  if (!side.streams() || reach.most() <= limits.max_parameters) return absl::OkStatus();
+  return LimitError(
+      "max_parameters",
+      absl::StrCat("unit_length may hold ", reach.most(), " of the ", side.name,
+                   "'s streamed scales, but max_parameters is ", limits.max_parameters));
 }
 
 }  // namespace
@@ -215,7 +212,10 @@ absl::StatusOr<InputPlan> PlanInput(const Loops& loops, const Input& input, cons
   ASSIGN_OR_RETURN(plan.source, PlanSource(loops, source, input.streamed, target_profile));
   Side& side = plan.source;
   if (input.normalization != Normalization{}) {
-    RETURN_IF_ERROR(PlanNormalizing(input.normalization, limits, plan));
+    ASSIGN_OR_RETURN(side.normalization,
+                     PlanNormalization(input.normalization, ShapeOf(plan.ResultExtents()),
+                                       plan.read_unit(), limits));
+    RETURN_IF_ERROR(CheckReach(plan.reach(), side, limits));
   }
   if (!side.holds_values() && !side.profile->dequantizes.Has(*side.format)) {
     return NotCovered(*side.profile, "dequantize " + source.dtype);
@@ -259,6 +259,7 @@ absl::StatusOr<Plan> PlanConversion(const Loops& loops, const Conversion& conver
     plan.whole.emplace(extents, std::vector<int64_t>(extents.size(), 0));
   }
   RETURN_IF_ERROR(CheckSpan(plan, limits));
+  RETURN_IF_ERROR(CheckReach(plan.reach(), plan.target, limits));
   plan.result.shape = ShapeOf(extents);
   plan.result.encoding = Resolve(target, plan.target);
   plan.result.parameter_shape = plan.target.parameter_shape;
