@@ -9,6 +9,7 @@ ParameterFeed::ParameterFeed(const Loops& loops, const Side& side, const Paramet
                              const Column<float>& factor, int64_t first)
     : loops_(&loops),
       cursor_(side.grid, first),
+      one_group_(side.grid.groups() == 1),
       by_element_(side.ranged || side.shifts() || side.rescaled) {
   const ParameterWindow::Columns& columns = window.columns();
   zero_point_.Feed(&columns.zero_point, &RunParameters::zero_point);
@@ -56,7 +57,7 @@ RunParameters ParameterFeed::Next(int64_t count) {
   const int64_t group = cursor_.group();
   const int64_t column = cursor_.column();
   const bool within_row = count <= cursor_.row_left();
-  if (within_row && count <= cursor_.block() - cursor_.phase()) {
+  if (one_group_ || (within_row && count <= cursor_.block() - cursor_.phase())) {
     cursor_.Advance(count);
     return Collect(false, [&](auto& lane) { return lane.column->At(group); });
   }

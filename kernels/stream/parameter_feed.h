@@ -59,6 +59,7 @@ class ParameterFeed {
 
   const Loops* loops_;
   Cursor cursor_;
+  bool one_group_;  // as every side without a scale has, whose factor of 1 is never written out
   bool by_element_;
   bool singles_filled_ = false;
   int64_t pattern_group_ = -1;

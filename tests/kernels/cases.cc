@@ -362,6 +362,10 @@ Case RandomCase(const Wish& wish, Random& random) {
       (FamilyOf(names.target) == Family::kInteger || FamilyOf(names.target) == Family::kFloat);
   if (!inherits || random.OneIn(2)) conversion.target.profile = names.profile;
   ChooseTargetOptions(conversion, names.profile, random);
+  if (FamilyOf(names.source) == Family::kScaledFloat && names.profile == "onnx" &&
+      FamilyOf(names.target) == Family::kFloat && random.OneIn(2)) {
+    input.source = {.dtype = names.source};
+  }
   // MindSpore's rule is from codes to codes alone.
   if (names.profile != "mindspore" && (wish.normalized || random.OneIn(8))) {
     ChooseNormalization(input, names, random);

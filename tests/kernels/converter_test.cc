@@ -50,6 +50,16 @@ Result ResultOf(const Conversion& conversion) {
   return Converter::Create(Engines().back(), conversion).value().result();
 }
 
+TEST(Converter, CastsASliceOfFloat8ValuesThatHaveNoScale) {
+  const std::vector<uint8_t> x = {0x38, 0x40, 0x48, 0xB8, 0xC0, 0xC8};
+  const Conversion conversion{.input = {{2, 3}, {.dtype = "float8_e4m3fn"}, {0, 1}},
+                              .target = kFloat32};
+  for (const Engine& engine : Engines()) {
+    EXPECT_EQ(As<float>(Feed(engine, conversion, AsBytes(x)).value().bytes),
+              (std::vector<float>{2, 4, -2, -4}));
+  }
+}
+
 TEST(Profiles, DifferWhereTheirRuntimesDo) {
   EXPECT_EQ(CodeOf(1.55f, 0.1f, "onnx"), 15);
   EXPECT_EQ(CodeOf(1.55f, 0.1f, "pytorch"), 16);
