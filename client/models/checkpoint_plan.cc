@@ -215,7 +215,10 @@ absl::StatusOr<CheckpointPlan> PlanCheckpoint(const Checkpoint& checkpoint, cons
   const Loading loading{.architecture = architecture,
                         .path = checkpoint.output,
                         .dtype = checkpoint.dtype.empty() ? weights[0]->dtype : checkpoint.dtype,
-                        .sentences = checkpoint.sentences};
+                        .sentences = checkpoint.sentences,
+                        .experts = std::ranges::any_of(weights, [](const TensorInfo* weight) {
+                          return ExpertsOf(*weight).has_value();
+                        })};
   for (const auto& warning : {scheme.Warning(weights), LoadingWarning(loading, scheme)}) {
     if (warning) plan.warnings.push_back(*warning);
   }

@@ -19,19 +19,33 @@ struct Family {
   // once it is dequantized as it loads. The other schemes fail.
   const char* usual;
   const char* dequantized = "";
+  // Whether every scheme fails once an expert is quantized.
+  bool only_plain_experts = false;
 };
 
 // ./dev checkpoints uses a model of each type in each scheme, and fails if it sees anything else.
 constexpr Family kFamilies[] = {
-    {"llama", "*"},
+    {"llama mistral qwen2 qwen3 gemma gemma2 gemma3_text phi phi3 opt gpt_neox starcoder2 "
+     "llama4_text",
+     "*"},
+    {"llava gemma3 qwen2_vl qwen2_5_vl qwen3_vl llama4", "*"},
+    {"bert roberta xlm-roberta distilbert vit", "*"},
+    {"mixtral phimoe qwen2_moe qwen3_moe qwen3_5_moe qwen3_5_moe_text deepseek_v3",
+     "fp8_dynamic w8a16 w4a16 mxfp4a16"},
+    {"qwen3_vl_moe gemma4 gemma4_text gpt_oss", "*", "", /*only_plain_experts=*/true},
+    {"falcon gpt_bigcode mamba modernbert siglip", "fp8_dynamic fp8_block w8a8 mxfp8a16"},
+    {"whisper", "", "*"},
+    {"t5", "", "fp8_dynamic fp8_block w8a8 mxfp8a16"},
+    {"dinov2", ""},
 };
 
 // From best to worst.
 enum class Outcome { kUsual, kDequantized, kUntried, kFails };
 
-Outcome OutcomeOf(const std::string& model_type, const std::string& scheme) {
-  for (const auto& [model_types, usual, dequantized] : kFamilies) {
+Outcome OutcomeOf(const std::string& model_type, const std::string& scheme, bool experts) {
+  for (const auto& [model_types, usual, dequantized, only_plain_experts] : kFamilies) {
     if (!IsOneOf(model_type, model_types)) continue;
+    if (experts && only_plain_experts) return Outcome::kFails;
     if (MatchesOneOf(scheme, usual)) return Outcome::kUsual;
     return MatchesOneOf(scheme, dequantized) ? Outcome::kDequantized : Outcome::kFails;
   }
@@ -44,10 +58,10 @@ bool WrapsAnother(const Architecture& architecture) {
   return !inner.empty() && !inner.starts_with(architecture.model_type);
 }
 
-Outcome OutcomeOf(const Architecture& architecture, const std::string& scheme) {
-  const Outcome outer = OutcomeOf(architecture.model_type, scheme);
+Outcome OutcomeOf(const Architecture& architecture, const std::string& scheme, bool experts) {
+  const Outcome outer = OutcomeOf(architecture.model_type, scheme, experts);
   if (!WrapsAnother(architecture)) return outer;
-  return std::max(outer, OutcomeOf(architecture.text_model_type, scheme));
+  return std::max(outer, OutcomeOf(architecture.text_model_type, scheme, experts));
 }
 
 // As a string of Python.
@@ -74,16 +88,23 @@ std::optional<std::string> LoadingWarning(const Loading& loading, const Scheme& 
   const Architecture& architecture = loading.architecture;
   std::string family = "a model of the type " + Quoted(architecture.model_type);
   if (WrapsAnother(architecture)) family += " around " + Quoted(architecture.text_model_type);
-  const Outcome outcome = OutcomeOf(architecture, scheme.name());
+  const Outcome outcome = OutcomeOf(architecture, scheme.name(), loading.experts);
   if (outcome == Outcome::kUntried) {
     return absl::StrCat(family, " was never tried in ", kLoader,
                         "; run the output before you publish it");
   }
   if (outcome == Outcome::kFails) {
+    const std::string failing =
+        absl::StrCat(family, " is known to fail in ", kLoader, " as ", scheme.name());
+    if (OutcomeOf(architecture, scheme.name(), /*experts=*/false) != outcome) {
+      return failing +
+             ", which loads its experts only unquantized; --skip '*.experts.*' leaves them so";
+    }
     std::vector<std::string> others = Scheme::Names();
-    std::erase_if(others,
-                  [&](const auto& other) { return OutcomeOf(architecture, other) == outcome; });
-    return absl::StrCat(family, " is known to fail in ", kLoader, " as ", scheme.name(),
+    std::erase_if(others, [&](const std::string& other) {
+      return OutcomeOf(architecture, other, loading.experts) == outcome;
+    });
+    return absl::StrCat(failing,
                         others.empty() ? ", as in every scheme" : "; it was seen to run as ",
                         absl::StrJoin(others, ", "));
   }

@@ -18,6 +18,8 @@ struct Loading {
   std::string dtype;
   // Whether it is a model of sentence-transformers.
   bool sentences = false;
+  // Whether any expert is quantized.
+  bool experts = false;
 };
 
 // Nothing if such a model was seen to run, loaded as any other.

@@ -148,7 +148,7 @@ class Gatherer {
       return Unfit(codes.label, " has its columns in GPTQ's order of activations (weight_g_idx), ",
                    "which quantwire cannot read");
     }
-    absl::Status failure;
+    absl::Status misfit;
     std::vector<std::tuple<const Layout*, Shape, LayerArrays>> fitting;
     for (const Layout& layout : method_.layouts) {
       if (weight.name + layout.CodesEnding() != codes.array.name ||
@@ -157,9 +157,9 @@ class Gatherer {
       }
       absl::StatusOr<LayerArrays> arrays = ArraysOf(layout, codes, weight);
       if (arrays.ok()) fitting.emplace_back(&layout, weight.shape, *std::move(arrays));
-      failure.Update(arrays.status());
+      misfit.Update(arrays.status());
     }
-    if (fitting.empty()) RETURN_IF_ERROR(failure);
+    if (fitting.empty() && !misfit.ok()) return misfit;
     if (fitting.size() != 1) {
       return Unfit(codes.label, " holds ", codes.array.dtype, " and fits ",
                    fitting.empty() ? "none" : "several", " of the config's schemes");

@@ -6,6 +6,8 @@ import pytest
 
 # Otherwise llm-compressor compiles its rounding to float4 again for each shape.
 os.environ["TORCHDYNAMO_DISABLE"] = "1"
+# The models are too small to share among threads.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 
 @pytest.fixture(scope="session")

@@ -1,5 +1,7 @@
 """What the command says of each family of models, beside what transformers does with its output."""
 
+import functools
+import itertools
 import json
 import re
 from fnmatch import fnmatch
@@ -22,6 +24,9 @@ from small_models import (
 
 TEXT = ROOT / "client/python/examples/sentences.txt"
 AS_IT_LOADS = {"quantization_config": transformers.CompressedTensorsConfig(dequantize=True)}
+
+
+small = functools.lru_cache(maxsize=1)(make)
 
 
 def most_error(scheme):
@@ -56,13 +61,16 @@ def check(quantwire, tmp_path):
                 return False
             return distance(found, plain) < (0.03 if "a16" in scheme else 0.15)
 
-        assert works() == (not warnings), (scheme, warnings)
+        usual = works()
+        assert usual == (not warnings), (scheme, warnings, usual or works(**AS_IT_LOADS))
         for warning in warnings:
             if "this works: " in warning:
                 assert distance(use(follow(warning)), expected) < most_error(scheme), scheme
             else:
                 assert "fail" in warning
-                assert not works(**AS_IT_LOADS), scheme
+                assert not works(**AS_IT_LOADS), (scheme, "works once it is dequantized")
+        if any("--skip '*.experts.*'" in warning for warning in warnings):
+            run(model, scheme, "--skip=*.experts.*", *flags)
 
     return run
 
@@ -71,11 +79,9 @@ def test_every_family_in_the_table_has_a_model_here():
     assert sorted(model_types_in("families.cc", "kFamilies")) == sorted(FAMILIES)
 
 
-@pytest.mark.parametrize("model_type", FAMILIES)
-def test_a_family_runs_as_the_command_says(check, model_type):
-    model = make(model_type)
-    for scheme in SCHEMES:
-        check(model, scheme)
+@pytest.mark.parametrize(("model_type", "scheme"), [*itertools.product(FAMILIES, SCHEMES)])
+def test_a_family_runs_as_the_command_says(check, model_type, scheme):
+    check(small(model_type), scheme)
 
 
 @pytest.mark.parametrize("dtype", [torch.float16, torch.float32])
@@ -110,7 +116,7 @@ def test_a_skipped_layer_loads_as_it_was(check, command, tmp_path, model_type):
             assert "renames the layers" in done.stderr
 
 
-@pytest.mark.parametrize("model_type", ["qwen3_moe", "qwen3_vl_moe", "llama4", "gpt_oss"])
+@pytest.mark.parametrize("model_type", ["qwen3_moe", "llama4"])
 def test_skipped_stacks_of_experts_load(quantwire, tmp_path, model_type):
     model = make(model_type)
     model.save_pretrained(tmp_path / "model", save_original_format=model_type != "qwen3_moe")
