@@ -213,8 +213,9 @@ void QuantizeToInt32(const Run& given, Tally& tally) {
   const double high = run.bounds.high;
   for (int64_t i = 0; i < run.count; ++i) {
     const auto x = Load<float>(At<float>(run.in, i));
-    const float factor = parameters.factor[parameters.varying ? i : 0];
-    const double zero = parameters.zero_point[i & parameters.zero_point_mask];
+    const int64_t at = parameters.varying ? i >> parameters.shift : 0;
+    const float factor = parameters.factor[at];
+    const double zero = parameters.zero_point[at & parameters.zero_point_mask];
     double code =
         __builtin_rintf(kRounding == Rounding::kDivideEven ? x / factor : x * factor) + zero;
     tally.nan += __builtin_isnan(x) ? 1 : 0;

@@ -85,8 +85,9 @@ TEST(Converter, MatchesTheReferenceOnRowsOfWholeVectors) {
     Wish wish{.elements = i % 10 == 0 ? 40'000 : 2500,
               .row = random.Pick({16, 32, 48, 64, 128, 256, 768, 2304})};
     (i % 3 == 0 ? wish.target : wish.source) = random.Pick({"float32", "bfloat16", "float16"});
-    (i % 3 == 0 ? wish.source : wish.target) = random.Pick(
-        {"int8", "uint4", "int4", "int16", "float8_e4m3fn", "float4_e2m1fn", "mxfp4", "nf4"});
+    (i % 3 == 0 ? wish.source : wish.target) =
+        random.Pick({"int8", "uint4", "int4", "int16", "int32", "float8_e4m3fn", "float4_e2m1fn",
+                     "mxfp4", "nf4"});
     const Case which = RandomCase(wish, random);
     const reference::Outcome expected = reference::Convert(which.conversion, which.input);
     for (const Engine& engine : Engines()) {
