@@ -1,7 +1,11 @@
 #include "quantwire/kernels/engine.h"
 
 #include <algorithm>
+#include <atomic>
+#include <chrono>
 #include <cstdint>
+#include <stdexcept>
+#include <thread>
 #include <utility>
 
 #include "absl/strings/str_join.h"
@@ -25,6 +29,9 @@ constexpr int64_t kMinPieceWork = int64_t{1} << 16;
 
 // Ten to twenty milliseconds of one thread.
 constexpr int64_t kStepWork = int64_t{1} << 26;
+
+// How long a new engine waits for its threads, which another user of oneTBB may be holding.
+constexpr std::chrono::milliseconds kStartPatience{100};
 
 // More pieces than threads, so that one that starts late or is descheduled holds nothing up.
 constexpr int64_t kPiecesPerThread = 16;
@@ -79,7 +86,20 @@ struct Engine::Impl::Pool {
   explicit Pool(size_t threads)
       : arena(static_cast<int>(std::min(
             threads,
-            tbb::global_control::active_value(tbb::global_control::max_allowed_parallelism)))) {}
+            tbb::global_control::active_value(tbb::global_control::max_allowed_parallelism)))) {
+    // Left to itself, oneTBB starts during the first large call, and if memory is short then, it
+    // hangs or crashes in the next. Each piece waits for the others, so each takes a thread.
+    const int wanted = arena.max_concurrency();
+    const auto deadline = std::chrono::steady_clock::now() + kStartPatience;
+    std::atomic<int> arrived = 0;
+    const auto wait = [&](int) {
+      ++arrived;
+      while (arrived < wanted && std::chrono::steady_clock::now() < deadline) {
+        std::this_thread::yield();
+      }
+    };
+    arena.execute([&] { tbb::parallel_for(0, wanted, wait, tbb::simple_partitioner()); });
+  }
 
   tbb::task_arena arena;
 };
@@ -149,7 +169,12 @@ absl::StatusOr<Engine> Engine::Create(const Options& options) {
                    absl::StrJoin(SupportedIsas(), ", "));
   }
   const int threads = options.threads == 0 ? AvailableCpus() : options.threads;
-  return Engine(std::make_unique<Impl>(isa->name, *isa->loops, threads));
+  try {
+    return Engine(std::make_unique<Impl>(isa->name, *isa->loops, threads));
+  } catch (const std::runtime_error& error) {
+    return absl::ResourceExhaustedError(
+        absl::StrCat("could not start ", threads, " threads: ", error.what()));
+  }
 }
 
 std::vector<std::string> Engine::SupportedIsas() {
