@@ -104,8 +104,9 @@ absl::Status NothingToDo(Operation operation, const Flags& flags, const files::T
       remedy += "; give --encoding or --scale";
       if (NeedsChoosing(flags, file)) remedy += ", and name the codes with --include";
     }
-    if (operation == Operation::kQuantize) {
-      remedy += "; if these are values, save them as floats, or give --mean or --std";
+    if (operation == Operation::kQuantize) remedy += "; if these are values, save them as floats";
+    if (operation == Operation::kQuantize && TypeOf(*likeliest) == "uint8") {
+      remedy += ", or give --mean or --std";
       if (NeedsChoosing(flags, file)) remedy += " and name them with --include";
     }
   }

@@ -25,6 +25,13 @@ def test_a_frame_gets_the_codes_of_its_normalized_values(quantwire, server, dtyp
     assert_array_equal(np.load("r.npy"), CODES.transpose(2, 0, 1), strict=True)
 
 
+def test_a_raw_frame_is_cropped_first(quantwire):
+    FRAME.tofile("frame.raw")
+    layout = "--from uint8 --shape 20,30,3 --begin 2,5,0 --size 8,9,3"
+    quantwire(f"quantize frame.raw q.bin {layout} {TO_INT8} {NORMALIZE}")
+    assert Path("q.bin").read_bytes() == CODES[2:10, 5:14].tobytes()
+
+
 def test_calibrating_on_frames_sees_their_normalized_values(quantwire):
     np.save("frame.npy", FRAME)
     np.save("values.npy", VALUES)
