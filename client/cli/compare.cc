@@ -103,7 +103,8 @@ absl::Status TryAll(const Service& service, const files::StoredTensor& tensor, P
     }
     loss.bytes = measure->bytes;
     loss.clipped = report.clipped_low + report.clipped_high;
-    loss.noise = NoiseOf(report);
+    // The measured error leaves out what became infinite.
+    loss.noise = std::max(NoiseOf(report), report.overflow_count > 0 ? *signal : 0);
     trial.Add({tensor.array.name, encoding.dtype, loss});
   }
   return absl::OkStatus();

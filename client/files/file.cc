@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include <cerrno>
+#include <csignal>
 #include <random>
 #include <system_error>
 #include <utility>
@@ -17,6 +18,22 @@
 namespace quantwire::files {
 
 namespace fs = std::filesystem;
+
+namespace {
+
+// A store through a mapping moves a file's times only if it finds its page clean. So where another
+// process has the file open for writing, as a refused lease shows, its pages are cleaned first.
+void ExposeMappedWrites(int descriptor) {
+  // A lease that is broken while it is held sends a signal, by default a fatal one.
+  if (fcntl(descriptor, F_SETSIG, SIGURG) != 0) return;
+  if (fcntl(descriptor, F_SETLEASE, F_RDLCK) == 0) {
+    fcntl(descriptor, F_SETLEASE, F_UNLCK);
+  } else if (errno == EAGAIN) {
+    fdatasync(descriptor);
+  }
+}
+
+}  // namespace
 
 absl::Status SystemError(const char* action, const std::string& name) {
   const int number = errno;
@@ -46,6 +63,7 @@ absl::StatusOr<std::shared_ptr<File>> File::Open(const fs::path& path) {
   if (fstat(descriptor, &status) != 0) return SystemError("read", path);
   if (S_ISDIR(status.st_mode)) return file->Invalid("is a folder, not a file");
   if (!S_ISREG(status.st_mode)) return file->Invalid("is a pipe or a device; save it to a file");
+  ExposeMappedWrites(descriptor);
   file->size_ = status.st_size;
   file->as_opened_ = status;
   return file;

@@ -199,6 +199,13 @@ def test_compare_counts_the_lowest_float_as_signal(quantwire):
     assert trial["sqnr"] == pytest.approx(trial["worst"][0]["sqnr"])
 
 
+def test_compare_does_not_take_an_overflow_for_no_loss(quantwire):
+    np.save("large.npy", np.float32([70000, 1]))
+    out = quantwire.start("compare large.npy --to float16,bfloat16 --json").communicate()[0]
+    wide, narrow = json.loads(out)["encodings"]
+    assert (wide["flags"], narrow["sqnr"], narrow["best"]) == ("--to bfloat16", 0, False)
+
+
 def test_compare_counts_a_tensor_that_does_not_fit_as_it_is(quantwire):
     save("w.safetensors", {"fits": A, "odd": A[0, :7]})
     out = quantwire("compare w.safetensors --to q8_0,int8")

@@ -5,6 +5,7 @@ import os
 import shutil
 import socket
 import stat
+import subprocess
 from pathlib import Path
 
 import numpy as np
@@ -150,6 +151,15 @@ def test_an_input_that_is_rewritten_fails_the_command(run_around, arguments, pat
     error, code = run_around(arguments, lambda: overwrite(path, keep_times))
     assert f"{path} changed while it was being read" in error
     assert (code, contents("*")) == (1, {})
+
+
+def test_so_does_one_that_changes_through_a_map_that_was_written_to_before(run_around):
+    if subprocess.check_output(["stat", "-f", "-c", "%T", "."]) == b"tmpfs\n":
+        pytest.skip("tmpfs never cleans a page, so such a store leaves no trace")
+    mapped = np.load("x.npy", mmap_mode="r+")
+    mapped.fill(1)
+    error, code = run_around("quantize x.npy out/q.npy --to int8", lambda: mapped.fill(2))
+    assert (code, "x.npy changed while it was being read" in error) == (1, True)
 
 
 @pytest.mark.parametrize(
