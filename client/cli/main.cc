@@ -1,5 +1,7 @@
 // The `quantwire` command, and its exit codes.
 
+#include <malloc.h>
+
 #include <cerrno>
 #include <cstdio>
 #include <cstdlib>
