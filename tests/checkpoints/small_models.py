@@ -6,7 +6,7 @@ from pathlib import Path
 
 import torch
 import transformers
-from safetensors.torch import load_file
+from safetensors.torch import load_file, save
 
 ROOT = Path(__file__).parents[2]
 SCHEMES = [
@@ -166,10 +166,13 @@ def make(model_type, dtype=torch.bfloat16, **settings):
     config = kind.config_class(**copy.deepcopy(usual) | settings)
     assert config.model_type == model_type
     model = kind._from_config(config, dtype=dtype).eval()
-    # They start as zeros, which would hide one that is in the wrong place.
     for name, parameter in model.named_parameters():
+        # They start as zeros, which would hide one that is in the wrong place.
         if name.endswith("_proj_bias"):
             torch.nn.init.normal_(parameter, std=0.1)
+        # Gemma 4 scales attention by this alone, and at 1 any small error changes where it looks.
+        if model_type.startswith("gemma4") and name.endswith("q_norm.weight"):
+            torch.nn.init.constant_(parameter, 0.05)
     return model
 
 
@@ -235,7 +238,8 @@ def assert_same(found, expected):
     assert found.keys() == expected.keys()
     for name, x in expected.items():
         assert (found[name].dtype, found[name].shape) == (x.dtype, x.shape), name
-        assert torch.equal(*(t.contiguous().view(torch.uint8) for t in (found[name], x))), name
+        same = save({name: found[name]}) == save({name: x})
+        assert same, name
 
 
 def model_types_in(source, table):

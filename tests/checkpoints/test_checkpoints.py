@@ -121,7 +121,7 @@ def test_stacked_experts_become_the_same_layers(compare, tmp_path, scheme):
 
 def test_block_fp8_comes_back_as_in_compressed_tensors(quantwire, tmp_path):
     torch.manual_seed(0)
-    codes, scales = {"norm.weight": torch.rand(8)}, {}
+    codes, scales = {}, {"norm.weight": torch.rand(8)}
     for name, shape in {"kv_a_proj": (576, 256), "o_proj": (130, 300), "q_proj": (5, 7)}.items():
         codes[f"{name}.weight"] = (torch.randn(shape) * 80).to(torch.float8_e4m3fn)
         scales[f"{name}.weight_scale_inv"] = torch.rand([-(-n // 128) for n in shape]) / 100

@@ -7,14 +7,13 @@ from small_models import distance, make, model_types_in, tensors_in, use
 from torch.nn.functional import linear
 
 
-def run_from_layers(stack, layers, calls):
+def run_from_layers(stack, layers):
     """Gives a module of stacked experts a forward pass that uses only the layers."""
 
     def expert(number, x):
         def apply(name, x):
             return linear(x, layers[f"{number}.{name}.weight"], layers.get(f"{number}.{name}.bias"))
 
-        calls.append(number)
         gate, up = apply("gate_proj", x), apply("up_proj", x)
         if hasattr(stack, "act_fn"):
             return apply("down_proj", stack.act_fn(gate) * up)
@@ -51,8 +50,12 @@ def test_split_experts_answer_as_their_stacks_do(quantwire, tmp_path, model_type
     quantwire("quantize", source, out, "--scheme", "w8a16")
     convert_checkpoint(out, plain, CompressedTensorsDequantizer(out, dtype=torch.float32))
 
-    split, calls = tensors_in(plain), []
-    for name, stack in stacks.items():
-        run_from_layers(stack, {k.removeprefix(f"{name}."): x for k, x in split.items()}, calls)
-    assert 0 < distance(use(model), expected) < 0.04
-    assert calls
+    def error(layers):
+        for name, stack in stacks.items():
+            run_from_layers(stack, {k.removeprefix(f"{name}."): x for k, x in layers.items()})
+        return distance(use(model), expected)
+
+    split = tensors_in(plain)
+    swapped = {k.replace("gate_proj", "up_proj"): x for k, x in split.items() if "gate_proj" in k}
+    swapped |= {k.replace("up_proj", "gate_proj"): x for k, x in split.items() if "up_proj" in k}
+    assert 0 < error(split) < 0.08 < error(split | swapped)
