@@ -95,30 +95,47 @@ struct Leader {
 
 // Codes run from -n to n - 1, and are written unclamped. Without `kWraps`, `x` must be finite.
 template <int kLength, bool kWraps = false>
-[[gnu::noinline]] Fit Sweep(const Floats* x, const Floats* w, float n, Floats* codes) {
+[[gnu::noinline, gnu::flatten]] Fit Sweep(const Floats* x, const Floats* w, float n,
+                                          Floats* codes) {
   const Floats peak = Peak(x, kLength);
   const CodeRange range(-n, n - 1);
-  Floats weighted[kLength];
-  for (int i = 0; i < kLength; ++i) weighted[i] = w[i] * x[i];
-  const auto sums_at = [&](Floats t) {
-    Sums sums;
-#pragma GCC unroll 8
-    for (int i = 0; i < kLength; ++i) {
-      const Floats q = range.Nearest<kWraps>(t * x[i]);
-      sums.a += weighted[i] * q;
-      sums.b += w[i] * q * q;
-    }
-    return sums;
+  // Every trial gives a code the same sign. Moved to its weight, that leaves one end to clamp at.
+  struct Term {
+    Floats x;
+    Floats weighted;
+    Words end;
+  } terms[kLength];
+  for (int i = 0; i < kLength; ++i) {
+    const Words sign = kWraps ? Words{} : Sign(x[i]) ^ Sign(-peak);
+    terms[i] = {.x = As<Floats>(As<Words>(x[i]) ^ sign),
+                .weighted = As<Floats>(As<Words>(w[i] * x[i]) ^ sign),
+                .end = As<Words>(n - 1 + ToFloats(sign >> 31))};
+  }
+  const auto add = [&](int i, Floats t, Sums& sums) {
+    const Term& term = terms[i];
+    // As integers, which more of a CPU's units can compare.
+    const auto rounded = As<Words>(RoundEven(t * term.x));
+    const Floats q = kWraps ? range.Nearest(t * term.x) : As<Floats>(Least(rounded, term.end));
+    sums.a += term.weighted * q;
+    sums.b += w[i] * q * q;
   };
 
   Floats best = -n / peak;
-  const Sums start = sums_at(best);
+  Sums start;
+  for (int i = 0; i < kLength; ++i) add(i, best, start);
   const Floats scale = Select(IsZero(start.b), Floats{}, start.a / start.b);
   Leader leader{scale, scale * start.a};
-  for (int k = -9; k <= 9; ++k) {
-    if (k == 0) continue;
-    const Floats t = -(n + 0.1f * static_cast<float>(k)) / peak;
-    best = Select(leader.Challenge(sums_at(t)), t, best);
+  // Trials that share their loads, and fill the time that each sum waits for its last term.
+  constexpr int kTogether = 3;
+  for (int k = -9; k <= 9; k += k == -kTogether ? kTogether + 1 : kTogether) {
+    Floats t[kTogether];
+    Sums sums[kTogether];
+    for (int j = 0; j < kTogether; ++j) t[j] = -(n + 0.1f * static_cast<float>(k + j)) / peak;
+#pragma GCC unroll 2
+    for (int i = 0; i < kLength; ++i) {
+      for (int j = 0; j < kTogether; ++j) add(i, t[j], sums[j]);
+    }
+    for (int j = 0; j < kTogether; ++j) best = Select(leader.Challenge(sums[j]), t[j], best);
   }
 
   const Mask empty = IsNegligible(peak);
