@@ -10,11 +10,13 @@ from pathlib import Path
 
 import ml_dtypes
 import numpy as np
+import pyarrow
 import pyarrow.parquet as pq
 import pytest
 from oracle import assert_same, codes
 
 import quantwire as qw
+import quantwire.arrow
 
 ROOT = Path(__file__).resolve().parents[2]
 EXAMPLES = ROOT / "client" / "python" / "examples"
@@ -90,6 +92,19 @@ def test_the_guide_ranks_encodings_on_the_sample(client):
     assert [round(rows[name].size) for name in ("int8, one scale", "bit")] == [384, 48]
     assert 0.5 < rows["bit"].decoded < rows["int4, one scale"].decoded < rows["float16"].decoded
     assert rows["int8, one scale"].decoded >= 0.98
+
+
+def test_the_guide_shortens_the_sample_as_its_page_does(client, blocks):
+    x = np.load(EXAMPLES / "embeddings.npy")
+    rows = runpy.run_path(EXAMPLES / "recall.py")["shorten"](client, x)
+    assert rows[64][1] < rows[256][1] < 0.98 <= rows[384][1]
+
+    [(_, code)] = blocks("embeddings.md", "python")
+    names = {"c": client, "quantwire": qw, "table": pyarrow.table({"embedding": list(x)})}
+    exec(code, names)
+    values = quantwire.arrow.dequantize(client, names["codes"], "embedding")["embedding"]
+    expected = x[:, :128] / np.linalg.norm(x[:, :128], axis=1, keepdims=True)
+    assert np.abs(np.stack(values.to_numpy()) - expected).mean() < 0.002
 
 
 def check_pixels(frame, mean, std, q, planes, **_):
