@@ -9,6 +9,7 @@ import pytest
 from calls import (
     MIB,
     SCALE,
+    TIMEOUT,
     Code,
     Region,
     Stream,
@@ -164,6 +165,24 @@ def test_a_failed_allocation_ends_its_call_and_no_other(start_server):
     assert_serving(stub)
     wait_for(lambda: metric(server, "quantwire_refusals_total", reason="out_of_memory"), 3)
     wait_for(lambda: metric(server, "quantwire_buffered_bytes"), 0)
+
+
+@pytest.mark.parametrize("spare", [1, 3, 6, 12])
+def test_the_first_call_on_several_threads_may_come_when_memory_is_short(start_server, spare):
+    # Those MiB are too few to start a thread pool, or only to give its thread a stack.
+    server, x = start_server("--threads=2"), floats(MIB)
+    skip_if_sanitized(server)
+    stub = stub_for(server.unix_address)
+    with contextlib.closing(Region(server, 5 * MIB)) as region:
+        spans = {"shared_data": region.put(x), "shared_output": region.span(4 * MIB, MIB)}
+        request = pb.ConvertRequest(header=header(MIB), **spans)
+        assert_serving(stub)
+        _, most = resource.prlimit(server.process.pid, resource.RLIMIT_AS)
+        cap = memory_status(server, "VmSize") + spare * MIB
+        resource.prlimit(server.process.pid, resource.RLIMIT_AS, (cap, most))
+        assert stub.Convert.future(request, timeout=TIMEOUT).code() in (Code.OK, EXHAUSTED)
+        resource.prlimit(server.process.pid, resource.RLIMIT_AS, (most, most))
+        assert region.result([stub.Convert(request, timeout=TIMEOUT)]) == int8_bytes(x)
 
 
 def test_a_stream_between_tensors_holds_no_memory(start_server):
