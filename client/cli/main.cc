@@ -46,6 +46,10 @@ ExitCode ExitCodeOf(const absl::Status& status) {
 }
 
 int Main(int argc, char** argv) {
+#ifdef __GLIBC__
+  // Otherwise each tensor's buffers leave holes in the heap, and memory grows with the model.
+  mallopt(M_MMAP_THRESHOLD, 1 << 20);
+#endif
   const std::stop_token stop = CatchInterrupts();
   // gRPC would log what our own message says.
   setenv("GRPC_VERBOSITY", "NONE", /*replace=*/0);
