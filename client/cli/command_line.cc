@@ -400,7 +400,11 @@ class CommandLine {
       app_.parse(argc, argv);
     } catch (const CLI::ParseError& error) {
       if (error.get_exit_code() != 0) {
-        return absl::InvalidArgumentError(std::string(error.what()) + "; see --help");
+        // llama-quantize takes its scheme with no flag.
+        const bool bare_scheme = error.get_name() == "ExtrasError" && flags_.scheme.empty() &&
+                                 files::Ending(flags_.output) == ".gguf";
+        return absl::InvalidArgumentError(absl::StrCat(
+            error.what(), bare_scheme ? "; a scheme goes after --scheme" : "", "; see --help"));
       }
       app_.exit(error);
       if (error.get_name() == "CallForHelp") PrintExamples();

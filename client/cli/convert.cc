@@ -29,6 +29,9 @@ absl::StatusOr<Target> DescribeTarget(Operation operation, const Flags& flags) {
   }
   if (!flags.to.empty()) target.encoding.dtype = flags.to[0];
   if (!target.encoding.dtype.empty()) return target;
+  if (operation == Operation::kQuantize && files::Ending(flags.inputs[0]) == files::kGguf.ending) {
+    return absl::InvalidArgumentError("give a --scheme, such as Q4_K_M");
+  }
   return absl::InvalidArgumentError("give a type with --to, or an encoding with --encoding");
 }
 

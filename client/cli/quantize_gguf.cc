@@ -117,7 +117,10 @@ absl::Status WriteOutputs(const Flags& flags, const std::vector<files::Gguf>& pa
   for (const GgufOutput& output : planned) {
     ASSIGN_OR_RETURN(opened.emplace_back(), outputs.Add(output.path));
   }
-  return RunAndReport(flags, summary, outputs, total, [&](files::Runner& runner) {
+  // A split model is loaded by the name of its first part.
+  Flags shown = flags;
+  shown.output = planned[0].path;
+  return RunAndReport(shown, summary, outputs, total, [&](files::Runner& runner) {
     for (size_t i = 0; i < planned.size(); ++i) {
       ASSIGN_OR_RETURN(const auto writer,
                        WriteGguf(planned[i].contents, *opened[i], /*finite=*/true));

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "client/models/words.h"
@@ -183,6 +184,9 @@ absl::StatusOr<const Mix*> Mix::Find(const std::string& name) {
   std::string upper = absl::AsciiStrToUpper(name);
   if (IsOneOf(upper, kShortMixNames)) upper += "_M";
   const Mix* mix = std::ranges::find(kMixes, upper, &Mix::name);
+  if (uint32_t number = 0; absl::SimpleAtoi(name, &number)) {
+    mix = std::ranges::find(kMixes, number, &Mix::file_type);
+  }
   if (mix != std::end(kMixes)) return mix;
   return absl::InvalidArgumentError(absl::StrCat(
       IsOneOf(upper, kLackedMixes) ? upper + " is a scheme of llama-quantize that quantwire lacks"

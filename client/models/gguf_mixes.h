@@ -14,7 +14,7 @@
 namespace quantwire::models {
 
 struct Mix {
-  // In any case. One that llama-quantize has and we lack is refused as that.
+  // In any case, or by its file type. One that llama-quantize has and we lack is refused as that.
   static absl::StatusOr<const Mix*> Find(const std::string& name);
   static std::vector<std::string> Names();
   // Whether llama-quantize has it, be it ours or not.

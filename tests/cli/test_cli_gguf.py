@@ -76,6 +76,11 @@ def test_a_dry_run_tells_the_types_and_the_size_and_writes_nothing(quantwire):
     assert "give --imatrix" in warning
 
 
+def test_a_scheme_may_be_given_by_its_number(quantwire):
+    save("in.gguf", KEYS, TENSORS)
+    assert quantwire(*Q8_0[:-1], "7", "--dry-run") == quantwire(*Q8_0, "--dry-run")
+
+
 def test_another_alignment_is_kept(quantwire):
     """llama-quantize keeps the key but aligns to 32, and then cannot read its own file."""
     save("in.gguf", KEYS, TENSORS)
@@ -291,6 +296,8 @@ def test_what_is_passed_over_gets_a_warning(quantwire, architecture, flags, word
         ("in.gguf o.gguf --scheme w4a16", "is for a Hugging Face model's folder"),
         ("in.gguf o.gguf --scheme Q2_K_S", "give --imatrix"),
         ("in.gguf o.safetensors --scheme Q4_0", "must end in .gguf"),
+        ("in.gguf o.gguf", "give a --scheme"),
+        ("in.gguf o.gguf Q4_K_M", "a scheme goes after --scheme"),
         ("in.gguf --scheme Q4_0", "OUT is required"),
         (". o.gguf --scheme Q4_K_M", "convert_hf_to_gguf.py"),
         ("in.gguf o.gguf --scheme Q4_0 --skip a", "--skip does not go with"),
@@ -314,5 +321,5 @@ def test_an_existing_part_is_replaced_only_with_force(quantwire):
     split = "quantize", save_split("in", KEYS, TENSORS, (9, 10)), "out", *Q8_0[3:], "--keep-split"
     Path("out-00002-of-00002.gguf").write_text("mine")
     assert "--force" in quantwire(*split, code=3)
-    quantwire(*split, "--force")
+    assert quantwire(*split, "--force").startswith("out-00001-of-00002.gguf: ")
     assert len(load("out-00002-of-00002.gguf")[1]) == 10
