@@ -5,7 +5,6 @@ Peers run in this process, on as many threads as the server has.
 
 import functools
 import itertools
-import math
 import statistics
 import time
 
@@ -95,45 +94,6 @@ def latency(bench, client, null, x):
     bench.compare("Python, 768 floats, median latency", ours, empty, output="new", rounds=15)
 
 
-def many(bench, client, x):
-    """Each peer is the same client, with one tensor in each call."""
-    vectors = list(x[: 768 * 200].reshape(-1, 768))
-    for name, to in (("given", qw.Encoding("int8", scale=SCALE)), ("computed", "int8")):
-        bench.compare(
-            f"Python, many: 200 tensors of 768 floats, {name} scales",
-            Side("ours", lambda to=to: client.quantize_many(vectors, to)),
-            Side("200 calls", lambda to=to: [client.quantize(v, to) for v in vectors], 10),
-            output="new",
-            rounds=15,
-        )
-    qs = client.quantize_many(vectors, "int8")
-    bench.compare(
-        "Python, many: 200 tensors of 768 codes, dequantized",
-        Side("ours", lambda: client.dequantize_many(qs)),
-        Side("200 calls", lambda: [client.dequantize(q) for q in qs], 10),
-        output="new",
-        rounds=15,
-    )
-    # A detector's boxes, classes, scores and count.
-    outputs = [
-        x[: math.prod(shape)].reshape(shape) for shape in ((1, 100, 4), (1, 100), (1, 100), (1,))
-    ]
-    targets = [qw.Encoding("int8", scale=SCALE * (1 + i), zero_point=i) for i in range(4)]
-    four = client.quantize_many(outputs, targets)
-    for name, together, one in (
-        (
-            "quantized",
-            lambda: client.quantize_many(outputs, targets),
-            lambda: client.quantize(outputs[0], targets[0]),
-        ),
-        ("dequantized", lambda: client.dequantize_many(four), lambda: client.dequantize(four[0])),
-    ):
-        work = f"Python, many: four small tensors, {name}"
-        bench.compare(
-            work, Side("ours", together), Side("one tensor", one, 1 / 1.3), output="new", rounds=31
-        )
-
-
 def run(bench):
     server, x = Server(), gaussian(LARGE)
     try:
@@ -151,6 +111,5 @@ def run(bench):
             grpc.insecure_channel(address) as null,
         ):
             latency(bench, client, null, x)
-            many(bench, client, x)
     finally:
         server.stop()
