@@ -60,7 +60,7 @@ class Many:
     def conversion(self, position: int, x: Array | QuantizedTensor) -> Conversion:
         """What is asked for the tensor there, which is `x`."""
         dtype, fields = self._dtypes[position], self._fields
-        if self._unscaled:
+        if self._unscaled and type(dtype) is not str:
             dtype = type_name(dtype)
         options = self._unscaled, self._measure_error
         known = self._conversions.find(x, dtype, fields, *options)

@@ -104,6 +104,8 @@ def _varint(number: int) -> bytearray:
 
 
 def _read_varint(view: bytes | memoryview, position: int) -> tuple[int, int]:
+    if position < len(view) and (byte := view[position]) < 0x80:
+        return byte, position + 1
     number = shift = 0
     for byte in view[position : position + 10]:
         number |= (byte & 0x7F) << shift

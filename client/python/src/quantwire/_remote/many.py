@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 import grpc
+import numpy as np
 
 from .. import _wire
 from .._arguments import Array
@@ -33,12 +34,19 @@ _REFUSALS = (
     grpc.StatusCode.RESOURCE_EXHAUSTED,
     grpc.StatusCode.UNIMPLEMENTED,
 )
+# A model's outputs come with the same short encodings in every request.
+_MAX_SOURCE = 256
+_sources: dict[object, bytes] = {}
 
 
 def may_share(many: Many, start: int) -> bool:
     """Whether the tensor at `start` and the next are small."""
     try:
-        return start + 1 < many.count and all(_is_small(many.tensor(start + i)) for i in (0, 1))
+        return (
+            start + 1 < many.count
+            and _is_small(many.tensor(start))
+            and _is_small(many.tensor(start + 1))
+        )
     except ArgumentError:
         return False
 
@@ -71,6 +79,22 @@ def _fits_a_header(encoding: Encoding) -> bool:
     return all(
         0 < v.size <= MAX_HEADER_VALUES for k, v in vars(encoding).items() if k in PARAMETERS
     )
+
+
+def _source(encoding: Encoding) -> bytes:
+    """A request with only this source, which Protobuf merges with the rest; empty if too long."""
+    fields = vars(encoding)
+    key = (*fields, *[v.tobytes() if type(v) is np.ndarray else v for v in fields.values()])
+    if (source := _sources.get(key)) is None:
+        if not _fits_a_header(encoding):
+            return b""
+        request = quantizer_pb2.ConvertRequest()
+        write_encoding(encoding, request.header.source)
+        if len(source := request.SerializeToString()) <= _MAX_SOURCE:
+            if len(_sources) >= _MAX_TENSORS:
+                _sources.clear()
+            _sources[key] = source
+    return source
 
 
 class _Kind:
@@ -118,12 +142,9 @@ def _request(
             array: Any = x
             source = b""
             if isinstance(x, QuantizedTensor):
-                if not _fits_a_header(x.encoding):
+                if not (source := _source(x.encoding)):
                     break
-                # Protobuf merges this into the rest of the header.
-                request = quantizer_pb2.ConvertRequest()
-                write_encoding(x.encoding, request.header.source)
-                source, array, like = request.SerializeToString(), x.data, without_parameters(x)
+                array, like = x.data, without_parameters(x)
             conversion = many.conversion(position, like)
         except ArgumentError:
             break

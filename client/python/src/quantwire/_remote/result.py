@@ -106,7 +106,8 @@ class ShortReplies:
     def read(self, message: bytes) -> QuantizedTensor:
         """The result in a reply."""
         frame, meanings = self._known
-        if (known := meanings.get(b"".join([message[part] for part in frame]))) is None:
+        key = message[frame[0]] if len(frame) == 1 else b"".join([message[s] for s in frame])
+        if (known := meanings.get(key)) is None:
             return self._parse(message)
         length, array_shape, array_type, shape, encoding, computed, report = known
         if len(message) != length:
