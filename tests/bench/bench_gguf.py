@@ -1,17 +1,18 @@
 """The command beside llama-quantize on a generated GGUF model, whole command against whole command.
 
-Both have two threads. The input is in the page cache, and no side waits for the disk. "native" is
-the same llama-quantize with ggml's quantizer compiled for this processor, which fuses multiplies
-with adds and so writes other bytes.
+Both have two threads and two cores. The input is in the page cache, and no side waits for the disk.
+"native" is the same llama-quantize with ggml's quantizer compiled for this processor, which fuses
+multiplies with adds and so writes other bytes.
 """
 
 import math
+import os
 import statistics
 import tempfile
 from pathlib import Path
 
 import numpy as np
-from harness import BIN_DIR, MIB, ROOT, Command, Side
+from harness import BIN_DIR, MIB, ROOT, Command, Side, check_same_file
 from native_ggml import compile_native
 
 from cli.gguf_files import importance, model_keys, save, save_imatrix
@@ -41,6 +42,7 @@ def generate(folder, name, layers, width, words):
     vocabulary = {"tokenizer.ggml.tokens": [f"token{n}" for n in range(words)]}
     save(folder / f"{name}.gguf", model_keys("llama", layers, kv_heads=2) | vocabulary, tensors)
     save_imatrix(folder / f"{name}.imatrix.gguf", importance(tensors))
+    os.sync()
     return folder / f"{name}.gguf", ("--imatrix", folder / f"{name}.imatrix.gguf")
 
 
@@ -66,6 +68,7 @@ def run_speed(bench, folder, rows):
         *mine, peer, compiled = sides
         peer.target = TARGETS[scheme]
         *our_times, peer_times, compiled_times = bench.measure(*sides, rounds=3)
+        check_same_file(*(side.call for side in (*mine, peer)))
         for side, times in zip(mine, our_times, strict=True):
             for other, other_times in (peer, peer_times), (compiled, compiled_times):
                 bench.add_ratio(

@@ -1,8 +1,9 @@
 """The kernel library against the memory limit, planning and counting included. It needs no peer.
 
-A row's name starts with its group, so `--rows ^blocks` runs one. The larger side of a row is
-256 MiB, and throughput counts its bytes. The rows from or to bfloat16 have as many elements as
-their float32 twins, and count the twins' bytes.
+A row's name starts with its group, so `--rows ^blocks` runs one. A row has 2^26 elements, or
+256 MiB of int8, and throughput counts the bytes of its larger side.
+
+The rows from or to bfloat16 have as many elements as their float32 twins, and show both times.
 """
 
 import math
@@ -95,9 +96,10 @@ def row(bench, work, source, target, goal, *, width=4096, threads=THREADS, count
         if not (bench.wants(plain) or (twin and bench.wants(narrow))):
             continue
         ours, data, out = prepare(source, target, shape, threads, isa)
-        options = {"output": "given", "size": max(data.nbytes, out.nbytes), "rounds": 7}
+        options = {"output": "given", "rounds": 7}
         if bench.wants(plain):
-            bench.compare(plain, ours, memory_limit(data, out, threads, goal), **options)
+            limit, size = memory_limit(data, out, threads, goal), max(data.nbytes, out.nbytes)
+            bench.compare(plain, ours, limit, size=size, **options)
         if twin and bench.wants(narrow):
             sides = (BFLOAT16 if side == FLOAT32 else side for side in (source, target))
             wide = Side("ours in float32", ours.call, 0.8, ours.prepare, yardstick=True)

@@ -8,7 +8,7 @@ import tempfile
 from pathlib import Path
 
 from bench_gguf import generate
-from harness import BIN_DIR, ROOT, Command, Side
+from harness import BIN_DIR, ROOT, Command, Side, check_same_file
 from server_process import running
 
 # Each scheme, and whether it has a matrix.
@@ -31,7 +31,9 @@ def run(bench):
         for work, (scheme, weighted) in works.items():
             command = BIN_DIR / "quantwire", "quantize", source, out, "--scheme", scheme
             two, one = (
-                Command(out, *command, *(matrix if weighted else ()), "--server", servers)
+                Command(
+                    out, *command, *(matrix if weighted else ()), "--server", servers, cores=None
+                )
                 for servers in (f"{a},{b}", a)
             )
             bench.compare(
@@ -41,3 +43,4 @@ def run(bench):
                 output="file",
                 rounds=5,
             )
+            check_same_file(two, one)

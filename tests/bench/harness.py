@@ -22,6 +22,7 @@ time.
 memory that it is "given", or to a "file".
 """
 
+import hashlib
 import math
 import os
 import re
@@ -64,25 +65,38 @@ class Side:
 class Command:
     """A program that writes `out`. Calling it gives the seconds of one run, and removes `out`.
 
-    `peaks` has the memory of each run, in bytes.
+    It is held to `cores`. `peaks` has the memory of each run, in bytes, and `digest` the hash of
+    the file that the first one wrote.
     """
 
-    def __init__(self, out, *arguments):
+    def __init__(self, out, *arguments, cores=2):
+        self.cores = cores
         self.out = out
         self.arguments = arguments
         self.peaks = []
+        self.digest = None
 
     def __call__(self):
         # GNU time is a small parent: a child's peak would otherwise start from this process's.
+        cores = ",".join(map(str, sorted(os.sched_getaffinity(0))[: self.cores]))
+        command = ["taskset", "--cpu-list", cores, "time", "-f", "%M", *self.arguments]
         start = time.perf_counter()
-        command = ["time", "-f", "%M", *self.arguments]
         done = subprocess.run(command, capture_output=True, text=True, errors="replace")
         seconds = time.perf_counter() - start
         if done.returncode != 0:
             raise RuntimeError(done.stderr)
         self.peaks.append(int(done.stderr.split()[-1]) * 1024)
+        if self.digest is None and self.out.is_file():
+            self.digest = hashlib.sha256(self.out.read_bytes()).hexdigest()
         (shutil.rmtree if self.out.is_dir() else os.remove)(self.out)
         return seconds
+
+
+def check_same_file(*commands):
+    """Commands that have run must have done the same work."""
+    digests = {command.digest for command in commands}
+    if len(digests) != 1 or None in digests:
+        raise RuntimeError(f"these wrote different files: {[c.arguments for c in commands]}")
 
 
 @dataclass
@@ -118,12 +132,12 @@ def _sampler(side, repeat):
     return lambda: sample(repeats)
 
 
-def spread(samples):
-    """Half the interquartile range, as a fraction of the median."""
+def _spread(samples):
+    """Half the interquartile range, as a share of the median."""
     if len(samples) < 2:
-        return 0.0
+        return "once"
     low, median, high = statistics.quantiles(samples, method="inclusive")
-    return (high - low) / 2 / abs(median)
+    return f"±{(high - low) / 2 / abs(median):.0%}"
 
 
 def _describe(samples, size):
@@ -134,7 +148,7 @@ def _describe(samples, size):
         figure = f"{seconds * 1e6:.1f} us"
     else:
         figure = f"{seconds * 1e3:.1f} ms"
-    return f"{figure} ±{spread(samples):.0%}"
+    return f"{figure} {_spread(samples)}"
 
 
 class Bench:
@@ -183,7 +197,7 @@ class Bench:
         ratios = [theirs / mine for theirs, mine in zip(times, our_times, strict=True)]
         ratio = statistics.median(ratios)
         row = Row(work, _describe(our_times, size), output, peer.name, _describe(times, size))
-        row.ratio = f"{ratio:.2f} ±{spread(ratios):.0%}"
+        row.ratio = f"{ratio:.2f} {_spread(ratios)}"
         if peer.target is not None:
             row.target = f"≥ {peer.target:.3g}"
             row.verdict = "met" if ratio >= peer.target else "MISSED"

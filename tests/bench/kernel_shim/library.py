@@ -114,14 +114,18 @@ def converter(
 
 
 def check_equal(ours, *peers):
-    """Both sides must be doing the same work: their results begin with the same bytes."""
+    """Every side must be doing the same work: their results have the same bytes."""
 
-    def start(side):
-        return np.asarray(side.call()).reshape(-1).view(np.uint8)[:SMALL].copy()
+    def take(side):
+        result = np.asarray(side.call()).reshape(-1).view(np.uint8)
+        kept = result.copy()
+        result[:] = 0  # The next side may be given the same buffer.
+        return kept
 
-    mine = start(ours)
+    mine = take(ours)
     for peer in peers:
-        np.testing.assert_array_equal(start(peer), mine, peer.name)
+        if not np.array_equal(take(peer), mine):
+            raise RuntimeError(f"{peer.name} gives other bytes than ours")
 
 
 _fastest_loops = {}
