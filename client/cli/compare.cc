@@ -5,6 +5,7 @@
 #include "client/cli/inputs.h"
 #include "client/cli/progress.h"
 #include "client/cli/ranking.h"
+#include "client/cli/terminal.h"
 #include "client/cli/warnings.h"
 #include "client/files/file.h"
 #include "client/files/gguf_tensors.h"
@@ -168,6 +169,10 @@ absl::Status RunCompare(const Flags& flags) {
   }
   if (trials.empty()) return candidates[0].refusal;
   PrintRanking(flags, std::move(trials), warnings);
+  if (file.container == &files::kGguf && !flags.json) {
+    PrintLine(stdout, "");
+    PrintLine(stdout, "For a model that llama.cpp runs, quantize with a --scheme, such as Q4_K_M.");
+  }
   return absl::OkStatus();
 }
 

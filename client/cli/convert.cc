@@ -157,6 +157,17 @@ absl::StatusOr<files::Plan> PlanSteps(Operation operation, const Flags& flags, c
   return plan;
 }
 
+// Of its file or pipe, or of all the parts of a split model.
+absl::StatusOr<int64_t> SizeOfInput(const files::TensorFile& input) {
+  if (input.container == &files::kRaw) return DataSize(input);
+  ASSIGN_OR_RETURN(const auto file, files::File::Open(input.path));
+  if (input.container != &files::kGguf) return file->size();
+  ASSIGN_OR_RETURN(const std::vector<files::Gguf> parts, files::ReadGgufParts(file));
+  int64_t size = 0;
+  for (const files::Gguf& part : parts) size += part.size;
+  return size;
+}
+
 }  // namespace
 
 absl::Status RunConvert(Operation operation, const Flags& flags) {
@@ -183,10 +194,8 @@ absl::Status RunConvert(Operation operation, const Flags& flags) {
   RETURN_IF_ERROR(CheckNotFromCheckpoint(flags, input));
   ASSIGN_OR_RETURN(const files::Plan plan, PlanSteps(operation, flags, target, *container, input));
 
-  Summary summary{.input_bytes = input.container == &files::kRaw
-                                     ? DataSize(input)
-                                     : static_cast<int64_t>(fs::file_size(path, ignored)),
-                  .warnings = WarnOfRawCodes(flags, input)};
+  ASSIGN_OR_RETURN(const int64_t input_bytes, SizeOfInput(input));
+  Summary summary{.input_bytes = input_bytes, .warnings = WarnOfRawCodes(flags, input)};
   int64_t total = 0;
   for (const files::Step& step : plan) total += step.tensor.array.data.size;
   ASSIGN_OR_RETURN(const auto writer,

@@ -1,6 +1,7 @@
 """GGUF as the input and output of conversions with no scheme."""
 
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -14,7 +15,8 @@ Q = "blk.0.attn_q.weight"
 def test_quantizing_and_dequantizing_keep_the_keys_and_all_other_tensors(quantwire):
     lacked = {"theirs": Tensor("mxfp4", (2, 32), bytes(range(34)))}
     first = save_split("in", KEYS, TENSORS | lacked, (9, 11))
-    quantwire(f"quantize {first} q.gguf --to q8_0 --skip *norm*")
+    summary = json.loads(quantwire(f"quantize {first} q.gguf --to q8_0 --skip *norm* --json"))
+    assert summary["input_bytes"] == sum(part.stat().st_size for part in Path().glob("in-*"))
     keys, tensors = load("q.gguf")
     assert keys == KEYS | {"general.file_type": 7}
     assert (tensors[Q].type, tensors["theirs"]) == ("q8_0", lacked["theirs"])
@@ -61,6 +63,7 @@ def test_compare_ranks_ggmls_types_and_says_what_it_leaves_out(quantwire):
     assert trials["q3_k"]["sqnr"] == pytest.approx(
         10 * np.log10(np.sum(x**2) / np.sum((x - y) ** 2))
     )
+    assert "--scheme" in quantwire("compare in.gguf").splitlines()[-1]
     (warning,) = quantwire.warnings("compare q.gguf --to q8_0")
     assert f'"{Q}": left out, being quantized already' in warning
 
