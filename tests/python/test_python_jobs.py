@@ -241,6 +241,14 @@ def test_the_compression_is_the_one_asked_for(c, given, stored):
         arrow.quantize_parquet(c, "in", "other", "v", "int8", compression="zip")
 
 
+def test_the_other_columns_have_statistics_for_queries_to_skip_by(c):
+    table = pa.table({"v": [[1.0]], "a.b": [2], "s": [{"t": [3]}]})
+    arrow.quantize_parquet(c, table, "q.parquet", "v", "int8", scale=1)
+    group = pq.read_metadata("q.parquet").row_group(0)
+    assert [group.column(i).statistics.max for i in (1, 2)] == [2, 3]
+    assert not group.column(0).is_stats_set
+
+
 def test_a_file_url_may_be_typed_with_any_character(c, tmp_path):
     arrow.quantize_parquet(c, f"file://{tmp_path}/in/", f"file://{tmp_path}/my é#1", "v", "int8")
     assert sorted(files_in("my é#1")) == NAMES

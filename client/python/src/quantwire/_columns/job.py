@@ -92,6 +92,7 @@ class Job:
             schema,
             batches if isinstance(part, parquet.File) else parquet.joined(batches, schema),
             lambda: json.dumps(origin | {"tally": conversion.tally.to_fields()}),
+            result=self._output,
             compression=compression,
             int96=isinstance(part, parquet.File) and part.int96,
         )

@@ -125,10 +125,13 @@ def write(
     batches: Iterable[pa.RecordBatch],
     job: Callable[[], str],
     *,
+    result: str,
     compression: str,
     int96: bool,
 ) -> None:
     """Writes each batch while the next is being made, and then what `job` has to say."""
+    # No query filters on the extremes of a vector's codes, and they take time to find.
+    summarized = _leaves(schema) - _leaves(pa.schema([schema.field(result)]))
     with (
         place.create() as sink,
         pq.ParquetWriter(
@@ -137,6 +140,7 @@ def write(
             compression=compression,
             use_deprecated_int96_timestamps=int96,
             write_page_checksum=True,
+            write_statistics=sorted(summarized),
             # The default makes writing a tenth slower.
             write_batch_size=1 << 14,
         ) as writer,
@@ -160,3 +164,10 @@ def write(
             PLAIN_KEY + f.name.encode(): f.metadata[ENCODING_KEY] for f in schema if is_quantized(f)
         }
         writer.add_key_value_metadata(plain | {JOB_KEY: job()})
+
+
+def _leaves(schema: pa.Schema) -> set[str]:
+    """The paths that Parquet gives to the columns within these fields."""
+    empty = pa.BufferOutputStream()
+    pq.write_metadata(schema, empty)
+    return {column.path for column in pq.read_metadata(pa.BufferReader(empty.getvalue())).schema}
