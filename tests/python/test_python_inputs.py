@@ -177,6 +177,15 @@ def test_calls_that_look_alike_do_not_share_what_differs(client):
         client.quantize(X, "int8", axis=True)
 
 
+def test_a_repeated_call_follows_each_arrays_own_layout(client):
+    square, encoding = gaussian((12, 12)), qw.Encoding("int8", scale=0.25)
+    for x in (square, square, square.T, square[::-1], square):
+        q = client.quantize(x, encoding)
+        assert_same(q.data, codes(x, 0.25))
+        q.data = q.data.T if x is not square else q.data
+        assert_same(client.dequantize(q), q.data * np.float32(0.25))
+
+
 def test_later_calls_follow_the_tensors_own_profile(client):
     q = qw.QuantizedTensor([5], "int8", scale=1, profile="ra8")
     assert client.requantize(q, "int8", scale=2).data.tolist() == [3]

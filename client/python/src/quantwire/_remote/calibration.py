@@ -19,8 +19,9 @@ from .cluster import Server
 from .lanes import open_lane
 from .upload import Upload
 
-# So many groups, with so many bins among them, fit a request and its reply.
-_MAX_PART = 131_072
+# Four times so many groups, with so many bins among them, would fit a request and its reply. But
+# Protobuf holds the GIL while it takes the bins, which would hold up an event loop.
+_MAX_PART = 32_768
 
 
 async def observe(
