@@ -2,6 +2,7 @@
 
 import pickle
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 from oracle import assert_same, codes, gaussian, run_python
@@ -63,3 +64,9 @@ def test_a_pickled_client_holds_the_path_of_its_token_and_not_the_token(start_se
     assert b"sesame" not in pickled
     with pickle.loads(pickled) as copy:
         assert copy.observe([1, 2]).max == 2
+
+
+def test_a_client_that_the_last_release_pickled_works(server):
+    stored = (Path(__file__).parents[1] / "stored" / "client.pickle").read_bytes()
+    with pickle.loads(stored.replace(b"127.0.0.1:50051", server.unix_address.encode())) as client:
+        assert client.quantize(gaussian(100_000), "int8").report.lane == "stream"

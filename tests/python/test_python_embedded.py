@@ -316,3 +316,21 @@ def test_a_failed_allocation_is_an_exception_and_the_next_call_works():
                 print(c.quantize([1, 2], "int8", scale=1).data)
     """
     assert run_python(code) == "[1 2]\n" * 2
+
+
+@pytest.mark.skipif("asan" in os.getenv("LD_PRELOAD", ""), reason="the sanitizer aborts instead")
+@pytest.mark.parametrize("kib", [0, 1024, 8192])
+def test_it_recovers_when_memory_is_short_during_its_first_call_on_threads(kib):
+    code = """
+        import contextlib, resource, signal
+        c, x, out = qw.Client.embedded(2), np.ones(1 << 20, "f4"), np.empty(1 << 20, "i1")
+        signal.alarm(30)
+        used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+        resource.setrlimit(resource.RLIMIT_AS, (used + 1024 * int(sys.argv[1]), -1))
+        for call in 2 * [lambda: c.quantize(x, "int8", scale=1, out=out), lambda: c.observe(x)]:
+            with contextlib.suppress(MemoryError):
+                call()
+        resource.setrlimit(resource.RLIMIT_AS, (-1, -1))
+        print(c.quantize(x, "int8", scale=1).data.all())
+    """
+    assert run_python(code, str(kib)) == "True\n"

@@ -57,3 +57,11 @@ def test_a_column_warns_once_for_all_its_parts(client, tmp_path):
     paths = tmp_path / "q", tmp_path / "y"
     report = warned_once(lambda: arrow.dequantize_parquet(client, *paths, "v", "fp16"), "infinit")
     assert report.overflow_count == 3
+
+
+def test_calibrating_on_one_value_for_each_group_is_warned_of(client):
+    one, two = (client.observe(gaussian((rows, 8)), axis=1) for rows in (1, 2))
+    warned_once(lambda: client.calibrate(one, "int8", profile=RANGES["profile"]), "more samples")
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        client.calibrate(two, "int8", profile=RANGES["profile"])

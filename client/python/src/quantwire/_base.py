@@ -74,7 +74,9 @@ class BaseClient(abc.ABC):
     def __getstate__(self) -> Backend:
         return self._backend
 
-    def __setstate__(self, backend: Backend) -> None:
+    def __setstate__(self, backend: Backend | tuple[Cluster, str]) -> None:
+        if isinstance(backend, tuple):  # As version 0.1.0 pickled it.
+            backend = Remote(*backend)
         self._backend, self._conversions = backend, Conversions()
         self._caller = type(self)._new_caller()
 

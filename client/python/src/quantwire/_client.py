@@ -309,6 +309,8 @@ class Client(BaseClient):
             # One part may have no finite value although the whole has.
             allow_empty=bool((statistics.min <= statistics.max).any()),
         )
+        if statistics.count == statistics.min.size > 0:
+            warn(["each group has seen one value, which is no range; give more samples"])
         return self._run(self._backend.calibrate(statistics, calibration, Deadline(timeout)))
 
     def empty(
