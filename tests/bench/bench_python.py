@@ -21,6 +21,7 @@ LARGE = 256 * MIB
 # Clips 1% of a standard normal distribution.
 SCALE = np.float32(2.576 / 127.5)
 SERVICE = "/quantwire.v1.Quantizer"
+STREAM, LATENCY = "Python, stream over TCP, 256 MiB", "Python, 768 floats, median latency"
 
 
 def gaussian(size):
@@ -59,8 +60,6 @@ def sidecar(bench, client, x):
 
 def stream(bench, client, null, x):
     """The peer sends the array's bytes with no Protobuf at all, and drops the replies."""
-    if not bench.wants(work := "Python, stream over TCP, 256 MiB"):
-        return
     method, raw = null.stream_stream(f"{SERVICE}/ConvertStream"), x.view(np.uint8)
 
     def no_work(piece):
@@ -74,7 +73,7 @@ def stream(bench, client, null, x):
     best = peers[np.argmin([statistics.median(t) for t in bench.measure(*peers, rounds=3)])]
     out = np.empty(x.shape, np.int8)
     ours = Side("ours", lambda: client.quantize(x, "int8", scale=SCALE, out=out))
-    bench.compare(work, ours, best, output="given", size=LARGE)
+    bench.compare(STREAM, ours, best, output="given", size=LARGE)
 
 
 def latency(bench, client, null, x):
@@ -91,7 +90,7 @@ def latency(bench, client, null, x):
     call = median_of(lambda: client.quantize(next(vectors), "int8", scale=SCALE))
     ours = Side("ours", call, self_timed=True)
     empty = Side("empty call", median_of(lambda: method(b"")), self_timed=True)
-    bench.compare("Python, 768 floats, median latency", ours, empty, output="new", rounds=15)
+    bench.compare(LATENCY, ours, empty, output="new", rounds=15)
 
 
 def run(bench):
@@ -99,17 +98,19 @@ def run(bench):
     try:
         with qw.Client(server.unix_address, lane="shared") as client:
             sidecar(bench, client, x)
-        with (
-            qw.Client(server.address) as client,
-            null_server() as address,
-            grpc.insecure_channel(address, [("grpc.enable_retries", 0)]) as null,
-        ):
-            stream(bench, client, null, x)
-        with (
-            qw.Client(server.unix_address) as client,
-            null_server(f"{server.unix_address}.null") as address,
-            grpc.insecure_channel(address) as null,
-        ):
-            latency(bench, client, null, x)
+        if bench.wants(STREAM):
+            with (
+                qw.Client(server.address) as client,
+                null_server() as address,
+                grpc.insecure_channel(address, [("grpc.enable_retries", 0)]) as null,
+            ):
+                stream(bench, client, null, x)
+        if bench.wants(LATENCY):
+            with (
+                qw.Client(server.unix_address) as client,
+                null_server(f"{server.unix_address}.null") as address,
+                grpc.insecure_channel(address) as null,
+            ):
+                latency(bench, client, null, x)
     finally:
         server.stop()
