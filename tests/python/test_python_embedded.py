@@ -319,7 +319,8 @@ def test_a_failed_allocation_is_an_exception_and_the_next_call_works():
 
 
 @pytest.mark.skipif("asan" in os.getenv("LD_PRELOAD", ""), reason="the sanitizer aborts instead")
-@pytest.mark.parametrize("kib", [0, 1024, 8192])
+# With no room at all the stack cannot grow either, and the system ends the process.
+@pytest.mark.parametrize("kib", [512, 1024, 8192])
 def test_it_recovers_when_memory_is_short_during_its_first_call_on_threads(kib):
     code = """
         import contextlib, resource, signal
