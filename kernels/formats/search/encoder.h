@@ -6,6 +6,7 @@
 
 #include <cstdint>
 #include <string_view>
+#include <utility>
 
 #include "kernels/formats/format.h"
 #include "kernels/formats/search/layout.h"
@@ -54,16 +55,25 @@ struct Method {
 
 inline constexpr Trials kWeightedTrials = {-0.9f, 0.05f, 37};
 
-inline void Transpose(Floats (&rows)[kLanes]) {
-#pragma GCC unroll 4
-  for (int width = 1; width < kLanes; width *= 2) {
-    Floats next[kLanes];
-    for (int i = 0; i < kLanes / 2; ++i) {
-      next[i] = Evens(rows[2 * i], rows[2 * i + 1]);
-      next[kLanes / 2 + i] = Odds(rows[2 * i], rows[2 * i + 1]);
+// Swaps the corners of each square of 2 * kWidth rows and lanes, and then those of smaller squares.
+template <int kWidth = kLanes / 2, class Vector, int... kLane>
+void SwapCorners(Vector (&rows)[kLanes], std::integer_sequence<int, kLane...> lanes) {
+  if constexpr (kWidth > 0) {
+    for (int i = 0; i < kLanes; ++i) {
+      if ((i & kWidth) != 0) continue;
+      const Vector a = rows[i];
+      const Vector b = rows[i + kWidth];
+      rows[i] = __builtin_shufflevector(
+          a, b, ((kLane & kWidth) == 0 ? kLane : kLanes + kLane - kWidth)...);
+      rows[i + kWidth] = __builtin_shufflevector(
+          a, b, ((kLane & kWidth) == 0 ? kLane + kWidth : kLanes + kLane)...);
     }
-    for (int i = 0; i < kLanes; ++i) rows[i] = next[i];
+    SwapCorners<kWidth / 2>(rows, lanes);
   }
+}
+
+inline void Transpose(Floats (&rows)[kLanes]) {
+  SwapCorners(rows, std::make_integer_sequence<int, kLanes>{});
 }
 
 // Loads `count` values from each of `spans` spans into a lane each. The other lanes get zeros.
@@ -324,8 +334,12 @@ class Batch {
         }
       } else if (block_ == kSpan) {
         const Floats shift = shape_.has_min ? blocks_[0].min * multipliers_[parts_ + j] : Floats{};
-        for (int i = 0; i < length; ++i) {
-          codes[i] = Select(IsZero(step), Clamp(codes[i]), Round((x[i] + shift) / step));
+        const auto code = [&](int i) { return Round((x[i] + shift) / step); };
+        if (Any(IsZero(step), IsZero(step))) [[unlikely]] {
+          for (int i = 0; i < length; ++i)
+            codes[i] = Select(IsZero(step), Clamp(codes[i]), code(i));
+        } else {
+          for (int i = 0; i < length; ++i) codes[i] = code(i);
         }
       }
     }
