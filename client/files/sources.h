@@ -30,7 +30,7 @@ absl::Status CheckRunning(const std::stop_token& stop);
 
 // `source` with each element of type From replaced by `map(element)`.
 template <class From, class Map>
-Source MapElements(const Source& source, Map map) {
+Source MapElements(const Source& source, const Map& map) {
   using To = decltype(map(From{}));
   constexpr int64_t kFrom = sizeof(From);
   constexpr int64_t kTo = sizeof(To);

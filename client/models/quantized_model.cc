@@ -156,8 +156,8 @@ class Gatherer {
         continue;
       }
       absl::StatusOr<LayerArrays> arrays = ArraysOf(layout, codes, weight);
-      if (arrays.ok()) fitting.emplace_back(&layout, weight.shape, *std::move(arrays));
       misfit.Update(arrays.status());
+      if (arrays.ok()) fitting.emplace_back(&layout, weight.shape, *std::move(arrays));
     }
     if (fitting.empty() && !misfit.ok()) return misfit;
     if (fitting.size() != 1) {
@@ -243,7 +243,7 @@ class Gatherer {
 bool IsQuantized(const Json& config) { return QuantizationOf(config) != nullptr; }
 
 absl::Status CheckMethod(const std::string& folder, const Json& config) {
-  const absl::Status status = MethodOf(*QuantizationOf(config)).status();
+  absl::Status status = MethodOf(*QuantizationOf(config)).status();
   if (status.ok()) return status;
   return Unfit(folder, " is already quantized ", status.message(),
                ", which quantwire cannot read; start from the model that it was made from");

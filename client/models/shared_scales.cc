@@ -1,6 +1,7 @@
 #include "client/models/shared_scales.h"
 
 #include <algorithm>
+#include <map>
 
 #include "client/models/words.h"
 
@@ -32,7 +33,8 @@ constexpr Sharing kSharings[] = {
 
 std::vector<std::vector<std::string>> SharingScales(const std::set<std::string>& tensors,
                                                     const std::set<std::string>& quantized) {
-  std::vector<std::vector<std::string>> sets;
+  // Of sets that overlap, the largest holds, and then the first.
+  std::multimap<size_t, std::vector<std::string>, std::greater<>> by_size;
   for (const auto& [needed, optional] : kSharings) {
     const std::vector<std::string> layers = Words(needed);
     const std::string first = layers[0] + ".weight";
@@ -44,20 +46,18 @@ std::vector<std::vector<std::string>> SharingScales(const std::set<std::string>&
       for (std::string& layer : set) layer.insert(0, parent).append(".weight");
       if (optional != nullptr && !tensors.contains(set.back())) set.pop_back();
       if (std::ranges::all_of(set, [&](const auto& each) { return tensors.contains(each); })) {
-        sets.push_back(std::move(set));
+        by_size.emplace(set.size(), set);
       }
     }
   }
-  // Of sets that overlap, the largest holds, and then the first.
-  std::ranges::stable_sort(sets, std::greater(), [](const auto& set) { return set.size(); });
+  std::vector<std::vector<std::string>> sets;
   std::set<std::string> taken;
-  for (std::vector<std::string>& set : sets) {
-    if (std::ranges::any_of(set, [&](const auto& name) { return taken.contains(name); }))
-      set.clear();
+  for (auto& [size, set] : by_size) {
+    if (std::ranges::any_of(set, [&](const auto& name) { return taken.contains(name); })) continue;
     taken.insert(set.begin(), set.end());
     std::erase_if(set, [&](const std::string& name) { return !quantized.contains(name); });
+    if (!set.empty()) sets.push_back(std::move(set));
   }
-  std::erase_if(sets, [](const auto& set) { return set.empty(); });
   for (const std::string& name : quantized) {
     if (!taken.contains(name)) sets.push_back({name});
   }

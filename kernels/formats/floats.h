@@ -104,9 +104,10 @@ template <Float kType>
 // For a format whose infinities are `kInfinite`, and the same with the highest bit set.
 template <class Code, Code kInfinite>
 int64_t CountInfinite(const void* codes, int64_t count) {
+  constexpr uint64_t kMagnitude = (uint64_t{1} << (8 * sizeof(Code) - 1)) - 1;
   int64_t found = 0;
   for (int64_t i = 0; i < count; ++i) {
-    found += (Load<Code>(At<Code>(codes, i)) & static_cast<Code>(~Code{}) / 2) == kInfinite;
+    found += (Load<Code>(At<Code>(codes, i)) & kMagnitude) == kInfinite;
   }
   return found;
 }

@@ -138,8 +138,7 @@ inline void LookUpFour(const Table16& table, const void* indices, Floats (&found
 }
 
 inline Words LookUpBytes(const uint8_t* table, Words x) {
-  const __m128i entries =
-      _mm_loadu_si128(static_cast<const __m128i_u*>(static_cast<const void*>(table)));
+  const __m128i entries = _mm_loadu_si128(reinterpret_cast<const __m128i_u*>(table));
   return Wrap(_mm512_shuffle_epi8(_mm512_broadcast_i32x4(entries), Raw(x)));
 }
 

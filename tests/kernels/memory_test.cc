@@ -30,7 +30,7 @@ quantwire::kernels::Watch watch;
 void* Allocate(size_t size) {
   void* block = nullptr;
   if (posix_memalign(&block, kFront, kFront + size) != 0) throw std::bad_alloc();
-  int64_t* start = static_cast<int64_t*>(block) + kFront / sizeof(int64_t);
+  auto* start = reinterpret_cast<int64_t*>(static_cast<char*>(block) + kFront);
   start[-1] = watch.in_kernels ? static_cast<int64_t>(size) : 0;
   const int64_t now = held += start[-1];
   for (int64_t most = peak; most < now && !peak.compare_exchange_weak(most, now);) {

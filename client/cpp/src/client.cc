@@ -69,7 +69,7 @@ absl::StatusOr<Tensor> ConvertWith(Backend& backend, const TensorOrSource& tenso
     return backend.Convert({input, side, scaling == Scaling::kNone, options}, result, call);
   };
 
-  if (const absl::Status status = convert(Side(target, target_streams)); !status.ok()) {
+  if (absl::Status status = convert(Side(target, target_streams)); !status.ok()) {
     if (!internal::RefusedBy(status, "max_group_span")) return status;
     if (!CanReadTwice(input)) {
       return absl::ResourceExhaustedError(absl::StrCat(
