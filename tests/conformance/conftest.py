@@ -3,6 +3,7 @@
 import functools
 import subprocess
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -103,12 +104,19 @@ def offline(request, driver):
 def waiting(request, command, start_module_server, stub):
     """Starts every selected case that is marked `waits`, and gives their futures."""
     items = [item for item in request.session.items if item.get_closest_marker("waits")]
+    started = threading.Barrier(len(items))
 
     def run(item):
         arguments = dict(item.callspec.params)
         name = arguments.pop("world")
-        with World(name, command(name), start_module_server, stub) as world:
-            item.function(world=world, **arguments)
+        # Starting all their programs takes every core for a while, and must not run on any clock.
+        wait_for_others = functools.cache(started.wait)
+        try:
+            with World(name, command(name), start_module_server, stub) as world:
+                world.on_connect = wait_for_others
+                item.function(world=world, **arguments)
+        finally:
+            wait_for_others()
 
     for item in items:
         command(item.callspec.params["world"])

@@ -182,6 +182,7 @@ class World(contextlib.ExitStack):
         super().__init__()
         self.client, self._command, self._driver = client, command, driver
         self._start_server, self._stub = start_server, stub
+        self.on_connect = lambda: None
 
     def _own(self, thing):
         self.callback(thing.stop)
@@ -211,7 +212,9 @@ class World(contextlib.ExitStack):
         """The client, which replaces any that this gave before."""
         if env or not self._driver:
             self._driver = self._own(Driven(self._command, env))
-        return self._driver.connect(address=",".join(addresses), **options)
+        self._driver.connect(address=",".join(addresses), **options)
+        self.on_connect()
+        return self._driver
 
     def meanwhile(self, function, *arguments, **options):
         """The future of a call in another thread."""
