@@ -169,9 +169,11 @@ std::vector<std::string> WarningsOf(const std::vector<Decision>& decisions,
   std::set<std::string> parts;
   for (const Decision& decision : decisions) {
     if (decision.quantized() && decision.part && parts.insert(decision.part->module).second) {
-      warnings.Add(absl::StrCat("--include quantizes layers of ", decision.part->module, ", ",
-                                decision.part->what, ", which vLLM and SGLang may read as if it ",
-                                "were not quantized; --skip leaves it alone"));
+      warnings.Add(
+          absl::StrCat("--include quantizes layers of ", decision.part->module, ", ",
+                       decision.part->what, ", which vLLM and SGLang may read as if it ",
+                       "were not quantized, and transformers may run only when loaded with ",
+                       "CompressedTensorsConfig(dequantize=True); --skip leaves it alone"));
     }
   }
   return warnings.List();

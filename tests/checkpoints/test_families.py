@@ -48,6 +48,7 @@ def check(quantwire, tmp_path):
         if not source.exists():
             model.save_pretrained(source, max_shard_size="2MB")
         warnings = quantwire("quantize", source, out, "--scheme", scheme, "--force", *flags)
+        towers = any("--include quantizes" in warning for warning in warnings)
         warnings = [warning for warning in warnings if "vLLM" not in warning]
         assert quantwire("dequantize", out, back, "--force") == []
         expected, plain = use(model), use(load(type(model), back))
@@ -61,7 +62,7 @@ def check(quantwire, tmp_path):
                 return False
             return distance(found, plain) < (0.03 if "a16" in scheme else 0.15)
 
-        usual = works()
+        usual = works(**AS_IT_LOADS) if towers and not warnings else works()
         assert usual == (not warnings), (scheme, warnings, usual or works(**AS_IT_LOADS))
         for warning in warnings:
             if "this works: " in warning:
