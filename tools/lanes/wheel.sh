@@ -22,8 +22,11 @@ headers=$ROOT/build/wheel-headers
 mkdir -p "$headers"
 ln -sf "/usr/include/$(uname -m)-linux-gnu" "$headers"
 
-CMAKE_PREFIX_PATH=$prefix CXXFLAGS="${CXXFLAGS:-} -idirafter '$headers'" step "Build" \
-  with_current "$venv/bin/pip" --python "$python" wheel --quiet --no-deps --wheel-dir "$stage" \
+# Left alone, the build would take the compiler that Python was made with.
+export CC=$prefix/bin/gcc CXX=$prefix/bin/g++ CMAKE_PREFIX_PATH=$prefix
+export CXXFLAGS="${CXXFLAGS:-} -idirafter '$headers'"
+step "Build" with_current \
+  "$venv/bin/pip" --python "$python" wheel --quiet --no-deps --wheel-dir "$stage" \
   --config-settings "build-dir=build/wheel-{cache_tag}" .
 
 "$venv/bin/wheel" unpack --dest "$stage" "$stage"/*.whl >/dev/null
