@@ -172,7 +172,7 @@ std::vector<std::string> WarningsOf(const std::vector<Decision>& decisions,
       warnings.Add(
           absl::StrCat("--include quantizes layers of ", decision.part->module, ", ",
                        decision.part->what, ", which vLLM and SGLang may read as if it ",
-                       "were not quantized, and transformers may run only when loaded with ",
+                       "were not quantized, and transformers may fail on, or load only with ",
                        "CompressedTensorsConfig(dequantize=True); --skip leaves it alone"));
     }
   }

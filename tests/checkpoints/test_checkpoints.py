@@ -88,7 +88,14 @@ def test_so_are_zeros_subnormals_and_ties_of_each_float_type(compare, tmp_path, 
             x[row] = (torch.randint(-1024, 1024, (256,)) / 4).fmod(largest)
             x[row, ::16] = largest
         # One scale for a whole tensor would leave nothing of most of those rows.
-        parts = {"all": x, "low": x[:64], "middle": x[480:544], "ties": x[504:508], "zeros": x[:2]}
+        # compressed-tensors cannot unpack the zero points of 8 rows or fewer.
+        parts = {
+            "all": x,
+            "low": x[:64],
+            "middle": x[480:544],
+            "ties": x[496:512],
+            "zeros": x[:2].repeat(8, 1),
+        }
         tensors |= {
             f"{str(dtype)[6:]}.{n}.o_proj.weight": part.clone() for n, part in parts.items()
         }
@@ -128,8 +135,8 @@ def test_block_fp8_comes_back_as_in_compressed_tensors(quantwire, tmp_path):
     published = {"quant_method": "fp8", "fmt": "e4m3", "weight_block_size": [128, 128]}
     model = save(tmp_path / "model", [codes, scales], quantization_config=published)
     quantwire("dequantize", model, tmp_path / "ours", "--to", "bfloat16")
-    convert_checkpoint(model, tmp_path / "theirs", FP8BlockDequantizer.from_pretrained(model))
-    assert_same(tensors_in(tmp_path / "ours"), tensors_in(tmp_path / "theirs"))
+    expected = FP8BlockDequantizer.from_pretrained(model).process(codes | scales)
+    assert_same(tensors_in(tmp_path / "ours"), {k: x.contiguous() for k, x in expected.items()})
 
 
 @pytest.mark.parametrize("dtype", ["float8_e4m3fn", "float8_e5m2fnuz", "mxfp4", "uint16", "q4_1"])

@@ -102,17 +102,17 @@ def test_a_skipped_layer_loads_as_it_was(check, command, tmp_path, model_type):
     """Skips the first layer of each name, in the towers too, and then all but those."""
     model = make(model_type)
     model.save_pretrained(tmp_path / "model")
-    plan = ["quantize", tmp_path / "model", "--scheme=w8a16", "--dry-run", "--json"]
+    plan = ["quantize", tmp_path / "model", "--scheme=fp8_dynamic", "--dry-run", "--json"]
     names = sorted(t["name"] for t in json.loads(command(*plan, "--include=*").stdout)["tensors"])
     first = {re.sub(r"\d+\.", "", name): name for name in names[::-1] if ".experts." not in name}
-    first = [f"--skip={name}" for name in sorted(first.values())[1:]]
+    first = [f"--skip={name}" for name in sorted(first.values())[:-1]]
     others = [flag.replace("--skip", "--include") for flag in first] + [
         "--include=*.experts.*"
     ] * any(".experts." in name for name in names)
     for flags in first, others:
         done = command(*plan, *flags)
         if done.returncode == 0:
-            check(model, "w8a16", *flags)
+            check(model, "fp8_dynamic", *flags)
         else:
             assert "renames the layers" in done.stderr
 
