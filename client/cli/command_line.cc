@@ -17,6 +17,7 @@
 #include "client/cli/suggest.h"
 #include "client/files/model_folder.h"
 #include "client/files/pipe.h"
+#include "client/models/gguf_mixes.h"
 #include "client/models/schemes.h"
 #include "client/models/words.h"
 #include "common/decimal_flag.h"
@@ -401,8 +402,9 @@ class CommandLine {
     } catch (const CLI::ParseError& error) {
       if (error.get_exit_code() != 0) {
         // llama-quantize takes its scheme with no flag.
-        const bool bare_scheme = error.get_name() == "ExtrasError" && flags_.scheme.empty() &&
-                                 files::Ending(flags_.output) == ".gguf";
+        const bool bare_scheme =
+            error.get_exit_code() == static_cast<int>(CLI::ExitCodes::ExtrasError) &&
+            flags_.scheme.empty() && models::Mix::IsKnown(argv[argc - 1]);
         return absl::InvalidArgumentError(absl::StrCat(
             error.what(), bare_scheme ? "; a scheme goes after --scheme" : "", "; see --help"));
       }
