@@ -51,7 +51,7 @@ def test_the_json_has_the_same_keys_in_process_as_through_a_server(quantwire, se
 
 
 def test_any_number_of_threads_gives_the_same_codes(quantwire):
-    # Far more than the 524,288 elements from which work is split.
+    # Far more than the 131,072 elements from which work is split.
     x = np.random.default_rng(0).standard_normal((3001, 1000), dtype=np.float32)
     np.save("x.npy", x)
     codes = np.rint(x / (np.abs(x).max(axis=1, keepdims=True) / np.float32(127)))

@@ -22,6 +22,14 @@ def test_codes_in_safetensors_give_their_values(quantwire):
     assert_same(load("y.safetensors"), expected)
 
 
+def test_a_second_scale_is_read_from_raw_files_and_safetensors(quantwire):
+    expected = np.tile(np.float32([[1, -2, 0.5, 6], [3, 0, -12, 6]]), 4)
+    quantwire("dequantize", STORED / "nvfp4.bin", "y.npy")
+    assert np.load("y.npy").tolist() == expected.tolist()
+    quantwire("dequantize", STORED / "nvfp4.safetensors", "y.safetensors")
+    assert_same(load("y.safetensors"), {"y": expected})
+
+
 @pytest.mark.parametrize(
     ("name", "codes"),
     [

@@ -198,7 +198,7 @@ class World(contextlib.ExitStack):
         """The last "release", which ./dev release builds, or a "mock" of it."""
         if kind == "mock":
             return self._own(Older(self._stub))
-        programs = Path(os.environ["QUANTWIRE_RELEASE_BIN_DIR"])
+        programs = Path(os.environ["QUANTWIRE_RELEASE_DIR"]) / "build" / "bin"
         start = functools.partial(self._start_server, bin_dir=programs)
         return self._own(Replica(start, self.folder()))
 

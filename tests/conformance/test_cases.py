@@ -714,6 +714,12 @@ def test_the_files_of_releases_give_what_they_gave_and_are_written_alike(c):
     assert c.dequantize(q).values() == [1, -2, 0, 7, 3.5, 0, -14, 6]
     assert c.save_tensor(q) == stored["tensor.binpb"]
 
+    rows = [[1, -2, 0.5, 6] * 4, [3, 0, -12, 6] * 4]
+    to = c.load_encoding(stored["encoding-nvfp4.json"])
+    assert c.save_encoding(to) == json.loads(stored["encoding-nvfp4.json"])
+    assert c.save_tensor(c.quantize(tensor(rows), to)) == stored["nvfp4.binpb"]
+    assert c.dequantize(c.load_tensor(stored["nvfp4.binpb"])).values() == rows[0] + rows[1]
+
 
 def test_every_field_survives_each_form(offline):
     file = offline.save_encoding(EVERY_FIELD)

@@ -8,7 +8,7 @@ namespace quantwire::test {
 namespace {
 
 TEST(Embedded, GivesAServersBytesOnAnyThreadsAndInstructionSet) {
-  // Far more than the 524,288 elements from which work is split.
+  // Far more than the 131,072 elements from which work is split.
   const std::vector<float> x = Gaussian(2001 * 1024);
   const Tensor input = View(x, {2001, 1024});
   const Client remote = Server::Shared().Connect(Lane::kAuto);

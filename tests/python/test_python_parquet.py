@@ -271,3 +271,12 @@ def test_the_columns_that_releases_stored_give_their_values(client):
         "one": [[1, -2, 0.5, 7], None, [3.5, 0, -14, 6]],
         "per_row": [[1, -2, 0, 7], None, [4, 0, -14, 6]],
     }
+
+
+def test_a_stored_column_with_a_second_scale_gives_its_values_by_either_key(client):
+    file = pq.ParquetFile(Path(__file__).parents[1] / "stored" / "nvfp4.parquet")
+    expected = {"v": [[1, -2, 0.5, 6] * 4, [3, 0, -12, 6] * 4]}
+    assert arrow.dequantize(client, file.read(), "v").to_pydict() == expected
+    encoding = qw.Encoding.from_json(file.metadata.metadata[b"quantwire.encoding.v"].decode())
+    bare = pa.table({"v": file.read()["v"]})
+    assert arrow.dequantize(client, bare, "v", encoding=encoding).to_pydict() == expected

@@ -1,15 +1,16 @@
 #!/usr/bin/env bash
-# Test each client against the last release's server, alone and beside a new one
+# Test today's clients on the last release's server, and that release's programs on today's code
 #
 # Usage: ./dev release [PYTEST_ARGUMENT...]
-# Builds that server from the git history into build/release, unless QUANTWIRE_RELEASE_BIN_DIR has it.
+# Unpacks the release from the git history into build/release, and builds its server there.
 source "$(dirname "$0")/../lib.sh"
 source tools/lib/suite.sh
 
 RELEASE=c0583fe
+export QUANTWIRE_RELEASE_DIR=$ROOT/build/release/$RELEASE
 
 build_release() {
-  local folder=build/release/$RELEASE
+  local folder=$QUANTWIRE_RELEASE_DIR
   git cat-file -e "$RELEASE^{commit}" || die "the history lacks $RELEASE; run git fetch --unshallow"
   mkdir -p "$folder"
   git archive "$RELEASE" | tar -x -C "$folder"
@@ -17,9 +18,6 @@ build_release() {
   cmake --build "$folder/build" --target quantwire-server
 }
 
-step "Build" build_tests quantwire-server conformance_driver
-if [[ -z ${QUANTWIRE_RELEASE_BIN_DIR:-} ]]; then
-  step "Build the release" build_release
-  export QUANTWIRE_RELEASE_BIN_DIR=$ROOT/build/release/$RELEASE/build/bin
-fi
-step "Cases" test_python -m slow tests/conformance "$@"
+step "Build" build_tests
+step "Build the release" build_release
+step "Tests" test_python -m slow tests/conformance tests/release "$@"
