@@ -75,14 +75,15 @@ absl::Status CheckSkips(const std::vector<Decision>& decisions, const Architectu
     if (decision.part) quantized_modules.insert(decision.part->module);
     if (const auto experts = ExpertsOf(*decision.tensor)) quantized_modules.insert(*experts);
   }
-  const bool packed = !scheme.layout().CodesEnding().empty();
+  const Codes& codes = *scheme.layout().codes;
+  const bool float8 = codes.type == std::string_view("float") && codes.bits == 8;
   for (const auto& [tensor, verdict, part, skipped] : decisions) {
     if (!skipped || (part && !quantized_modules.contains(part->module))) continue;
     const char* cause = nullptr;
     if (!LoadedName(tensor->name, architecture)) {
       cause = "renames the layers of this model_type, and would not find it among those to ignore";
     } else if (const auto experts = ExpertsOf(*tensor); experts && MergesExperts(architecture)) {
-      if (packed) cause = "looks for packed codes in every expert of this model_type";
+      if (!float8) cause = "looks for packed codes in every expert of this model_type";
       if (quantized_modules.contains(*experts))
         cause = "merges it with the other experts of its layer";
     }

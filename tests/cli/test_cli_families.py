@@ -110,3 +110,5 @@ def test_in_float8_a_layers_experts_may_be_skipped_but_only_together(quantwire):
     command = "quantize model out --scheme fp8_dynamic --skip"
     assert "merges it with the other experts" in quantwire(f"{command} moe.experts.1.*", code=2)
     quantwire(f"{command} moe.*")
+    error = quantwire("quantize model int8 --scheme w8a8 --skip moe.*", code=2)
+    assert "looks for packed codes in every expert" in error
