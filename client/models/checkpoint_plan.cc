@@ -4,6 +4,7 @@
 #include <map>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "client/models/families.h"
@@ -18,6 +19,8 @@ namespace {
 
 // SGLang's name for a numbered multi-token prediction layer.
 constexpr char kDraftDecoder[] = "model.decoder";
+// AutoModel gives an encoder one, even where the checkpoint has none.
+constexpr char kPooler[] = "pooler";
 
 struct Decision {
   const TensorInfo* tensor;
@@ -111,6 +114,8 @@ LayerNames NamesOf(const std::vector<Decision>& decisions, const Architecture& a
     if (decision.part) names.plain_modules.insert(decision.part->module);
     if (decision.part && decision.part->numbered) names.plain_modules.insert(kDraftDecoder);
   }
+  const auto in_pooler = [](const std::string& layer) { return absl::StrContains(layer, kPooler); };
+  if (std::ranges::none_of(names.quantized, in_pooler)) names.plain_modules.insert(kPooler);
   return names;
 }
 

@@ -97,6 +97,19 @@ def test_and_with_rows_that_fp8_block_does_not_divide(check):
     check(make("llama", intermediate_size=192), "fp8_block")
 
 
+@pytest.mark.parametrize("scheme", ["w8a8", "w4a16"])
+@pytest.mark.parametrize("model_type", ["roberta", "vit"])
+def test_an_encoder_with_no_pooler_embeds_through_automodel(
+    quantwire, tmp_path, model_type, scheme
+):
+    source, out = tmp_path / "model", tmp_path / "out"
+    small(model_type).save_pretrained(source)
+    assert not any("pooler" in name for name in tensors_in(source))
+    assert quantwire("quantize", source, out, "--scheme", scheme) == []
+    before, after = (use(transformers.AutoModel.from_pretrained(path)) for path in (source, out))
+    assert 0 < distance(after, before) < most_error(scheme)
+
+
 @pytest.mark.parametrize("model_type", FAMILIES)
 def test_a_skipped_layer_loads_as_it_was(check, command, tmp_path, model_type):
     """Skips the first layer of each name, in the towers too, and then all but those."""

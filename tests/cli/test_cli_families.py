@@ -88,6 +88,17 @@ def test_a_skipped_layer_is_ignored_under_the_name_that_transformers_gives_it(qu
         assert ignored(prefix + name for name in loaded) == [True, False, False, False]
 
 
+def test_a_pooler_is_ignored_unless_it_is_quantized_even_where_there_is_none(quantwire):
+    encoder = {"bert.encoder.layer.0.output.dense.weight": MATRIX}
+    poolers = ["pooler.dense", "bert.pooler.dense"]
+    save_model("bare", encoder, model_type="bert")
+    quantwire("quantize bare out --scheme w8a8")
+    assert ignored(poolers) == [True, True]
+    save_model("model", encoder | {"bert.pooler.dense.weight": MATRIX}, model_type="bert")
+    quantwire.warnings("quantize model out --scheme w8a8 --include * --force")
+    assert ignored(poolers) == [False, False]
+
+
 @pytest.mark.parametrize(
     ("model_type", "layer", "words"),
     [
