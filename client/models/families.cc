@@ -33,9 +33,9 @@ constexpr Family kFamilies[] = {
     {"mixtral phimoe qwen2_moe qwen3_moe qwen3_5_moe qwen3_5_moe_text deepseek_v3",
      "fp8_dynamic w8a16 w4a16 mxfp4a16"},
     {"qwen3_vl_moe gemma4 gemma4_text gpt_oss", "*", "", /*only_plain_experts=*/true},
-    {"falcon gpt_bigcode mamba modernbert siglip", "fp8_dynamic fp8_block w8a8 mxfp8a16"},
+    {"falcon gpt_bigcode mamba modernbert", "fp8_dynamic fp8_block w8a8 mxfp8a16"},
     {"whisper", "", "*"},
-    {"t5", "", "fp8_dynamic fp8_block w8a8 mxfp8a16"},
+    {"t5 siglip", "", "fp8_dynamic fp8_block w8a8 mxfp8a16"},
     {"dinov2", ""},
 };
 

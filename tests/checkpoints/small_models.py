@@ -212,10 +212,12 @@ def use(model):
         logits = model.generate(**inputs, **wanted, max_new_tokens=2, do_sample=False).logits
         assert all(step.isfinite().all() for step in logits)
         return logits[0].float()
-    out = model(**inputs)
-    if "text_embeds" in out:
-        return torch.cat([out.text_embeds, out.image_embeds]).float()
-    return out[0].float()
+    # These go past the hook that dequantizes a model at its first forward pass.
+    if hasattr(model, "get_text_features"):
+        text = model.get_text_features(inputs["input_ids"])
+        image = model.get_image_features(inputs["pixel_values"])
+        return torch.cat([text.pooler_output, image.pooler_output]).float()
+    return model(**inputs)[0].float()
 
 
 def distance(found, expected):
