@@ -75,7 +75,16 @@ absl::StatusOr<SchemeInput> SchemeInput::Open(const Flags& flags, const Service&
   const auto unwanted = [&](const std::string& name) {
     return Excluded(flags, name) || (flags.include.empty() && SidePartOf(name, architecture));
   };
-  ASSIGN_OR_RETURN(const auto stacks, models::SplitExperts(model, unwanted, ScratchFor(flags)));
+  // The patterns are for the input's names. For a new tensor, this has one that it was made from.
+  ASSIGN_OR_RETURN(auto origins, models::SplitExperts(model, unwanted, ScratchFor(flags)));
+  const auto excluded = [&](const std::string& name) {
+    const auto origin = origins.find(name);
+    return Excluded(flags, origin == origins.end() ? name : origin->second);
+  };
+  const auto skipped = [&](const std::string& name) { return excluded(name).has_value(); };
+  ASSIGN_OR_RETURN(const auto stacks,
+                   models::StackUnwantedExperts(model, skipped, ScratchFor(flags)));
+  for (const auto& [layer, stack] : stacks) origins[stack] = layer;
   models::Checkpoint checkpoint{
       .label = model.folder,
       .config = model.config,
@@ -88,9 +97,8 @@ absl::StatusOr<SchemeInput> SchemeInput::Open(const Flags& flags, const Service&
   for (const files::Shard& shard : model.shards) {
     for (const files::StoredTensor& tensor : shard.file.tensors) {
       const std::string& name = tensor.array.name;
-      const auto stack = stacks.find(name);
-      checkpoint.entries.push_back({{name, TypeOf(tensor), tensor.array.shape, tensor.label},
-                                    Excluded(flags, stack == stacks.end() ? name : stack->second)});
+      checkpoint.entries.push_back(
+          {{name, TypeOf(tensor), tensor.array.shape, tensor.label}, excluded(name)});
     }
   }
   return SchemeInput{std::move(input), std::move(checkpoint)};

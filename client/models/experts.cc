@@ -218,7 +218,8 @@ bool NeedsStackedExperts(const files::Json& config) {
   return stacking != nullptr && !stacking->loads_plain_layers;
 }
 
-absl::StatusOr<Origins> StackExperts(files::Model& model, const files::Scratch& scratch) {
+absl::StatusOr<Origins> StackExperts(files::Model& model, const files::Scratch& scratch,
+                                     const std::set<std::string>& spared) {
   const Stacking& stacking = *StackingOf(model.config);
   const auto tensors = TensorsOf(model);
   std::map<std::string, std::vector<StoredTensor>> changes;
@@ -227,7 +228,7 @@ absl::StatusOr<Origins> StackExperts(files::Model& model, const files::Scratch& 
     const std::vector<std::string> sides = Words(stack.layers);
     for (const auto& [name, first] : tensors) {
       const auto module = ModuleBefore(name, "0." + sides[0]);
-      if (!module) continue;
+      if (!module || spared.contains(*module)) continue;
       const files::StoredArray& like = first->array;
       std::vector<const StoredTensor*> layers;
       for (int expert = 0; tensors.contains(absl::StrCat(*module, expert, ".", sides[0]));
@@ -252,6 +253,20 @@ absl::StatusOr<Origins> StackExperts(files::Model& model, const files::Scratch& 
   }
   Replace(model, std::move(changes));
   return origins;
+}
+
+absl::StatusOr<Origins> StackUnwantedExperts(
+    files::Model& model, const std::function<bool(const std::string&)>& unwanted,
+    const files::Scratch& scratch) {
+  if (!NeedsStackedExperts(model.config) || StackingOf(model.config)->needs_layers_once_quantized) {
+    return Origins();
+  }
+  std::set<std::string> spared;
+  for (const auto& [name, tensor] : TensorsOf(model)) {
+    const auto module = ExpertsOf({name, "", tensor->array.shape});
+    if (module && !unwanted(name)) spared.insert(*module + ".");
+  }
+  return StackExperts(model, scratch, spared);
 }
 
 }  // namespace quantwire::models

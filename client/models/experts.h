@@ -5,6 +5,7 @@
 
 #include <functional>
 #include <map>
+#include <set>
 #include <string>
 
 #include "client/files/model_folder.h"
@@ -22,8 +23,15 @@ absl::StatusOr<std::map<std::string, std::string>> SplitExperts(
 // Whether transformers takes the experts of this model, unquantized, only in stacks.
 bool NeedsStackedExperts(const files::Json& config);
 
-// The way back for such a model, whose tensors hold plain values. Returns the same.
-absl::StatusOr<std::map<std::string, std::string>> StackExperts(files::Model& model,
-                                                                const files::Scratch& scratch);
+// The way back for such a model, whose tensors hold plain values, but for the `spared` modules.
+// Returns the same.
+absl::StatusOr<std::map<std::string, std::string>> StackExperts(
+    files::Model& model, const files::Scratch& scratch, const std::set<std::string>& spared = {});
+
+// Stacks each module whose layers are all `unwanted`, if transformers would take it no other way
+// in a quantized model. Returns the same.
+absl::StatusOr<std::map<std::string, std::string>> StackUnwantedExperts(
+    files::Model& model, const std::function<bool(const std::string&)>& unwanted,
+    const files::Scratch& scratch);
 
 }  // namespace quantwire::models

@@ -98,3 +98,17 @@ def test_skipped_stacks_stay_as_the_loader_takes_them(quantwire, model_type, tra
     assert_same(
         load_model("out"), (layers if transposed else stacks) | by_the_layout(other, "w8a8")
     )
+
+
+@pytest.mark.parametrize("model_type", ["qwen3_vl_moe", "gpt_oss", "llama4"])
+def test_so_do_the_skipped_experts_of_a_quantized_input(quantwire, model_type):
+    oss = model_type == "gpt_oss"
+    first = stacked(split_experts(biases=oss), transposed=True, interleaved=oss)
+    second = {name.replace("layers.0", "layers.1"): x for name, x in first.items()}
+    save_model("model", first | second, shards=2, model_type=model_type)
+    quantwire.warnings(W8A8)
+    quantwire("dequantize out plain")
+    quantwire.warnings(f"quantize plain expected --scheme fp8_dynamic --skip {MODULE}.*")
+    assert (GATE_UP in load_model("expected")) == (model_type != "llama4")
+    quantwire.warnings(f"quantize out again --scheme fp8_dynamic --skip {MODULE}.*.weight")
+    assert_same(load_model("again"), load_model("expected"))
