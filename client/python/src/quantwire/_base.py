@@ -220,8 +220,12 @@ class BaseClient(abc.ABC):
 
     def _note(self, result: QuantizedTensor) -> None:
         report = self._caller.report = result._report_fields
-        if report[-1] and not getattr(self._caller, "quiet", False):
-            warn(report[-1])
+        if report[-1]:
+            self._warn(report[-1])
+
+    def _warn(self, sentences: Sequence[str]) -> None:
+        if not getattr(self._caller, "quiet", False):
+            warn(sentences)
 
     async def _allocate(
         self, shape: tuple[int, ...], dtype: np.dtype[Any], deadline: Deadline

@@ -310,7 +310,7 @@ class Client(BaseClient):
             allow_empty=bool((statistics.min <= statistics.max).any()),
         )
         if statistics.count == statistics.min.size > 0:
-            warn(["each group has seen one value, which is no range; give more samples"])
+            self._warn(["each group has seen one value, which is no range; give more samples"])
         return self._run(self._backend.calibrate(statistics, calibration, Deadline(timeout)))
 
     def empty(

@@ -111,7 +111,8 @@ class Quantizer:
             if statistics.count == sample[0].size:
                 # Calibrating has no report, so ask what one call would say of a single row.
                 self._warnings = _report(self._quantize(client, sample[:1], target)).warnings
-            target = client.calibrate(statistics, target, scale_dtype=q.encoding.scale_dtype)
+            with client._quietly():
+                target = client.calibrate(statistics, target, scale_dtype=q.encoding.scale_dtype)
             q = self._quantize(client, sample, target)
         # A profile may take this from the values' type, which may differ from file to file.
         self._target = as_encoding(target, scale_dtype=q.encoding.scale_dtype)
