@@ -135,15 +135,26 @@ def test_long_work_is_not_done_on_the_loops_thread(c, monkeypatch):
 
 def test_many_tasks_take_turns_with_a_few_rings(server, monkeypatch):
     monkeypatch.setattr("quantwire._remote.shared_memory._RING_WAIT_SECONDS", 60)
-    made, original = [], Region.__init__
-    monkeypatch.setattr(Region, "__init__", lambda *a: made.append(original(*a)))
+    made, original, go_on = [], Region.__init__, threading.Event()
+
+    def held_up(*arguments):
+        made.append(original(*arguments))
+        go_on.wait(60)
+
+    monkeypatch.setattr(Region, "__init__", held_up)
 
     async def main():
         async with qw.aio.Client(server.unix_address, lane="shared") as c:
-            tasks = [asyncio.create_task(c.quantize(X[i], "int8", scale=0.02)) for i in range(100)]
-            await tasks[0]
+            tasks = []
+            # The first four have the rings, so every task that is cancelled is waiting for one.
+            for i in range(100):
+                tasks.append(asyncio.create_task(c.quantize(X[i], "int8", scale=0.02)))
+                await asyncio.sleep(0)
+                while len(made) < min(i + 1, 4):
+                    await asyncio.sleep(0.01)
             for task in tasks[50::2]:
                 task.cancel()
+            go_on.set()
             await asyncio.wait(tasks)
         return {i: task.result() for i, task in enumerate(tasks) if not task.cancelled()}
 
