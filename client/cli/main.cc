@@ -1,6 +1,8 @@
 // The `quantwire` command, and its exit codes.
 
+#include <fcntl.h>
 #include <malloc.h>
+#include <unistd.h>
 
 #include <cerrno>
 #include <cstdio>
@@ -45,7 +47,16 @@ ExitCode ExitCodeOf(const absl::Status& status) {
   }
 }
 
+// The next file to be opened would take a closed stream's number, and be read or written for it.
+// What takes it here cannot be written either.
+void HoldClosedStreams() {
+  for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
+    if (fcntl(stream, F_GETFD) < 0) open("/dev/null", O_RDONLY | O_CLOEXEC);
+  }
+}
+
 int Main(int argc, char** argv) {
+  HoldClosedStreams();
 #ifdef __GLIBC__
   // Otherwise each tensor's buffers leave holes in the heap, and memory grows with the model.
   mallopt(M_MMAP_THRESHOLD, 1 << 20);

@@ -22,6 +22,10 @@ absl::StatusOr<std::shared_ptr<Pipe>> Pipe::Open(const std::filesystem::path& pa
                                                  const std::stop_token& stop) {
   const bool standard = path == kStandardStream;
   const std::string name = standard ? "standard input" : path.string();
+  // No inherited descriptor closes on exec. gRPC may take a free 0 even before main.
+  if (standard && fcntl(STDIN_FILENO, F_GETFD) != 0) {
+    return absl::InvalidArgumentError("standard input is closed; pipe the bytes in");
+  }
   if (standard && isatty(STDIN_FILENO) != 0) {
     return absl::InvalidArgumentError("standard input is a terminal; pipe the bytes in");
   }

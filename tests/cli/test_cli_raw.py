@@ -162,6 +162,16 @@ def test_a_terminal_neither_gives_nor_gets_bytes(quantwire):
     os.close(theirs)
 
 
+def test_no_other_file_stands_in_for_a_closed_stream(quantwire):
+    def run(arguments):
+        command = ["sh", "-c", f'exec "$0" {arguments}', quantwire.program]
+        return subprocess.run(command, capture_output=True, env=quantwire.env, timeout=30)
+
+    done = run(f"dequantize - y.npy {GIVEN} --shape 6 <&-")
+    assert (done.returncode, b"is closed" in done.stderr) == (2, True)
+    assert run("cast x.npy - --to float16 2>&-").stdout == X.astype(np.float16).tobytes()
+
+
 def test_a_pipe_is_kept_on_disk_only_for_a_second_pass(quantwire, server):
     # More than a group that is held in memory.
     x = np.resize(np.arange(-100, 100, dtype=np.float32), (9000, 1000))
