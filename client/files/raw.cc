@@ -188,6 +188,12 @@ absl::StatusOr<TensorFile> ReadRaw(const fs::path& path, const ReadOptions& opti
     // Its length has to be known before any of it is converted.
     ASSIGN_OR_RETURN(file, File::Scratch(options.scratch));
     RETURN_IF_ERROR(pipe->Drain([&](Bytes bytes) { return file->Append(bytes); }).status());
+    // A -1 would count the header's bytes as values.
+    ASSIGN_OR_RETURN(const std::string start, file->ReadStart());
+    if (kNpy.starts_like(start)) {
+      return absl::InvalidArgumentError(
+          tensor.label + " holds a .npy file, but a pipe is read as raw bytes; name the file");
+    }
   } else {
     ASSIGN_OR_RETURN(file, File::Open(path));
   }

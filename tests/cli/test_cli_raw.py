@@ -122,6 +122,11 @@ def test_a_header_is_not_taken_for_data(quantwire):
     assert "one tensor, not 2" in quantwire("quantize w.safetensors q.bin --to int8", code=2)
 
 
+def test_nor_is_that_of_a_piped_npy(quantwire):
+    arguments = "quantize - q.bin --from float32 --shape -1,32 --to int8"
+    assert "holds a .npy" in piped(quantwire, arguments, Path("x.npy").read_bytes(), code=2)[1]
+
+
 def test_bytes_that_start_like_another_format_are_raw_if_said_to_be(quantwire):
     for start in b"GGUF\3\0\0\0", b"\2\0\0\0\0\0\0\0{}":
         Path("odd.bin").write_bytes(start)
