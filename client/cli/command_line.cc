@@ -45,6 +45,9 @@ std::string NotUrl(const std::string& text) {
   return text + " is a URL, but only local paths are read and written";
 }
 
+// An unset shell variable would otherwise pass for 0, or for no file.
+std::string NotEmpty(const std::string& text) { return text.empty() ? "is empty" : ""; }
+
 CLI::Option* AddFile(CLI::App& command, const char* name, std::string& into, const char* help) {
   return command.add_option(name, into, help)->type_name("FILE")->check(NotUrl);
 }
@@ -113,8 +116,9 @@ void AddSliceFlags(CLI::App& command, Flags& flags) {
 
 void AddNormalizingFlags(CLI::App& command, Normalization& n) {
   command.option_defaults()->group(kNormalizingGroup);
-  AddList<double>(command, "--mean", n.mean, "Subtracted: one for each channel, or one for all");
-  AddList<double>(command, "--std", n.std, "Divides the difference, likewise");
+  AddList<double>(command, "--mean", n.mean, "Subtracted: one for each channel, or one for all")
+      ->check(NotEmpty);
+  AddList<double>(command, "--std", n.std, "Divides the difference, likewise")->check(NotEmpty);
   command.add_option("--channel-axis", n.channel_axis, "The axis of the channels [-1]")
       ->transform(Decimal());
   command.add_flag("--unit-length", n.unit_length, "Bring each row to length 1");
@@ -207,7 +211,7 @@ void AddGgufFlags(CLI::App& command, Flags& flags) {
   models::GgufOptions& gguf = flags.gguf;
   command.option_defaults()->group(kGgufGroup);
   AddFile(command, "--imatrix", flags.imatrix, "An importance matrix from llama-imatrix")
-      ->check([](const std::string& path) { return path.empty() ? "is empty" : ""; });
+      ->check(NotEmpty);
   command.add_flag("--pure", gguf.pure, "The scheme's own type for every tensor, with no mix");
   const auto store = [&gguf](const std::vector<std::string>& rules) {
     for (const std::string& rule : rules) {

@@ -64,3 +64,9 @@ def test_the_first_values_of_embeddings_are_calibrated_and_quantized_at_unit_len
 def test_a_bad_normalization_is_named(quantwire, arguments, words):
     np.save("frame.npy", FRAME)
     assert words in quantwire(arguments, code=2)
+
+
+def test_an_empty_mean_is_not_taken_for_zero(quantwire):
+    np.save("frame.npy", FRAME)
+    arguments = f"quantize frame.npy q.npy {TO_INT8} --mean".split()
+    assert "--mean: is empty" in quantwire(*arguments, "", code=2)
