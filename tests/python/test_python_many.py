@@ -41,6 +41,13 @@ def test_keywords_apply_to_every_target(c, fields):
         assert same(c.quantize_many([X, X], dtype, **fields), alone)
 
 
+def test_targets_may_come_as_the_tensors_do(c):
+    xs, targets = {"boxes": X, "scores": X[0]}, {"boxes": "int8", "scores": "uint8"}
+    qs = c.quantize_many(xs.values(), targets.values())
+    assert [q.dtype for q in qs] == ["int8", "uint8"]
+    assert same(c.quantize_many(xs.values(), (targets[name] for name in xs)), qs)
+
+
 @pytest.mark.parametrize("to", ["int8", "uint8", "nf4", qw.Encoding("uint8", axis=0)], ids=str)
 def test_like_tensors_keep_their_own_parameters_and_arrays(c, to):
     xs = [X * n + n % 3 for n in range(1, 300)]
@@ -76,6 +83,8 @@ def test_reports_are_listed_and_added_up_and_a_warning_comes_once(c):
         (lambda c, _: c.quantize_many([X, X], "int8", out=X), "no field 'out'"),
         (lambda c, q: c.dequantize_many([q, q, X]), "^tensor 2: q is a ndarray"),
         (lambda c, q: c.dequantize_many(q), "in a list"),
+        (lambda c, _: c.quantize_many(X.tobytes(), "int8"), "in a list"),
+        (lambda c, _: c.quantize_many({171: X, 172: X}, "int8"), "in a dict; give its values"),
         (
             lambda c, q: c.dequantize_many([q, qw.QuantizedTensor(q.data, q.encoding, offset=[])]),
             "^tensor 1: source.offset is empty",

@@ -67,6 +67,11 @@ def test_a_bad_argument_is_named(client, given, message):
         client.observe(FRAME, **given)
 
 
+def test_a_misspelled_keyword_is_blamed_on_the_call(client):
+    with pytest.raises(TypeError, match=r"observe.*'means'"):
+        client.observe(FRAME, means=MEAN)
+
+
 def test_a_call_on_many_tensors_refuses_what_it_would_not_do(client):
     with pytest.raises(qw.Error, match="takes no unit_length"):
         client.quantize_many([VALUES, VALUES], "int8", unit_length=True)

@@ -217,7 +217,7 @@ class Client(BaseClient):
     def quantize_many(
         self,
         xs: Iterable[ArrayLike],
-        dtype: Encoding | DTypeLike | Sequence[Encoding | DTypeLike],
+        dtype: Encoding | DTypeLike | Iterable[Encoding | DTypeLike],
         *,
         measure_error: bool = False,
         timeout: Timeout = None,
@@ -238,7 +238,7 @@ class Client(BaseClient):
     def dequantize_many(
         self,
         qs: Iterable[QuantizedTensor],
-        dtype: DTypeLike | Sequence[DTypeLike] = "float32",
+        dtype: DTypeLike | Iterable[DTypeLike] = "float32",
         *,
         timeout: Timeout = None,
     ) -> list[Array]:
@@ -256,8 +256,11 @@ class Client(BaseClient):
         range_only: bool = False,
         begin: Sequence[int] | None = None,
         size: Sequence[int] | None = None,
+        mean: ArrayLike | None = None,
+        std: ArrayLike | None = None,
+        channel_axis: int | None = None,
+        unit_length: bool = False,
         timeout: Timeout = None,
-        **normalizing: Unpack[Normalizing],
     ) -> Statistics:
         """Finds the range and the histogram of the values in each group, for `calibrate`.
 
@@ -267,7 +270,8 @@ class Client(BaseClient):
         groups = Encoding("float32", axis=axis, block_size=block_size, block_shape=block_shape)
         range_only = as_bool(range_only, "range_only")
         x = x if isinstance(x, QuantizedTensor) else as_array(x, "x")
-        source = Source(x, begin, size, as_normalization(len(x.shape), **normalizing))
+        normalization = as_normalization(len(x.shape), mean, std, channel_axis, unit_length)
+        source = Source(x, begin, size, normalization)
         source.check_parameters("source", source.encoding)
         return self._run(self._backend.observe(source, groups, range_only, Deadline(timeout)))
 

@@ -1,6 +1,7 @@
 """The arguments of a call on a list of tensors."""
 
 import functools
+from collections.abc import Iterator, Mapping, ValuesView
 from typing import Any
 
 import numpy as np
@@ -27,13 +28,16 @@ class Many:
         unscaled: bool,
         measure_error: bool,
     ) -> None:
-        if not np.iterable(xs):
+        if isinstance(xs, Mapping):  # Its keys, if they are numbers, would pass for tensors.
+            raise ArgumentError(f"the tensors are in a {type(xs).__name__}; give its values()")
+        if not np.iterable(xs) or isinstance(xs, str | bytes | bytearray | memoryview):
             raise ArgumentError(f"the tensors are one {type(xs).__name__}, but must be in a list")
         if names := [name for name in KEYWORDS if name in fields]:
             raise ArgumentError(f"a call on many tensors takes no {names[0]}; quantize does")
         self._xs = list(xs)
         self.count = len(self._xs)
-        self._dtypes = list(dtype) if isinstance(dtype, list | tuple) else [dtype]
+        several = isinstance(dtype, list | tuple | ValuesView | Iterator)
+        self._dtypes = list(dtype) if several else [dtype]
         if len(self._dtypes) not in (1, self.count):
             raise ArgumentError(
                 f"there are {len(self._dtypes)} targets for {self.count} tensors, "
