@@ -8,6 +8,7 @@ import re
 import socket
 import threading
 import urllib.request
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -131,6 +132,19 @@ def test_long_work_is_not_done_on_the_loops_thread(c, monkeypatch):
     assert_same(asyncio.run(c.quantize(X.T, "int8", scale=0.02)).data, codes(X.T, 0.02))
     assert threads
     assert threading.current_thread() not in threads
+
+
+def test_remembered_conversions_are_freed_a_few_at_a_time():
+    async def main():
+        alive, counts = weakref.WeakValueDictionary(), []
+        async with qw.aio.Client.embedded() as c:
+            for n in range(1500):
+                encoding = alive[n] = qw.Encoding("int8", scale=n + 1)
+                await c.quantize(X[0], encoding)
+                counts.append(len(alive))
+        return counts
+
+    assert -100 < np.diff(asyncio.run(main())).min() < 0
 
 
 def test_many_tasks_take_turns_with_a_few_rings(server, monkeypatch):

@@ -1,5 +1,6 @@
 """Checks the arguments of a conversion, and remembers those that were sound."""
 
+import contextlib
 import dataclasses
 from collections.abc import Sequence
 from typing import Any
@@ -17,6 +18,7 @@ from ._source import Source
 # The room for conversions. Each takes the number of its parameter values, and for what a backend
 # prepares, that of its elements within these bounds.
 _ROOM, _LEAST, _MOST = 1 << 20, 1 << 10, 1 << 14
+_FREED_AT_A_TIME = 4
 
 
 class Conversions:
@@ -26,6 +28,8 @@ class Conversions:
         # With each, the objects whose id is in its key: while held, no other can take that id.
         self._known: dict[object, tuple[Conversion, object]] = {}
         self._room = _ROOM
+        # Freed a few at a time, since all at once would hold an event loop up.
+        self._forgotten: dict[object, tuple[Conversion, object]] = {}
 
     def find(
         self, x: Any, dtype: Any, fields: Any, unscaled: bool, measure_error: bool
@@ -71,7 +75,11 @@ class Conversions:
             and all(array.size <= MAX_HEADER_VALUES for array in arrays)
         ):
             if self._room <= 0:
-                self._known, self._room = {}, _ROOM
+                self._forgotten, self._known, self._room = self._known, {}, _ROOM
+            if self._forgotten:
+                with contextlib.suppress(KeyError):
+                    for _ in range(_FREED_AT_A_TIME):
+                        self._forgotten.popitem()
             self._room -= min(max(source.count, _LEAST), _MOST) + sum(
                 array.size for array in arrays
             )
