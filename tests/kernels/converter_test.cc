@@ -258,5 +258,28 @@ TEST(ComputedScales, NeverTurnFiniteValuesIntoNanWithoutCountingThemClipped) {
   }
 }
 
+// Programs exist that were written when kMinOutput was 128.
+TEST(Converter, NeedsOnly128BytesOfRoomForUnitsOfUpTo32Elements) {
+  const std::vector<float> x(4096, 1);
+  const auto expect_to_finish = [](const Conversion& conversion, Bytes input) {
+    Converter converter = Converter::Create(Engines().back(), conversion).value();
+    std::vector<std::byte> room(128);
+    while (converter.output_left() > 0) {
+      const Progress step = converter.Step(input, room).value();
+      ASSERT_GT(step.consumed + step.produced, 0) << conversion.input.source.dtype;
+      input = input.subspan(step.consumed);
+    }
+  };
+  for (const TypeInfo& type : ListTypes()) {
+    if (!CanBeTarget(type.name) || type.name == "int32" || type.unit_elements > 32) continue;
+    SCOPED_TRACE(type.name);
+    Encoding encoding{.dtype = type.name};
+    expect_to_finish({{{4096}, kFloat32}, encoding}, AsBytes(x));
+    const reference::Outcome there = Convert(x, kFloat32, encoding);
+    encoding.parameters = there.computed;
+    expect_to_finish({{{4096}, encoding}, kFloat32}, there.bytes);
+  }
+}
+
 }  // namespace
 }  // namespace quantwire::kernels
