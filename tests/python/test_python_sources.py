@@ -46,7 +46,11 @@ def files():
     return paths
 
 
-STREAMS = {"reader": lambda: reader(TABLE), "protocol": OnlyAStream}
+STREAMS = {
+    "reader": lambda: reader(TABLE),
+    "protocol": OnlyAStream,
+    "scanner": lambda: ds.Scanner.from_batches(reader(TABLE)),
+}
 REPEATABLE = {
     "list": files,
     "folder": lambda: files() and "in",
@@ -143,13 +147,22 @@ def test_listed_files_keep_their_partitions(c):
             arrow.observe(c, wrong, "v")
 
 
-@pytest.mark.parametrize("as_data", [str, ds.dataset])
+@pytest.mark.parametrize("as_data", [str, ds.dataset, lambda path: ds.dataset(path).scanner()])
 def test_each_file_of_a_folder_is_read_by_its_own_encoding(c, as_data):
     os.mkdir("codes")
     for day, part in enumerate((TABLE[:100], TABLE[100:])):
         pq.write_table(arrow.quantize(c, part, "v", "int8"), f"codes/{day}.parquet")
     expected = [c.dequantize(c.quantize(x, "int8")) for x in (X[:100], X[100:])]
     assert_same(matrix(arrow.dequantize(c, as_data("codes"), "v")), np.concatenate(expected))
+
+
+def test_a_scanner_may_filter_and_rename_codes(c):
+    os.mkdir("codes")
+    for day, part in enumerate((TABLE[:100], TABLE[100:])):
+        pq.write_table(arrow.quantize(c, part, "v", "int8"), f"codes/{day}.parquet")
+    scanner = ds.dataset("codes").scanner({"w": ds.field("v")}, ds.field("id") >= 100)
+    values = matrix(arrow.dequantize(c, scanner, "w"), "w")
+    assert_same(values, c.dequantize(c.quantize(X[100:], "int8")))
 
 
 @pytest.mark.parametrize("as_data", [str, ds.dataset])

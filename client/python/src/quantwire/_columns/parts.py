@@ -52,14 +52,23 @@ class Stream:
     name = ""
     rows: int | None = None
 
-    def __init__(self, reader: pa.RecordBatchReader) -> None:
-        self.schema, self._reader = with_spark_metadata(reader.schema), reader
+    def __init__(self, schema: pa.Schema, batches: Iterator[pa.RecordBatch]) -> None:
+        self.schema, self._batches = schema, batches
         self._held: list[pa.RecordBatch] = []
+
+    @classmethod
+    def of_reader(cls, reader: pa.RecordBatchReader) -> "Stream":
+        schema = with_spark_metadata(reader.schema)
+        return cls(schema, (pa.RecordBatch.from_arrays(b.columns, schema=schema) for b in reader))
+
+    @classmethod
+    def of_scanner(cls, scanner: Any) -> "Stream":
+        return cls(with_spark_metadata(scanner.projected_schema), _scanned(scanner))
 
     def peek(self) -> Iterator[pa.RecordBatch]:
         """The first batches, which `batches` will give again."""
         size = 0
-        for batch in self._reader:
+        for batch in self._batches:
             self._held.append(batch)
             yield batch
             if (size := size + batch.nbytes) > _LOOK_AHEAD:
@@ -70,8 +79,7 @@ class Stream:
 
     def batches(self, columns: list[str] | None = None) -> Iterator[pa.RecordBatch]:
         held = (self._held.pop(0) for _ in range(len(self._held)))
-        for batch in itertools.chain(held, self._reader):
-            yield pa.RecordBatch.from_arrays(batch.columns, schema=self.schema)
+        return itertools.chain(held, self._batches)
 
 
 class Scan:
@@ -92,12 +100,24 @@ class Scan:
             fragment_readahead=0,
             use_threads=False,
         )
-        for batch, fragment in scanner.scan_batches():
-            own = {f.name: f for f in with_spark_metadata(fragment.physical_schema)}
-            fields = [
-                f.with_metadata(own[f.name].metadata or {})
-                if f.name in own and (is_quantized(f) or is_quantized(own[f.name]))
-                else f
-                for f in batch.schema
-            ]
-            yield pa.RecordBatch.from_arrays(batch.columns, schema=pa.schema(fields))
+        return _scanned(scanner)
+
+
+def _scanned(scanner: Any) -> Iterator[pa.RecordBatch]:
+    """A scanner's batches, each with the encodings of its own file."""
+    stored = scanner.dataset_schema
+    # A column that the scanner renames keeps its metadata, which tells where it came from.
+    origins = {
+        field.name: origin.name
+        for field in filter(is_quantized, scanner.projected_schema)
+        for origin in sorted(stored, key=lambda origin: origin.name == field.name)
+        if origin.metadata == field.metadata
+    }
+    for batch, fragment in scanner.scan_batches():
+        in_file = {field.name: field for field in with_spark_metadata(fragment.physical_schema)}
+        fields = []
+        for field in batch.schema:
+            own = in_file.get(origins.get(field.name, field.name), field)
+            has_codes = is_quantized(field) or is_quantized(own)
+            fields.append(field.with_metadata(own.metadata or {}) if has_codes else field)
+        yield pa.RecordBatch.from_arrays(batch.columns, schema=pa.schema(fields))

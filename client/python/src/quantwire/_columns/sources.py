@@ -52,20 +52,20 @@ def _as_part(data: Any, field: str) -> Part:
     if isinstance(data, pa.Table | pa.RecordBatch):
         return InMemory(data)
     if isinstance(data, pa.RecordBatchReader):
-        return Stream(data)
+        return Stream.of_reader(data)
     if _is_a(data, "pyarrow.dataset", "Dataset"):
         return Scan(data)
     if _is_a(data, "pandas", "DataFrame") or _is_a(data, "polars", "DataFrame"):
         return InMemory(pa.table(data))
     if _is_a(data, "pyarrow.dataset", "Scanner"):
-        return Stream(data.to_reader())
+        return Stream.of_scanner(data)
     if _is_a(data, "duckdb", "DuckDBPyRelation") and hasattr(type(data), "to_arrow_reader"):
         # Left to itself, it makes batches of 131,072 rows or more, which for vectors is too much.
-        return Stream(data.to_arrow_reader(_DUCKDB_ROWS))
+        return Stream.of_reader(data.to_arrow_reader(_DUCKDB_ROWS))
     problem = ""
     if hasattr(type(data), "__arrow_c_stream__"):
         try:
-            return Stream(pa.RecordBatchReader.from_stream(data))
+            return Stream.of_reader(pa.RecordBatchReader.from_stream(data))
         except pa.ArrowInvalid as error:
             problem = f" ({error})"
     raise ArgumentError(
