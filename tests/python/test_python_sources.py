@@ -308,6 +308,19 @@ def test_codes_without_metadata_take_an_encoding_and_refuse_a_part_of_one(c, dty
             assert_same(matrix(result), c.dequantize(q)[7:])
 
 
+def test_int32_is_read_from_its_binary(c):
+    values = arrow.dequantize(c, arrow.quantize(c, TABLE, "v", "int32", scale=0.001)[7:], "v")
+    assert_same(matrix(values), c.dequantize(c.quantize(X[7:], "int32", scale=0.001)))
+
+
+def test_uint16_is_read_from_binary_as_spark_stores_it(c):
+    q = c.quantize(X, "uint16")
+    codes = pa.table({"v": [row.tobytes() for row in q.data]})
+    assert_same(matrix(arrow.dequantize(c, codes, "v", encoding=q.encoding)), c.dequantize(q))
+    with pytest.raises(ValueError, match="3 bytes, which are not whole uint16"):
+        arrow.dequantize(c, pa.table({"v": [b"odd"]}), "v", encoding=q.encoding)
+
+
 def test_a_shape_says_what_codes_cannot(c):
     codes = stripped(arrow.quantize(c, TABLE, "v", "bit", size=60))
     values = matrix(arrow.dequantize(c, codes, "v", encoding="bit", shape=60))

@@ -82,6 +82,8 @@ class Dequantizer:
             parts = dict(zip(array.type.names, rows.array.flatten(), strict=True))
         fields = {name: rows.read(part, None) for name, part in parts.items()}
         codes = _as_stored(fields.pop(CODES), self._encoding.dtype)
+        if vectors.is_binary(self._like) and self._encoding.dtype in WHOLE:
+            codes = _from_bytes(codes, self._encoding.dtype)
         with client._quietly():
             self._shape = self._shape or (_width(client, codes, self._encoding.dtype),)
             if not self._is_whole:
@@ -119,6 +121,13 @@ def _as_stored(codes: Array, dtype: str) -> Array:
     with np.errstate(over="ignore"):
         narrow = codes.astype(data_type(dtype), copy=False)
     return narrow if narrow is codes or np.array_equal(narrow, codes, equal_nan=True) else codes
+
+
+def _from_bytes(rows: Array, dtype: str) -> Array:
+    """The codes in rows of bytes, each of which would otherwise pass for an integer code."""
+    if rows.shape[1] % data_type(dtype).itemsize:
+        raise ArgumentError(f"its rows have {rows.shape[1]} bytes, which are not whole {dtype}")
+    return rows.view(data_type(dtype))
 
 
 def _width(client: Client, codes: Array, dtype: str) -> int:

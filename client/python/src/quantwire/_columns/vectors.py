@@ -39,9 +39,13 @@ def is_readable(kind: pa.DataType) -> bool:
     """Whether `Rows.read` takes an array of this type."""
     if isinstance(kind, (*_LISTS, pa.FixedShapeTensorType)):
         return _is_number(kind.value_type)
-    return kind in (pa.binary(), pa.large_binary(), pa.binary_view()) or (
-        isinstance(kind, pa.FixedSizeBinaryType) or _is_number(kind)
-    )
+    return is_binary(kind) or _is_number(kind)
+
+
+def is_binary(kind: pa.DataType) -> bool:
+    """Whether `Rows.read` gives bytes for this type."""
+    varying = (pa.binary(), pa.large_binary(), pa.binary_view())
+    return kind in varying or isinstance(kind, pa.FixedSizeBinaryType)
 
 
 def _is_number(kind: pa.DataType) -> bool:
