@@ -194,6 +194,14 @@ def test_an_output_column_comes_last_and_keeps_the_input(c):
     assert arrow.encoding_of(table.schema, "codes") == q.encoding
 
 
+def test_an_output_column_does_not_take_the_inputs_field_id(c):
+    key = b"PARQUET:field_id"
+    table = TABLE.cast(TABLE.schema.set(1, TABLE.field("v").with_metadata({key: "2"})))
+    for name, ids in (("v", [None, b"2"]), ("q", [None, b"2", None])):
+        arrow.quantize_parquet(c, table, f"{name}/a.parquet", "v", "int8", output_column=name)
+        assert [(f.metadata or {}).get(key) for f in pq.read_schema(f"{name}/a.parquet")] == ids
+
+
 @pytest.mark.parametrize("fields", [{"scale": 0.25}, {"axis": 0}], ids=str)
 def test_the_error_of_all_batches_is_that_of_one_call(client, fields):
     # One batch converts exactly, and another has values that count in no error.

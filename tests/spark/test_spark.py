@@ -227,6 +227,9 @@ def test_a_slice_goes_to_a_new_column(frame, client, tmp_path):
     assert spark.observe(client, frame, "v", **cut) == client.observe(kept, unit_length=True)
     result = spark.quantize(client, frame, "v", "int8", output_column="q.1", **cut)
     assert result.columns == [*frame.columns, "q.1"]
+    numbered = frame.withMetadata("v", {"parquet.field.id": 2})
+    both = spark.quantize(client, numbered, "v", "bit", output_column="q").schema
+    assert [both[name].metadata.get("parquet.field.id") for name in "vq"] == [2, None]
     table = written(result, tmp_path / "q")
     assert matrix(table).tobytes() == VECTORS.tobytes()
     q = client.quantize(kept, "int8", unit_length=True)

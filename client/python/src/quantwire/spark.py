@@ -51,6 +51,8 @@ _Batches = Iterable[pa.RecordBatch]
 # Spark has no unsigned types and no float16.
 _LISTED = ("int8", "int16", "float32")
 _KEYS = (ENCODING_KEY.decode(), SHAPE_KEY.decode())
+# Readers may find a column by this number, so a new one cannot share it.
+_ID_KEY = "parquet.field.id"
 
 
 def observe(
@@ -235,7 +237,8 @@ def _convert(
     index, place = names.index(column), output_index(names, column, output_column)
     before = frame.schema[index]
     kind = _spark_type(result.type, _allows_null_elements(before.dataType))
-    metadata = {key: value for key, value in before.metadata.items() if key not in _KEYS}
+    dropped = _KEYS if place == index else (*_KEYS, _ID_KEY)
+    metadata = {key: value for key, value in before.metadata.items() if key not in dropped}
     metadata |= {key.decode(): value.decode() for key, value in (result.metadata or {}).items()}
     counted = () if observation is None else COUNTS
 

@@ -13,7 +13,14 @@ from .coder import Coder
 from .column import Column, about_part
 from .partitions import partitions
 from .parts import InMemory, Part
-from .schema import ENCODING_KEY, about_column, is_quantized, output_index, result_metadata
+from .schema import (
+    ENCODING_KEY,
+    about_column,
+    is_quantized,
+    output_index,
+    result_metadata,
+    without_id,
+)
 from .tally import Tally
 
 
@@ -46,6 +53,8 @@ class Conversion:
         """That of the converted part."""
         source = self._column.field_in(part.schema)
         field = self._coder(source).field(source).with_name(self._output)
+        if self._output != source.name:
+            field = without_id(field)
         fields = self._with_result(part.schema, list(part.schema), field)
         return pa.schema(fields, result_metadata(part.schema, self._output))
 

@@ -16,6 +16,7 @@ ENCODING_KEY, SHAPE_KEY = b"quantwire.encoding", b"quantwire.shape"
 # In a Parquet file's own metadata: before a column's name, its encoding; and what `resume` reads.
 PLAIN_KEY, JOB_KEY = b"quantwire.encoding.", b"_quantwire.job"
 
+_ID_KEY = b"PARQUET:field_id"
 _SPARK_SCHEMA = b"org.apache.spark.sql.parquet.row.metadata"
 
 Shape = tuple[int, ...]
@@ -76,6 +77,12 @@ def result_metadata(schema: pa.Schema, column: str) -> dict[bytes, bytes] | None
 def with_metadata(field: pa.Field, kind: pa.DataType, more: dict[bytes, bytes]) -> pa.Field:
     """A field with another type, and more metadata."""
     return pa.field(field.name, kind, field.nullable, (field.metadata or {}) | more or None)
+
+
+def without_id(field: pa.Field) -> pa.Field:
+    """Less the number by which Iceberg and Spark may find a column, and which only one can have."""
+    metadata = {key: value for key, value in (field.metadata or {}).items() if key != _ID_KEY}
+    return pa.field(field.name, field.type, field.nullable, metadata or None)
 
 
 def stored_encoding(field: pa.Field) -> Encoding:
