@@ -96,6 +96,18 @@ def test_codes_that_passed_through_a_tool_dequantize_with_their_encoding(
     assert np.array_equal(matrix(pq.read_table("y.parquet")), expected)
 
 
+@pytest.mark.parametrize("lazy", [False, True])
+def test_the_categories_of_polars_are_written(c, lazy):
+    names = pl.Series(["a", "a name too long to lie in its view", None, "b"] * 50)
+    kinds = {"kind": pl.Categorical, "level": pl.Enum(names.drop_nulls().unique())}
+    frame = pl.DataFrame({"v": X, "text": names} | {k: names.cast(v) for k, v in kinds.items()})
+    frame = frame.with_columns(both=pl.struct("kind", "text"), tags=pl.concat_list("kind"))
+    data = frame.lazy().collect_batches(chunk_size=70) if lazy else frame
+    arrow.quantize_parquet(c, data, "q.parquet", "v", "int8", axis=0)
+    assert pl.read_parquet("q.parquet").drop("v").to_dicts() == frame.drop("v").to_dicts()
+    assert pl.read_parquet_schema("q.parquet") | {"v": frame.schema["v"]} == dict(frame.schema)
+
+
 def test_a_relation_comes_in_small_batches(c):
     relation = duckdb.sql("SELECT [i, 1]::FLOAT[] AS v FROM range(50000) AS t(i)")
     sizes = [len(batch) for batch in arrow.quantize(c, relation, "v", "bit")]

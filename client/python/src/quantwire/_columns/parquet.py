@@ -130,6 +130,7 @@ def write(
     int96: bool,
 ) -> None:
     """Writes each batch while the next is being made, and then what `job` has to say."""
+    given, schema = schema, pa.schema(map(_writable, schema), schema.metadata)
     # No query filters on the extremes of a vector's codes, and they take time to find.
     summarized = _leaves(schema) - _leaves(pa.schema([schema.field(result)]))
     with (
@@ -148,7 +149,7 @@ def write(
     ):
 
         def add(batch: pa.RecordBatch) -> None:
-            writer.write_batch(batch)
+            writer.write_batch(batch if schema == given else batch.cast(schema))
             if sink.tell() > place.largest_file:
                 raise ArgumentError(
                     f"the result passes {place.largest_file / 2**30:g} GiB, the most that pyarrow "
@@ -164,6 +165,20 @@ def write(
             PLAIN_KEY + f.name.encode(): f.metadata[ENCODING_KEY] for f in schema if is_quantized(f)
         }
         writer.add_key_value_metadata(plain | {JOB_KEY: job()})
+
+
+def _writable(field: pa.Field) -> pa.Field:
+    """pyarrow cannot write a dictionary of string views, which is how Polars gives categories."""
+    kind = field.type
+    if pa.types.is_dictionary(kind) and kind.value_type == pa.string_view():
+        kind = pa.dictionary(kind.index_type, pa.large_string(), kind.ordered)
+    elif pa.types.is_struct(kind):
+        kind = pa.struct(map(_writable, kind))
+    elif pa.types.is_large_list(kind):
+        kind = pa.large_list(_writable(kind.value_field))
+    elif pa.types.is_fixed_size_list(kind):
+        kind = pa.list_(_writable(kind.value_field), kind.list_size)
+    return field.with_type(kind)
 
 
 def _leaves(schema: pa.Schema) -> set[str]:

@@ -55,8 +55,11 @@ def _as_part(data: Any, field: str) -> Part:
         return Stream.of_reader(data)
     if _is_a(data, "pyarrow.dataset", "Dataset"):
         return Scan(data)
-    if _is_a(data, "pandas", "DataFrame") or _is_a(data, "polars", "DataFrame"):
+    if _is_a(data, "pandas", "DataFrame"):
         return InMemory(pa.table(data))
+    if _is_a(data, "polars", "DataFrame"):
+        # Its stream has string views, which older versions of pyarrow cannot write.
+        return InMemory(data.to_arrow())
     if _is_a(data, "pyarrow.dataset", "Scanner"):
         return Stream.of_scanner(data)
     if _is_a(data, "duckdb", "DuckDBPyRelation") and hasattr(type(data), "to_arrow_reader"):
