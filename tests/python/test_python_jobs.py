@@ -155,6 +155,23 @@ def test_a_job_resumes_no_other_job(c, where, change, options, message):
     assert files_in(".") == before
 
 
+def test_a_job_warns_of_an_input_that_changed_where_its_footer_does_not_show(c, where):
+    x, name = gaussian((4000, 32)), "in/large.parquet"
+    pq.write_table(pa.table({"v": list(x)}), name, use_dictionary=False, compression="none")
+    os.utime(name, (0, 0))
+    arrow.quantize_parquet(c, "in", "out", "v", "int8", **where)
+    x[[5, 6]] = x[[6, 5]]
+    pq.write_table(pa.table({"v": list(x)}), name, use_dictionary=False, compression="none")
+    with pytest.warns(RuntimeWarning, match=r"in/large\.parquet has been written") as seen:
+        report = arrow.quantize_parquet(c, "in", "out", "v", "int8", resume=True, **where)
+    assert report.warnings == (str(seen[0].message),)
+
+    os.remove("out/large.parquet")
+    assert not arrow.quantize_parquet(c, "in", "out", "v", "int8", resume=True, **where).warnings
+    encoding = arrow.encoding_of(pq.read_schema("out/large.parquet"), "v")
+    assert_same(vectors("out/large.parquet"), c.quantize(x, encoding).data)
+
+
 def test_a_single_file_and_dequantizing_resume_too(c, where):
     reports = []
     for _ in range(2):

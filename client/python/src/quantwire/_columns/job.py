@@ -60,17 +60,20 @@ class Job:
         self._check()
         left = dict(zip(source.names, source.parts, strict=True))
         with Destination(self.place, source.names, self.resume) as destination:
-            total, encoding = Tally(), None
+            total, encoding, rewritten = Tally(), None, []
             finished = parquet.open_all(list(destination.finished.values()))
             for name, file in zip(destination.finished, finished, strict=True):
-                total += self._tally_of(file, left.pop(name))
+                part = left.pop(name)
+                tally, is_sure = self._tally_of(file, part)
+                total += tally
+                rewritten += [] if is_sure else [part.name]
                 field = file.schema.field(self._output)
                 encoding = encoding or (stored_encoding(field) if is_quantized(field) else None)
             with about_column(self.column.name):
                 conversion = Conversion(
                     self.client, self.column, self.output_column, plan(encoding)
                 )
-                warnings = self._warnings(conversion)
+                warnings = _warnings_of_rewritten(rewritten) + self._warnings(conversion)
                 warn(warnings)
                 with progress("converting", left.values()) as counted:
                     for name, part in left.items():
@@ -122,7 +125,7 @@ class Job:
             field = conversion.schema(source.parts[0]).field(self._output)
         return warnings_beside(self.place, source.names, field) if is_quantized(field) else ()
 
-    def _origin(self, part: Part) -> dict[str, str | None]:
+    def _origin(self, part: Part) -> dict[str, str | int | None]:
         def plain(value: Any) -> Any:
             return value.to_json() if isinstance(value, Encoding) else vars(value)
 
@@ -130,10 +133,14 @@ class Job:
         return {
             "arguments": hashlib.sha256(text.encode()).hexdigest()[:32],
             "input": part.fingerprint() if isinstance(part, parquet.File) else None,
+            "modified": part.place.modified() if isinstance(part, parquet.File) else None,
         }
 
-    def _tally_of(self, file: parquet.File, part: Part) -> Tally:
-        """Refuses a finished file unless this job would have made it."""
+    def _tally_of(self, file: parquet.File, part: Part) -> tuple[Tally, bool]:
+        """That of a finished file, and whether its input has been left alone since.
+
+        Refuses a file that this job would not have made.
+        """
         try:
             record = json.loads(file.job or b"")
             tally = Tally.from_fields(record["tally"])
@@ -146,8 +153,19 @@ class Job:
             elif record.get("input") != origin["input"]:
                 problem = f"was made from other data than {part.name} holds now"
             else:
-                return tally
+                return tally, record.get("modified") == origin["modified"]
         raise ArgumentError(
             f"{file.name} {problem}, so the job cannot resume; remove it or choose another "
             "destination"
         )
+
+
+def _warnings_of_rewritten(names: list[str]) -> tuple[str, ...]:
+    """Floats do not compress, so new vectors can leave a file its size and its footer."""
+    if not names:
+        return ()
+    more = f" (and {len(names) - 1} more)" if names[1:] else ""
+    return (
+        f"{names[0]}{more} has been written or copied since it was converted; its size and footer "
+        "are the same, so its result is kept, but remove that and resume again if any row changed",
+    )

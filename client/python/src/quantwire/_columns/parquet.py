@@ -55,7 +55,7 @@ class File:
                 yield pa.RecordBatch.from_arrays(batch.columns, schema=pa.schema(fields))
 
     def fingerprint(self) -> str:
-        """Changes when the file is written anew with other rows, as its footer then does."""
+        """Of the size and the end, which most changes to the rows alter, and copying does not."""
         with self.place.open() as source:
             size = source.size()
             end = source.read_at(min(size, _FINGERPRINTED), max(size - _FINGERPRINTED, 0))

@@ -62,6 +62,10 @@ class Place(abc.ABC):
     def children(self) -> list[tuple[Self, fs.FileType]]:
         """What lies in this folder, in the order of the names."""
 
+    @abc.abstractmethod
+    def modified(self) -> int | None:
+        """When the file was last written, in nanoseconds, if that can be known."""
+
     def whole(self) -> Self:
         """The same place by its full path."""
         return self
@@ -121,6 +125,9 @@ class Local(Place):
         children = (self / name for name in sorted(os.listdir(self.path or ".")))
         return [(child, child.kind()) for child in children]
 
+    def modified(self) -> int | None:
+        return os.stat(self.path).st_mtime_ns
+
     def whole(self) -> Self:
         return type(self)(os.path.abspath(self.path).replace(os.sep, "/"))
 
@@ -163,6 +170,17 @@ class Stored(Place):
         # The object that marks a folder may be listed as lying in it.
         kinds = {info.base_name: info.type for info in found if not info.path.endswith("/")}
         return [(self / name, kinds[name]) for name in sorted(kinds)]
+
+    def modified(self) -> int | None:
+        if not isinstance(handler := getattr(self.system, "handler", None), fs.FSSpecHandler):
+            time = self.system.get_file_info(self.path).mtime
+        else:
+            try:
+                time = handler.fs.modified(self.path)
+            except NotImplementedError:
+                time = None
+        # A store's listings may be more precise than its answers about one file.
+        return None if time is None else int(time.timestamp()) * 10**9
 
     def open(self) -> pa.NativeFile:
         return self.system.open_input_file(self.path)
