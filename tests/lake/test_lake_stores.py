@@ -13,7 +13,7 @@ import pytest
 import s3fs
 
 from quantwire import arrow
-from quantwire._columns import places
+from quantwire._columns import places, sources
 
 X = np.random.default_rng(0).standard_normal((300, 32), np.float32)
 X *= np.linspace(1, 5, 300, dtype=np.float32)[:, None]
@@ -82,6 +82,13 @@ def test_a_job_goes_from_a_disk_to_a_store_and_back(c, store):
     arrow.dequantize_parquet(c, f"{store.bucket}/q.parquet", "y.parquet", "v", filesystem=pair)
     values = np.stack(pq.read_table("y.parquet")["v"].to_numpy())
     assert np.array_equal(values, c.dequantize(c.quantize(X, "int8")))
+
+
+def test_a_list_of_urls_shares_its_connections(c, store, at):
+    urls = at(*(f"in/{name}" for name in NAMES))
+    assert arrow.observe(c, urls, "v", **at.options) == c.observe(X)
+    files = sources.open_source(urls, at.options["filesystem"], "data").parts
+    assert len({id(file.place.system) for file in files}) == 1
 
 
 def test_a_listing_of_several_pages_is_read_to_its_end(c, store, at):

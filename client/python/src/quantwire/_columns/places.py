@@ -9,7 +9,7 @@ import re
 import string
 import sys
 import urllib.parse
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import pyarrow as pa
@@ -233,6 +233,18 @@ def locate(value: Any, system: Any, field: str) -> Place:
             f"that was given, of {schemes[0]}; give its path there, or a pair of file systems"
         )
     return _place(native, url[2], schemes[0])
+
+
+def sharing(places: Iterable[Place]) -> list[Place]:
+    """The same places, with one file system for each store: every other has its own connections."""
+    systems: list[fs.FileSystem] = []
+
+    def shared(place: Stored) -> Stored:
+        if place.system not in systems:
+            systems.append(place.system)
+        return dataclasses.replace(place, system=systems[systems.index(place.system)])
+
+    return [shared(place) if isinstance(place, Stored) else place for place in places]
 
 
 def _place(system: fs.FileSystem, path: str, scheme: str) -> Place:

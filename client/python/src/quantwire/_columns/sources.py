@@ -13,7 +13,7 @@ from pyarrow.fs import FileType
 from .._errors import ArgumentError
 from . import parquet
 from .parts import InMemory, Part, Scan, Stream
-from .places import Place, is_path, locate
+from .places import Place, is_path, locate, sharing
 
 # These tables keep the files of deleted rows, and only their logs tell which those are.
 _TABLE_LOGS = {"_delta_log": "Delta Lake", ".hoodie": "Hudi"}
@@ -42,7 +42,7 @@ def open_source(data: Any, system: Any, field: str) -> Source:
         places = _files_below(root) if root.kind() == FileType.Directory else [root]
         return Source(parquet.open_all(places), [p.relative_to(root) for p in places], [root])
     if isinstance(data, list | tuple):
-        places = [locate(item, system, f"{field}[{i}]") for i, item in enumerate(data)]
+        places = sharing(locate(item, system, f"{field}[{i}]") for i, item in enumerate(data))
         names = _relative_names(places, field)
         return Source(parquet.open_all(places), names, places)
     return Source([_as_part(data, field)])
