@@ -114,6 +114,13 @@ def test_a_relation_comes_in_small_batches(c):
     assert (sum(sizes), max(sizes)) == (50_000, 8192)
 
 
+def test_a_relations_codes_go_back_in_through_another_connection(c):
+    with duckdb.connect() as connection, connection.cursor() as other:
+        relation = connection.sql("SELECT [i, 1]::FLOAT[] AS v FROM range(50000) AS t(i)")
+        other.from_arrow(arrow.quantize(c, relation, "v", "bit")).create("codes")
+        assert connection.sql("SELECT count(*) FROM codes").fetchall() == [(50_000,)]
+
+
 def test_the_examples_of_the_page_run(c, store):
     page = (Path(__file__).parents[2] / "docs" / "lakes.md").read_text()
     assert page.count("127.0.0.1:9000") == 1
@@ -128,6 +135,9 @@ def test_the_examples_of_the_page_run(c, store):
     values = c.dequantize(c.quantize(x, "int8"))
     assert matrix(names["values"], "embedding").tobytes() == values[:10].tobytes()
     assert matrix(names["in_sql"], "embedding").tobytes() == values.tobytes()
+    pl.read_parquet("codes/monday.parquet").write_parquet("codes/tuesday.parquet")
+    again = duckdb.sql(re.search(r'in_sql = duckdb.sql\("""(.*?)"""', page, re.S)[1]).fetchall()
+    assert sum(row[0] is None for _, row in again) == len(x)
     by_row = c.dequantize(c.quantize(x, "int8", axis=0))
     assert matrix(names["by_row"], "embedding").tobytes() == by_row.tobytes()
 
