@@ -10,6 +10,7 @@ import pyarrow.parquet as pq
 
 from .._arguments import as_text
 from .._errors import ArgumentError, about
+from . import views
 from .places import Local, Place
 from .schema import ENCODING_KEY, JOB_KEY, PLAIN_KEY, is_quantized, with_spark_metadata
 
@@ -130,7 +131,7 @@ def write(
     int96: bool,
 ) -> None:
     """Writes each batch while the next is being made, and then what `job` has to say."""
-    given, schema = schema, pa.schema(map(_writable, schema), schema.metadata)
+    given, schema = schema, views.replaced(schema)
     # No query filters on the extremes of a vector's codes, and they take time to find.
     summarized = _leaves(schema) - _leaves(pa.schema([schema.field(result)]))
     with (
@@ -165,20 +166,6 @@ def write(
             PLAIN_KEY + f.name.encode(): f.metadata[ENCODING_KEY] for f in schema if is_quantized(f)
         }
         writer.add_key_value_metadata(plain | {JOB_KEY: job()})
-
-
-def _writable(field: pa.Field) -> pa.Field:
-    """pyarrow cannot write a dictionary of string views, which is how Polars gives categories."""
-    kind = field.type
-    if pa.types.is_dictionary(kind) and kind.value_type == pa.string_view():
-        kind = pa.dictionary(kind.index_type, pa.large_string(), kind.ordered)
-    elif pa.types.is_struct(kind):
-        kind = pa.struct(map(_writable, kind))
-    elif pa.types.is_large_list(kind):
-        kind = pa.large_list(_writable(kind.value_field))
-    elif pa.types.is_fixed_size_list(kind):
-        kind = pa.list_(_writable(kind.value_field), kind.list_size)
-    return field.with_type(kind)
 
 
 def _leaves(schema: pa.Schema) -> set[str]:

@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from .._errors import ArgumentError
+from . import views
 from .schema import is_quantized, with_spark_metadata
 
 # How much of a stream may be held while looking for its first vector.
@@ -58,7 +59,7 @@ class Stream:
 
     @classmethod
     def of_reader(cls, reader: pa.RecordBatchReader) -> "Stream":
-        schema = with_spark_metadata(reader.schema)
+        schema = views.replaced(with_spark_metadata(reader.schema))
         return cls(schema, (pa.RecordBatch.from_arrays(b.columns, schema=schema) for b in reader))
 
     @classmethod
