@@ -59,7 +59,9 @@ def compare(quantwire, tmp_path):
         for dtype in back:
             found, plain = tmp_path / f"our {dtype}", tmp_path / f"their {dtype}"
             quantwire("dequantize", theirs, found, "--to", str(dtype).removeprefix("torch."))
-            convert_checkpoint(theirs, plain, CompressedTensorsDequantizer(theirs, dtype=dtype))
+            # It would take a norm for a linear layer, and look for its scale.
+            dequantizer = CompressedTensorsDequantizer(theirs, ["re:.*norm$"], dtype)
+            convert_checkpoint(theirs, plain, dequantizer)
             assert_same(tensors_in(found), tensors_in(plain))
         return sum(x.nbytes for x in expected.values())
 

@@ -191,7 +191,7 @@ def test_real_sentences_are_embedded_by_the_line_that_is_printed(
 def perplexity(model, folder):
     tokens = transformers.AutoTokenizer.from_pretrained(folder)(TEXT.read_text()).input_ids
     tokens = torch.tensor([tokens[:1024]])
-    return model.float()(tokens, labels=tokens).loss.exp().item()
+    return model(tokens, labels=tokens).loss.exp().item()
 
 
 @pytest.fixture(scope="session")
