@@ -112,11 +112,11 @@ int64_t Transcoder::NextLength(int64_t end, const std::byte* out) const {
 
 void Transcoder::ConvertTile(int64_t count, std::byte* out) {
   const bool whole = count == Padded(count);
-  const Run run{.out = whole ? out : tail_,
-                .count = Padded(count),
-                .bounds = target_->bounds,
-                .prefetch = decoder_.Ahead(),
-                .stream = job_->stream && whole && BytesToCacheLine(out) == 0};
+  Run run{.out = whole ? out : tail_,
+          .count = Padded(count),
+          .bounds = target_->bounds,
+          .prefetch = decoder_.Ahead(),
+          .stream = job_->stream && whole && BytesToCacheLine(out) == 0};
   if (whole && job_->table != nullptr) {
     LookUp(run);
   } else if (whole && decodes_into_output_) {
@@ -139,7 +139,7 @@ void Transcoder::ConvertTile(int64_t count, std::byte* out) {
   std::memcpy(out, tail_, size);
 }
 
-void Transcoder::LookUp(Run run) {
+void Transcoder::LookUp(Run& run) {
   run.in = decoder_.Codes(run.count, run.parameters);
   Tally outside{};
   loops_->look_up(run, job_->table->table, outside);
@@ -148,13 +148,11 @@ void Transcoder::LookUp(Run run) {
   tally_.high += outside.high;
 }
 
-void Transcoder::Rescale(int64_t count, Run run) {
+void Transcoder::Rescale(int64_t count, Run& run) {
   RunParameters from{};
-  const Run first_stage{.in = decoder_.Codes(count, from),
-                        .out = floats_,
-                        .count = count,
-                        .parameters = feed_.Next(count),
-                        .bounds = run.bounds};
+  Run first_stage{
+      .in = decoder_.Codes(count, from), .out = floats_, .count = count, .bounds = run.bounds};
+  feed_.Next(count, first_stage.parameters);
   job_->source.view.format->rescale(job_->plan.rescaling, from, first_stage, tally_);
   std::fill(floats_ + count, floats_ + run.count, __builtin_nanf(""));
 
@@ -167,7 +165,7 @@ void Transcoder::Rescale(int64_t count, Run run) {
   encoder_(run, tally_);
 }
 
-void Transcoder::Search(int64_t count, Run run) {
+void Transcoder::Search(int64_t count, Run& run) {
   alignas(64) float values[kSearchRun];
   alignas(64) float weights[kSearchRun];
   alignas(64) float row_sums[kSearchRun];
@@ -185,10 +183,10 @@ void Transcoder::Search(int64_t count, Run run) {
   encoder_(run, tally_);
 }
 
-void Transcoder::Encode(int64_t count, Run run) {
+void Transcoder::Encode(int64_t count, Run& run) {
   Loop encode = encoder_;
   run.in = decoder_.Floats(count);
-  run.parameters = feed_.Next(count);
+  feed_.Next(count, run.parameters);
   float divisor = 0;
   if (position_ >= short_block_start_) {
     encode = target_->format->encoder(Rounding::kDivideEven);

@@ -55,10 +55,10 @@ class Transcoder {
  private:
   int64_t NextLength(int64_t end, const std::byte* out) const;
   void ConvertTile(int64_t count, std::byte* out);
-  void LookUp(Run run);
-  void Rescale(int64_t count, Run run);
-  void Search(int64_t count, Run run);
-  void Encode(int64_t count, Run run);
+  void LookUp(Run& run);
+  void Rescale(int64_t count, Run& run);
+  void Search(int64_t count, Run& run);
+  void Encode(int64_t count, Run& run);
 
   const Job* job_;
   const Side* target_;
@@ -71,7 +71,7 @@ class Transcoder {
   Tally tally_{};
   TileDecoder decoder_;
   ParameterFeed feed_;
-  alignas(64) float floats_[kTile];
+  alignas(64) float floats_[kFloatTile];
   alignas(64) std::byte codes_[kCodeTile];
   alignas(64) std::byte tail_[kRunMultiple * sizeof(float)];
 };

@@ -84,11 +84,11 @@ template <Float kType>
     QuietAndCount(x, nans, kBrain ? 0xffff0000 : 0xffffffff);
     const auto rounded = [&](int64_t k) {
       const auto bits = As<Words>(x[k]);
-      return ((bits + 0x7fff + (bits >> 16 & 1)) >> 16) - kPackBias<uint16_t>;
+      return As<Words>(As<Int32s>(bits + 0x7fff + (bits >> 16 & 1)) >> 16);
     };
     for (int64_t k = 0; k < kVectors; k += 2) {
       const Words codes =
-          kBrain ? PackShorts(rounded(k), rounded(k + 1)) ^ 0x80008000 : PackHalves(x[k], x[k + 1]);
+          kBrain ? PackShorts(rounded(k), rounded(k + 1)) : PackHalves(x[k], x[k + 1]);
       Put<uint16_t>(run, i + k * kLanes, codes);
       const auto magnitudes = As<Shorts>(codes & 0x7fff7fff);
       largest = largest > magnitudes ? largest : magnitudes;

@@ -29,6 +29,18 @@ struct GgmlLayout {
   using Sixteen = uint8_t __attribute__((vector_size(16)));
   using TwoEights = uint64_t __attribute__((vector_size(16)));
 
+  // A vector of bytes. One that is longer than a block holds it twice.
+  template <class Vector = Words>
+  static Vector UpToABlock(const uint8_t* from) {
+    if constexpr (sizeof(Vector) > kGgmlBlock) {
+      using FourEights = uint64_t __attribute__((vector_size(kGgmlBlock)));
+      const auto block = Load<FourEights>(from);
+      return As<Vector>(__builtin_shufflevector(block, block, 0, 1, 2, 3, 0, 1, 2, 3));
+    } else {
+      return Load<Vector>(from);
+    }
+  }
+
   // From a byte a code.
   static void Pack(const uint8_t* codes, uint8_t* out) {
     if constexpr (kBits == 8) {
@@ -38,9 +50,7 @@ struct GgmlLayout {
     if constexpr (kBits == 5) {
       uint32_t fifths = 0;
       for (int64_t i = 0; i < kGgmlBlock; i += kBatch) {
-        Words x{};
-        __builtin_memcpy(&x, codes + i, kBatch < kGgmlBlock ? kBatch : kGgmlBlock);
-        fifths |= TopBits(x << 3) << i;
+        fifths |= TopBits(UpToABlock(codes + i) << 3) << i;
       }
       Store(out, fifths);
       out += sizeof fifths;

@@ -65,6 +65,9 @@ struct Prefetch {
 
 // Consecutive elements on their way between codes and float32. Nothing need be aligned, unless
 // `stream` is set: then `out` lies on a cache line, and is written around the cache.
+//
+// Fill one in place and pass it by reference. A copy reads the fresh fields in wider pieces than
+// they were written, and so waits for every earlier write, the streamed ones too.
 struct Run {
   const void* in;
   void* out;

@@ -23,6 +23,7 @@ inline constexpr uint32_t kSignBit = 0x80000000;
 inline constexpr float kInfinity = __builtin_inff();
 
 using Int8s = int8_t __attribute__((vector_size(sizeof(Words))));
+using Int32s = int32_t __attribute__((vector_size(sizeof(Words))));
 using Uint16s = uint16_t __attribute__((vector_size(sizeof(Words))));
 using Uint8s = uint8_t __attribute__((vector_size(sizeof(Words))));
 

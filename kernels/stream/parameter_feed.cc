@@ -30,12 +30,11 @@ void ParameterFeed::ForEachLane(Visit visit) {
 }
 
 template <class Pick>
-RunParameters ParameterFeed::Collect(bool varying, Pick pick, int shift) {
-  RunParameters parameters{.varying = varying,
-                           .shift = shift,
-                           .zero_point_mask = varying && zero_point_.per_group() ? -1 : 0};
+void ParameterFeed::Collect(RunParameters& parameters, bool varying, Pick pick, int shift) {
+  parameters.varying = varying;
+  parameters.shift = shift;
+  parameters.zero_point_mask = varying && zero_point_.per_group() ? -1 : 0;
   ForEachLane([&](auto& lane) { parameters.*lane.field = pick(lane); });
-  return parameters;
 }
 
 int ParameterFeed::Shift() const {
@@ -53,13 +52,13 @@ int64_t ParameterFeed::Room() const {
       kTile, std::min(cursor_.row_left(), in_place ? kMaxRun : cursor_.block() - cursor_.phase()));
 }
 
-RunParameters ParameterFeed::Next(int64_t count) {
+void ParameterFeed::Next(int64_t count, RunParameters& parameters) {
   const int64_t group = cursor_.group();
   const int64_t column = cursor_.column();
   const bool within_row = count <= cursor_.row_left();
   if (one_group_ || (within_row && count <= cursor_.block() - cursor_.phase())) {
     cursor_.Advance(count);
-    return Collect(false, [&](auto& lane) { return lane.column->At(group); });
+    return Collect(parameters, false, [&](auto& lane) { return lane.column->At(group); });
   }
 
   FillSingles();
@@ -68,8 +67,8 @@ RunParameters ParameterFeed::Next(int64_t count) {
   if (within_row && whole && cursor_.block() == 1 << shift) {
     cursor_.Advance(count);
     return Collect(
-        true, [&](auto& lane) { return lane.per_group() ? lane.column->At(group) : lane.spread; },
-        shift);
+        parameters, true,
+        [&](auto& lane) { return lane.per_group() ? lane.column->At(group) : lane.spread; }, shift);
   }
 
   const int64_t period = cursor_.row_length();
@@ -88,13 +87,14 @@ RunParameters ParameterFeed::Next(int64_t count) {
   }
   if (periodic && have_pattern()) {
     cursor_.Advance(count);
-    return Collect(true, [&](auto& lane) { return lane.spread + (lane.per_group() ? column : 0); });
+    return Collect(parameters, true,
+                   [&](auto& lane) { return lane.spread + (lane.per_group() ? column : 0); });
   }
 
   pattern_group_ = -1;
   SpreadFrom(cursor_, count, shift);
   if (!whole) PadFrom(count);
-  return Collect(true, [](auto& lane) { return +lane.spread; }, shift);
+  Collect(parameters, true, [](auto& lane) { return +lane.spread; }, shift);
 }
 
 void ParameterFeed::FillSingles() {

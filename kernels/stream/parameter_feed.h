@@ -23,8 +23,9 @@ class ParameterFeed {
   // The longest tile that may come next: kTile, or more where no parameters need writing out.
   int64_t Room() const;
 
-  // The next tile's parameters, valid until the next call, and readable up to kRunMultiple.
-  RunParameters Next(int64_t count);
+  // Sets the next tile's parameters, valid until the next call, and readable up to kRunMultiple.
+  // Those that the side lacks are left alone.
+  void Next(int64_t count, RunParameters& parameters);
 
  private:
   // Rows up to this long that share their groups are written out once, and used over and over.
@@ -49,7 +50,7 @@ class ParameterFeed {
   template <class Visit>
   void ForEachLane(Visit visit);
   template <class Pick>
-  RunParameters Collect(bool varying, Pick pick, int shift = 0);
+  void Collect(RunParameters& parameters, bool varying, Pick pick, int shift = 0);
 
   // Of the granules from here on, or 0.
   int Shift() const;

@@ -31,8 +31,8 @@ int64_t TileDecoder::CodesRoom() const {
 }
 
 int64_t TileDecoder::FloatsRoom() const {
-  const bool in_place = format_->native && !source_->side.normalization.active;
-  return in_place ? CodesRoom() : std::min(CodesRoom(), kTile);
+  if (source_->side.normalization.active) return std::min(CodesRoom(), kTile);
+  return format_->native ? CodesRoom() : std::min(CodesRoom(), kFloatTile);
 }
 
 const std::byte* TileDecoder::InPlace(int64_t size) const {
@@ -59,7 +59,7 @@ const void* TileDecoder::Codes(int64_t count, RunParameters& parameters) {
     source_->loops.unpack({.in = codes, .out = unpacked_, .count = Padded(count)}, packing_);
     codes = unpacked_;
   }
-  parameters = feed_.Next(count);
+  feed_.Next(count, parameters);
   position_ += count;
   return codes;
 }
@@ -122,8 +122,11 @@ void TileDecoder::Look(Lookahead lookahead) {
 
 Prefetch TileDecoder::Ahead() const {
   const int64_t lag = format_->BytesOf(position_ - pass_start_) * (4 - lookahead_.quarters) / 4;
+  // A tile is decoded in one go, so all of the next must be fetched during this one.
+  const int64_t distance =
+      std::max(lookahead_.distance, format_->native ? 0 : format_->BytesOf(kFloatTile));
   // The address is only ever prefetched, so it may lie beyond the input.
-  const uintptr_t next = std::bit_cast<uintptr_t>(InPlace(1)) + lookahead_.distance - lag;
+  const uintptr_t next = std::bit_cast<uintptr_t>(InPlace(1)) + distance - lag;
   return {std::bit_cast<const void*>(next),
           format_->BytesOf(kRunMultiple) * lookahead_.quarters / (kRunMultiple / 4)};
 }

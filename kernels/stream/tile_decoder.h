@@ -34,7 +34,9 @@ struct Source {
   View view;
 };
 
-// The longest tile of codes that are held a byte each.
+// The longest tiles of decoded values, and of codes that are held a byte each. Starting a tile
+// takes as long as converting several hundred elements.
+inline constexpr int64_t kFloatTile = 2 * kTile;
 inline constexpr int64_t kCodeTile = 4 * kTile;
 
 // Which input is fetched during a pass: from `distance` bytes beyond the pass's start, at this many
@@ -94,7 +96,7 @@ class TileDecoder {
   Normalizer normalizer_;
   alignas(64) std::byte raw_[kTile * sizeof(double)];
   alignas(64) std::byte unpacked_[kCodeTile];
-  alignas(64) float floats_[kTile];
+  alignas(64) float floats_[kFloatTile];
 };
 
 }  // namespace quantwire::kernels
