@@ -19,6 +19,14 @@ def test_every_scale_gives_the_codes_of_normalizing_first(client):
         assert_same(q.data, codes(VALUES, scale, -14))
 
 
+@pytest.mark.parametrize("channels", [2, 3, 4])
+def test_planes_are_taken_from_any_view_of_a_frame(client, channels):
+    frames = np.random.default_rng(2).integers(0, 256, (2, 300, 401, channels), np.uint8)
+    for view in frames, frames[..., ::-1], frames[:, ::-2, 5:70], frames[:, :, :9], frames[:, :0]:
+        planes = view.transpose(0, 3, 1, 2)
+        assert_same(client.quantize(planes, "float32", mean=1).data, planes - np.float32(1))
+
+
 @pytest.mark.parametrize("dtype", ["u1", "i2", ">u2", "i8", "f2", "f4", "f8"])
 def test_a_frame_of_any_type_and_layout_gives_the_same_values(tight_client, dtype):
     frame, given = FRAME.astype(dtype), {"mean": MEAN.tolist(), "std": tuple(STD)}

@@ -5,7 +5,7 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir OUTPUT_VARI
 find_package(nanobind CONFIG REQUIRED)
 
 nanobind_add_module(quantwire_python NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN quantwire
-                    guest.cc jobs.cc module.cc values.cc)
+                    guest.cc jobs.cc module.cc planes.cc values.cc)
 set_target_properties(
   quantwire_python
   PROPERTIES OUTPUT_NAME _engine
@@ -13,6 +13,7 @@ set_target_properties(
              LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map
              UNITY_BUILD ON)
 target_compile_definitions(quantwire_python PRIVATE QUANTWIRE_VERSION="${PROJECT_VERSION}")
+target_compile_options(quantwire_python PRIVATE $<$<CONFIG:Release>:-O3>)
 target_link_libraries(quantwire_python PRIVATE quantwire_kernels)
 target_link_options(quantwire_python PRIVATE
                     LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)

@@ -9,6 +9,7 @@
 
 #include "client/python/engine/guest.h"
 #include "client/python/engine/jobs.h"
+#include "client/python/engine/planes.h"
 #include "client/python/engine/values.h"
 #include "quantwire/kernels/catalog.h"
 
@@ -48,6 +49,7 @@ void Define(nb::module_& module) {
   nb::register_exception_translator(Translate);
   const nb::arg given;
   const auto or_none = nb::arg().none();
+  module.def("copy_planes", CopyPlanes);
   nb::class_<Engine>(module, "Engine")
       .def(nb::init<int, const std::string&>())
       .def("close", &Engine::Close)

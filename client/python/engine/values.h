@@ -49,6 +49,7 @@ class Buffer {
   Buffer& operator=(const Buffer&) = delete;
   ~Buffer() { PyBuffer_Release(&view_); }
 
+  const Py_buffer& view() const { return view_; }
   bool is_contiguous() const { return PyBuffer_IsContiguous(&view_, 'C') != 0; }
 
   kernels::MutableBytes bytes() const {

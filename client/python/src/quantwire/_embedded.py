@@ -20,7 +20,7 @@ from ._encoding import Encoding, read_arrays
 from ._errors import ArgumentError, Error
 from ._many import Many
 from ._parts import Observed, calibrate_in_parts
-from ._source import Source
+from ._source import Source, copy_values
 from ._statistics import Statistics
 from ._tensor import QuantizedTensor
 from ._waiting import SLOW, Waiter
@@ -77,7 +77,7 @@ class Embedded:
         plan, in_place = prepared
         if in_place and (self.waiter.blocks or plan.is_tiny()):
             conversion.at_once = plan.run_at_once
-        data = array if in_place else _pieces(conversion.source(x))
+        data = array if in_place else self._pieces(conversion.source(x))
         nbytes = 0 if plan.is_tiny() else SLOW
         return await self.waiter.work(nbytes, plan.run, data, out, deadline, stop=deadline)
 
@@ -108,7 +108,7 @@ class Embedded:
             observed.add(low, high, np.frombuffer(bins, np.int64), np.frombuffer(counts, np.int64))
 
         def run() -> Statistics:
-            data = _pieces(source) if source.raw is None else source.raw
+            data = self._pieces(source) if source.raw is None else source.raw
             totals = self._engine.observe(source, vars(groups), range_only, data, add, deadline)
             return observed.finish(*totals)
 
@@ -138,13 +138,16 @@ class Embedded:
         self._closed, self._spare = True, _spare.Spare()
         self._engine.close()
 
+    def _pieces(self, source: Source) -> Iterator[Array]:
+        """The bytes of a tensor in order, in one buffer. An empty tensor has one piece."""
+        buffer = np.empty(min(source.nbytes, _PIECE), BYTE)
+        for start in range(0, max(source.nbytes, 1), _PIECE):
+            source.read_into(start, piece := buffer[: source.nbytes - start], self._copy)
+            yield piece
 
-def _pieces(source: Source) -> Iterator[Array]:
-    """The bytes of a tensor in order, in one buffer. An empty tensor has one piece."""
-    buffer = np.empty(min(source.nbytes, _PIECE), BYTE)
-    for start in range(0, max(source.nbytes, 1), _PIECE):
-        source.read_into(start, piece := buffer[: source.nbytes - start])
-        yield piece
+    def _copy(self, out: Array, values: Array) -> None:
+        if values.dtype != out.dtype or not self._module.copy_planes(out, values):
+            copy_values(out, values)
 
 
 def _threads_from_environment() -> int:

@@ -1,7 +1,7 @@
 """A tensor about to be converted, read a piece at a time whatever its layout in memory."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,14 @@ _COPY_BLOCK, _CACHE_LINE = 256 << 10, 64
 _PLAIN = {name: Encoding(name) for name in FLOATS}
 # What is normalized need not be widened first.
 _NORMALIZABLE = _PLAIN | {name: Encoding(name) for name in ("int8", "uint8", "int16", "uint16")}
+
+
+def copy_values(out: Array, values: Array) -> None:
+    """`out[...] = values`, whatever their types."""
+    np.copyto(out, values, casting="unsafe")
+
+
+_Copy = Callable[[Array, Array], None]
 
 
 class Source:
@@ -60,12 +68,12 @@ class Source:
         self.read_into(start, piece)
         return piece
 
-    def read_into(self, start: int, piece: Array) -> None:
-        """Fills `piece` with the bytes from `start` on."""
+    def read_into(self, start: int, piece: Array, copy: _Copy = copy_values) -> None:
+        """Fills `piece` with the bytes from `start` on. `copy` moves those that lie apart."""
         if self.raw is not None:
             copy_bytes(self.raw[start : start + piece.size], piece)
         else:
-            _copy_flat(self.array, start // self._dtype.itemsize, piece.view(self._dtype))
+            _copy_flat(self.array, start // self._dtype.itemsize, piece.view(self._dtype), copy)
 
     def result_shape(self) -> tuple[int, ...]:
         """The shape after the slice, or the tensor's own where the kernels will refuse that."""
@@ -112,23 +120,23 @@ def copy_bytes(source: Array, out: Array) -> None:
     out[whole:] = source[whole:]
 
 
-def _copy_flat(array: Array, start: int, out: Array) -> None:
+def _copy_flat(array: Array, start: int, out: Array, copy: _Copy) -> None:
     """`out[:] = array.flat[start : start + out.size]`, at the speed of numpy's block copies."""
     if not out.size:
         return
     if array.ndim <= 1:
-        np.copyto(out, array.reshape(-1)[start : start + out.size], casting="unsafe")
+        copy(out, array.reshape(-1)[start : start + out.size])
         return
     row_size = array.size // len(array)
     row, within = divmod(start, row_size)
     if within:
         head = min(row_size - within, out.size)
-        _copy_flat(array[row], within, out[:head])
+        _copy_flat(array[row], within, out[:head], copy)
         row, out = row + 1, out[head:]
     rows = array[row : row + out.size // row_size]
     if rows.size and abs(rows.strides[-1]) > max(abs(rows.strides[0]), _CACHE_LINE):
         # Transposed: gathered in its own order first, it is turned within the cache.
         rows = rows.copy("K")
-    np.copyto(out[: rows.size].reshape(rows.shape), rows, casting="unsafe")
+    copy(out[: rows.size].reshape(rows.shape), rows)
     if rows.size < out.size:
-        _copy_flat(array[row + len(rows)], 0, out[rows.size :])
+        _copy_flat(array[row + len(rows)], 0, out[rows.size :], copy)
