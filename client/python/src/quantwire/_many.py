@@ -15,6 +15,8 @@ from ._names import type_name
 from ._normalization import KEYWORDS
 from ._tensor import QuantizedTensor, as_quantized
 
+_SEVERAL = list, tuple, ValuesView, Iterator
+
 
 class Many:
     """Each tensor and its target are checked only when they are needed, so errors come in order."""
@@ -28,15 +30,13 @@ class Many:
         unscaled: bool,
         measure_error: bool,
     ) -> None:
-        if isinstance(xs, Mapping):  # Its keys, if they are numbers, would pass for tensors.
-            raise ArgumentError(f"the tensors are in a {type(xs).__name__}; give its values()")
-        if not np.iterable(xs) or isinstance(xs, str | bytes | bytearray | memoryview):
-            raise ArgumentError(f"the tensors are one {type(xs).__name__}, but must be in a list")
-        if names := [name for name in KEYWORDS if name in fields]:
+        if type(xs) is not list:
+            _check_collection(xs)
+        if fields and (names := [name for name in KEYWORDS if name in fields]):
             raise ArgumentError(f"a call on many tensors takes no {names[0]}; quantize does")
         self._xs = list(xs)
         self.count = len(self._xs)
-        several = isinstance(dtype, list | tuple | ValuesView | Iterator)
+        several = isinstance(dtype, _SEVERAL)
         self._dtypes = list(dtype) if several else [dtype]
         if len(self._dtypes) not in (1, self.count):
             raise ArgumentError(
@@ -69,6 +69,13 @@ class Many:
         options = self._unscaled, self._measure_error
         known = self._conversions.find(x, dtype, fields, *options)
         return known or self._conversions.check(x, dtype, fields, None, None, *options)
+
+
+def _check_collection(xs: Any) -> None:
+    if isinstance(xs, Mapping):  # Its keys, if they are numbers, would pass for tensors.
+        raise ArgumentError(f"the tensors are in a {type(xs).__name__}; give its values()")
+    if not np.iterable(xs) or isinstance(xs, str | bytes | bytearray | memoryview):
+        raise ArgumentError(f"the tensors are one {type(xs).__name__}, but must be in a list")
 
 
 def without_parameters(q: QuantizedTensor) -> QuantizedTensor:

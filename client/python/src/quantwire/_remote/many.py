@@ -71,8 +71,9 @@ async def convert_together(server: Server, many: Many, start: int, deadline: Dea
 
 
 def _is_small(x: Array | QuantizedTensor) -> bool:
-    array: Any = x.data if isinstance(x, QuantizedTensor) else x
-    return bool(array.nbytes <= _SMALL and math.prod(x.shape) <= _SMALL)
+    if isinstance(x, QuantizedTensor):
+        return x.data.nbytes <= _SMALL and math.prod(x.shape) <= _SMALL
+    return x.nbytes <= _SMALL
 
 
 def _fits_a_header(encoding: Encoding) -> bool:
