@@ -1,7 +1,6 @@
 // The `quantwire` command, and its exit codes.
 
 #include <fcntl.h>
-#include <malloc.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -12,6 +11,7 @@
 #include "client/cli/command_line.h"
 #include "client/cli/interrupt.h"
 #include "client/cli/terminal.h"
+#include "common/heap.h"
 
 namespace quantwire::cli {
 namespace {
@@ -57,10 +57,7 @@ void HoldClosedStreams() {
 
 int Main(int argc, char** argv) {
   HoldClosedStreams();
-#ifdef __GLIBC__
-  // Otherwise each tensor's buffers leave holes in the heap, and memory grows with the model.
-  mallopt(M_MMAP_THRESHOLD, 1 << 20);
-#endif
+  KeepBuffersOnTheHeap();
   const std::stop_token stop = CatchInterrupts();
   // gRPC would log what our own message says.
   setenv("GRPC_VERBOSITY", "NONE", /*replace=*/0);

@@ -1,8 +1,8 @@
 find_package(nlohmann_json REQUIRED)
 find_package(OpenSSL REQUIRED)
 
-set(core src/calibration.cc src/client.cc src/cutter.cc src/delivery.cc src/embedded.cc src/input.cc
-         src/kernel_types.cc src/statistics.cc src/tensor.cc)
+set(core src/buffers.cc src/calibration.cc src/client.cc src/cutter.cc src/delivery.cc
+         src/embedded.cc src/input.cc src/kernel_types.cc src/statistics.cc src/tensor.cc)
 set(wire src/remote/calibration.cc src/remote/connection.cc src/remote/convert.cc
          src/remote/convert_many.cc
          src/remote/messages.cc src/remote/region.cc src/remote/remote.cc src/remote/replica.cc

@@ -1,6 +1,5 @@
 // quantwire-server. docs/operations.md describes how to run it.
 
-#include <malloc.h>
 #include <poll.h>
 #include <sys/resource.h>
 #include <sys/signalfd.h>
@@ -13,6 +12,7 @@
 #include <thread>
 
 #include "absl/synchronization/mutex.h"
+#include "common/heap.h"
 #include "server/core/log.h"
 #include "server/core/owned.h"
 #include "server/main/flags.h"
@@ -23,13 +23,7 @@ namespace quantwire::server {
 namespace {
 
 void TuneProcess() {
-#ifdef __GLIBC__
-  // Otherwise each message's buffer is mapped, faulted in and unmapped again.
-  mallopt(M_MMAP_THRESHOLD, 8 * kMiB);
-  mallopt(M_TRIM_THRESHOLD, 32 * kMiB);
-  // malloc_trim shrinks only the first heap, so each further one would keep that much for good.
-  if (std::getenv("MALLOC_ARENA_MAX") == nullptr) mallopt(M_ARENA_MAX, 1);
-#endif
+  KeepBuffersOnTheHeap();
   // Debian's Abseil otherwise records the order of every lock that gRPC takes.
   absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
   // Each connection and each region takes a descriptor.

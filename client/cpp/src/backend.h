@@ -9,6 +9,7 @@
 #include <span>
 #include <vector>
 
+#include "client/cpp/src/buffers.h"
 #include "client/cpp/src/calibration.h"
 #include "client/cpp/src/call.h"
 #include "client/cpp/src/delivery.h"

@@ -1,13 +1,10 @@
 #include "client/cpp/src/delivery.h"
 
-#include <sys/mman.h>
-
 #include <algorithm>
-#include <cstdlib>
 #include <cstring>
 
 #include "absl/strings/str_cat.h"
-#include "common/map_region.h"
+#include "client/cpp/src/buffers.h"
 #include "common/status_macros.h"
 
 namespace quantwire::internal {
@@ -17,18 +14,6 @@ namespace {
 constexpr int64_t kMaxGrowth = 64;
 
 }  // namespace
-
-absl::StatusOr<Buffer> Allocate(int64_t size) {
-  // Faulting in small pages takes longer than filling them.
-  const bool huge = size >= int64_t{2 * kHugePage};
-  void* memory = nullptr;
-  if (posix_memalign(&memory, huge ? kHugePage : 64, std::max<int64_t>(size, 1)) != 0) {
-    return absl::ResourceExhaustedError(absl::StrCat("cannot allocate ", size, " bytes"));
-  }
-  if (huge) madvise(memory, size, MADV_HUGEPAGE);
-  return Buffer{.data = {static_cast<std::byte*>(memory), static_cast<size_t>(size)},
-                .owner = {memory, std::free}};
-}
 
 Bytes Delivery::Progress::Fresh(Bytes bytes) {
   const int64_t seen = std::min(delivered - position, std::ssize(bytes));

@@ -11,9 +11,6 @@
 
 namespace quantwire::internal {
 
-// Heap memory, aligned for any type.
-absl::StatusOr<Buffer> Allocate(int64_t size);
-
 class Delivery {
  public:
   // Refers to `sink`.

@@ -62,13 +62,13 @@ absl::Status CheckSize(const Input& input, int64_t needed) {
 // Calls `take(source_parameters, target_parameters, bytes)` for each piece of the input. Those from
 // memory have up to `most` bytes.
 template <class Take>
-absl::Status ForEachPiece(const Input& input, Cutter& cutter, int64_t most, Call& call,
-                          const Take& take) {
+absl::Status ForEachPiece(const Input& input, Cutter& cutter, int64_t most, BufferPool& buffers,
+                          Call& call, const Take& take) {
   const Bytes memory = input.data.memory();
   Buffer buffer;
   if (memory.empty()) {
     most = std::min(input.data.size(), kBufferSize);
-    ASSIGN_OR_RETURN(buffer, Allocate(most));
+    ASSIGN_OR_RETURN(buffer, buffers.Take(most));
   }
   do {
     ASSIGN_OR_RETURN(const Cutter::Piece piece, cutter.Next(std::max<int64_t>(most, 1)));
@@ -143,7 +143,7 @@ class Embedded : public Backend {
   }
 
  private:
-  absl::Status RunConverter(const Conversion& conversion, Delivery& result, Call& call) const {
+  absl::Status RunConverter(const Conversion& conversion, Delivery& result, Call& call) {
     const Input& input = conversion.input;
     Cutter cutter(input, kLimits, call);
     ASSIGN_OR_RETURN(Encoding source, cutter.DescribeSource());
@@ -166,18 +166,18 @@ class Embedded : public Backend {
     RETURN_IF_ERROR(result.Begin(FromKernels(converter.result())));
     Buffer buffer;
     if (!result.room()) {
-      ASSIGN_OR_RETURN(buffer, Allocate(std::min(converter.output_left(), kBufferSize)));
+      ASSIGN_OR_RETURN(buffer, buffers_.Take(std::min(converter.output_left(), kBufferSize)));
     }
     const auto take = [&](const auto& of_source, const auto& of_target, Bytes bytes) {
       RETURN_IF_ERROR(converter.PushParameters(of_source, of_target));
       return Drain(converter, bytes, buffer.data, result, call);
     };
-    RETURN_IF_ERROR(ForEachPiece(input, cutter, input.data.size(), call, take));
+    RETURN_IF_ERROR(ForEachPiece(input, cutter, input.data.size(), buffers_, call, take));
     ASSIGN_OR_RETURN(kernels::Report report, converter.Finish());
     return result.End(FromKernels(std::move(report)));
   }
 
-  absl::Status RunObserver(const Input& input, Statistics& statistics, Call& call) const {
+  absl::Status RunObserver(const Input& input, Statistics& statistics, Call& call) {
     Cutter cutter(input, kLimits, call);
     ASSIGN_OR_RETURN(Encoding source, cutter.DescribeSource());
     ASSIGN_OR_RETURN(
@@ -204,7 +204,7 @@ class Embedded : public Backend {
         bytes = bytes.subspan(consumed);
       }
     };
-    RETURN_IF_ERROR(ForEachPiece(input, cutter, kObservedAtOnce, call, take));
+    RETURN_IF_ERROR(ForEachPiece(input, cutter, kObservedAtOnce, buffers_, call, take));
     ASSIGN_OR_RETURN(kernels::ObserveReport report, observer.Finish());
     histogram.WriteTo(statistics);
     statistics.parameter_shape = std::move(report.parameter_shape);
@@ -215,6 +215,7 @@ class Embedded : public Backend {
   }
 
   const kernels::Engine engine_;
+  BufferPool buffers_{kBufferSize};
 };
 
 }  // namespace

@@ -3,7 +3,6 @@
 #include "absl/strings/str_cat.h"
 #include "client/cpp/src/remote/download.h"
 #include "client/cpp/src/remote/remote.h"
-#include "client/cpp/src/remote/spread.h"
 #include "client/cpp/src/remote/upload.h"
 
 namespace quantwire::internal {
@@ -82,8 +81,8 @@ absl::Status Remote::Convert(const Conversion& conversion, Delivery& result, Cal
   // The wire is far quicker than this work, and each part on the shared lane would hold a ring.
   const Lane lane_of_parts = lane == Lane::kAuto ? Lane::kStream : lane;
   return spread->Run(
-      std::bind_front(whole, lane_of_parts), [&] { return connection_->ServerCount(); }, result,
-      call);
+      std::bind_front(whole, lane_of_parts), [&] { return connection_->ServerCount(); }, parts_,
+      result, call);
 }
 
 }  // namespace quantwire::internal

@@ -6,6 +6,7 @@
 
 #include "client/cpp/src/backend.h"
 #include "client/cpp/src/remote/connection.h"
+#include "client/cpp/src/remote/spread.h"
 
 namespace quantwire::internal {
 
@@ -24,6 +25,7 @@ class Remote : public Backend {
 
  private:
   const std::unique_ptr<Connection> connection_;
+  BufferPool parts_{Spread::kPartSize};
 };
 
 }  // namespace quantwire::internal

@@ -12,8 +12,6 @@
 namespace quantwire::internal {
 namespace {
 
-// A part's input and result together. Its work then far outweighs its call.
-constexpr int64_t kPartSize = 2 << 20;
 // Parts are cut down to this where a tensor would otherwise have too few for the servers.
 constexpr int64_t kLeastPartSize = 256 << 10;
 // Each server has a part to work on and one on its way. The spare ones cover a wait for the oldest.
@@ -40,6 +38,9 @@ void AddTo(Report& total, const Report& part) {
 }  // namespace
 
 struct Spread::Part {
+  // Holds the result, and after that any input that had to be read.
+  Buffer buffer;
+  MutableBytes out;
   Tensor input;
   ConvertOptions options;
   // Last, since destroying it waits for the thread that reads the others.
@@ -85,12 +86,14 @@ std::optional<Spread> Spread::Of(const Conversion& conversion) {
 
 int64_t Spread::RunsPerPart(int servers) const {
   const int64_t size = std::clamp(total_size_ / servers, kLeastPartSize, kPartSize);
+  const int64_t most = kPartSize / (total_size_ / run_count_);
   // Even parts, so that the last is no stub.
-  const int64_t parts = std::max((total_size_ - 1) / kPartSize + 1, total_size_ / size);
+  const int64_t parts = std::max((run_count_ - 1) / most + 1, total_size_ / size);
   return (run_count_ - 1) / parts + 1;
 }
 
-absl::StatusOr<int64_t> Spread::Cut(int64_t first, int servers, Part& part, Call& call) const {
+absl::StatusOr<int64_t> Spread::Cut(int64_t first, int servers, BufferPool& buffers, Part& part,
+                                    Call& call) const {
   const Input& input = conversion_.input;
   const int64_t count = std::min(RunsPerPart(servers), runs_per_matrix_ - first % runs_per_matrix_);
   part.input = {.shape = Shape(input.shape.size(), 1), .encoding = input.source.outline};
@@ -103,19 +106,20 @@ absl::StatusOr<int64_t> Spread::Cut(int64_t first, int servers, Part& part, Call
     const auto weights = all.begin() + first / runs_per_matrix_ * run_length_;
     part.options.importance.assign(weights, weights + run_length_);
   }
+  ASSIGN_OR_RETURN(part.buffer, buffers.Take(count * (total_size_ / run_count_)));
+  const MutableBytes room = part.buffer.data.last(count * run_bytes_);
+  part.out = part.buffer.data.first(part.buffer.data.size() - room.size());
   if (const Bytes memory = input.data.memory(); !memory.empty()) {
     part.input.data = memory.subspan(first * run_bytes_, count * run_bytes_);
   } else {
-    ASSIGN_OR_RETURN(const Buffer buffer, Allocate(count * run_bytes_));
-    RETURN_IF_ERROR(input.data.Read(first * run_bytes_, buffer.data, call));
-    part.input.data = buffer.data;
-    part.input.owner = buffer.owner;
+    RETURN_IF_ERROR(input.data.Read(first * run_bytes_, room, call));
+    part.input.data = room;
   }
   return count;
 }
 
 absl::Status Spread::Run(const ConvertPart& convert, const std::function<int()>& count_servers,
-                         Delivery& result, Call& call) const {
+                         BufferPool& buffers, Delivery& result, Call& call) const {
   RETURN_IF_ERROR(call.Check());
   RETURN_IF_ERROR(result.Begin(header_));
   std::stop_source stop;
@@ -126,7 +130,7 @@ absl::Status Spread::Run(const ConvertPart& convert, const std::function<int()>&
   const auto run = [&](const Part& part) -> absl::StatusOr<Tensor> {
     Call own = of_parts;
     const TensorSink no_sink;
-    Delivery delivery(no_sink, std::nullopt, std::ssize(part.input.data));
+    Delivery delivery(no_sink, part.out, std::ssize(part.input.data));
     const Input input(part.input, part.options.begin, part.options.size,
                       part.options.normalization);
     RETURN_IF_ERROR(
@@ -144,7 +148,7 @@ absl::Status Spread::Run(const ConvertPart& convert, const std::function<int()>&
     const int wanted = crowded ? 1 : kPartsPerServer * servers + kSpareParts;
     if (next < run_count_ && std::ssize(parts) < wanted) {
       Part& part = parts.emplace_back();
-      ASSIGN_OR_RETURN(const int64_t count, Cut(next, servers, part, call));
+      ASSIGN_OR_RETURN(const int64_t count, Cut(next, servers, buffers, part, call));
       next += count;
       part.output = std::async(std::launch::async, run, std::cref(part));
       continue;

@@ -13,6 +13,9 @@ namespace quantwire::internal {
 
 class Spread {
  public:
+  // A part's input and result together. Its work then far outweighs its call.
+  static constexpr int64_t kPartSize = 2 << 20;
+
   // Converts one part, with its retries. It is called from many threads.
   using ConvertPart = std::function<absl::Status(const Conversion&, Delivery&, Call&)>;
 
@@ -21,7 +24,7 @@ class Spread {
 
   // `count_servers` is asked again and again, since a host name's servers are met by and by.
   absl::Status Run(const ConvertPart& convert, const std::function<int()>& count_servers,
-                   Delivery& result, Call& call) const;
+                   BufferPool& buffers, Delivery& result, Call& call) const;
 
  private:
   struct Part;
@@ -30,7 +33,8 @@ class Spread {
 
   int64_t RunsPerPart(int servers) const;
   // Fills `part` with runs from `first` on, and returns how many.
-  absl::StatusOr<int64_t> Cut(int64_t first, int servers, Part& part, Call& call) const;
+  absl::StatusOr<int64_t> Cut(int64_t first, int servers, BufferPool& buffers, Part& part,
+                              Call& call) const;
 
   const Conversion& conversion_;
   ResultHeader header_;
