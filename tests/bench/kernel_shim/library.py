@@ -132,18 +132,23 @@ _fastest_loops = {}
 
 
 def memory_limit(x, out, threads, target=None):
-    """The fastest of the loops that only read `x` and write `out`."""
+    """The fastest of the loops that only read `x` and write `out`.
 
-    def loop(choice):
-        return lambda: _library.MoveMemory(*choice, threads, *_span(x), *_span(out))
+    Each sample is the best of three finalists, so that one disturbed trial cannot lower the limit.
+    """
+    number = math.ceil(16 * MIB / (x.nbytes + out.nbytes))
 
-    def seconds(choice, repeat):
-        number = math.ceil(16 * MIB / (x.nbytes + out.nbytes))
-        return min(timeit.repeat(loop(choice), number=number, repeat=repeat))
+    def seconds(choice):
+        move = functools.partial(_library.MoveMemory, *choice, threads, *_span(x), *_span(out))
+        return timeit.timeit(move, number=number) / number
 
     key = x.nbytes, out.nbytes, threads
     if key not in _fastest_loops:
         choices = itertools.product(range(_library.MemoryLoopCount()), (1, 2, 4))
-        finalists = sorted(choices, key=lambda choice: seconds(choice, 1))[:4]
-        _fastest_loops[key] = min(finalists, key=lambda choice: seconds(choice, 3))
-    return Side("memory limit", loop(_fastest_loops[key]), target, yardstick=True)
+        heat = sorted(choices, key=seconds)[:12]
+        _fastest_loops[key] = sorted(heat, key=lambda c: min(seconds(c), seconds(c)))[:3]
+
+    def best():
+        return min(map(seconds, _fastest_loops[key]))
+
+    return Side("memory limit", best, target, self_timed=True, yardstick=True)
