@@ -38,7 +38,7 @@ void AddTo(Report& total, const Report& part) {
 }  // namespace
 
 struct Spread::Part {
-  // Holds the result, and after that any input that had to be read.
+  // Holds any input that had to be read, first so that it is aligned, and then the result.
   Buffer buffer;
   MutableBytes out;
   Tensor input;
@@ -107,8 +107,8 @@ absl::StatusOr<int64_t> Spread::Cut(int64_t first, int servers, BufferPool& buff
     part.options.importance.assign(weights, weights + run_length_);
   }
   ASSIGN_OR_RETURN(part.buffer, buffers.Take(count * (total_size_ / run_count_)));
-  const MutableBytes room = part.buffer.data.last(count * run_bytes_);
-  part.out = part.buffer.data.first(part.buffer.data.size() - room.size());
+  const MutableBytes room = part.buffer.data.first(count * run_bytes_);
+  part.out = part.buffer.data.subspan(room.size());
   if (const Bytes memory = input.data.memory(); !memory.empty()) {
     part.input.data = memory.subspan(first * run_bytes_, count * run_bytes_);
   } else {
