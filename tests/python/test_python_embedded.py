@@ -100,6 +100,20 @@ def test_the_module_cannot_change_the_settings_of_onetbb_or_malloc():
     assert not re.search(r"global_control&|mallopt|scalable_allocation", used)
 
 
+@pytest.mark.skipif("asan" in os.getenv("LD_PRELOAD", ""), reason="the sanitizer needs more")
+def test_the_deepest_call_fits_the_stack_that_the_page_asks_for():
+    code = """
+        import threading
+        def convert():
+            x = np.ones((64, 384), "f2")
+            q = qw.Client.embedded(1).quantize(x, "int8", unit_length=True, measure_error=True)
+            print(q.report.count)
+        threading.stack_size(1 << 20)
+        threading.Thread(target=convert).start()
+    """
+    assert run_python(code) == "24576\n"
+
+
 def test_one_thread_means_that_none_is_started():
     code = """
         before = os.listdir("/proc/self/task")
