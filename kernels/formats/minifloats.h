@@ -235,15 +235,16 @@ constexpr Format Minifloats(std::string_view name,
                             Loop (*encoder)(Rounding) = Only<EncodeMinifloats<kType>>) {
   constexpr int kOne = 1 << kType.mantissa_bits;
   constexpr int kExponent = kType.largest / kOne - kType.bias;
-  return {.name = name,
-          .unit_elements = 8 / kType.bits,
-          .scales = &kProfileScales,
-          .castable = true,
-          .saturates_by_choice = kType.bits == 8,
-          .high = ((kOne + kType.largest % kOne) << kExponent) / kOne,
-          .decoder = MinifloatDecoder<kType>,
-          .encoder = encoder,
-          .count_infinite = kHasInfinity<kType> ? CountInfinite<uint8_t, kType.overflow> : nullptr};
+  Format format{.name = name,
+                .unit_elements = 8 / kType.bits,
+                .scales = &kProfileScales,
+                .castable = true,
+                .saturates_by_choice = kType.bits == 8,
+                .high = ((kOne + kType.largest % kOne) << kExponent) / kOne,
+                .decoder = MinifloatDecoder<kType>,
+                .encoder = encoder};
+  if constexpr (kHasInfinity<kType>) format.count_infinite = CountInfinite<uint8_t, kType.overflow>;
+  return format;
 }
 
 }  // namespace quantwire::kernels::QUANTWIRE_ISA
