@@ -19,7 +19,7 @@ with client:
     quantized = client.quantize(values, "int8", scale=0.5)
     restored = client.dequantize(quantized, "float32")
     with np.testing.assert_raises_regex(ValueError, "scale"):
-        client.quantize(values, "int8", scale=-0.5)
+        client.quantize(values, "int8", scale=0)
 
 np.testing.assert_array_equal(quantized.data, np.tile([-128, -2, 0, 3, 127], REPEATS))
 np.testing.assert_array_equal(restored, np.tile([-64, -1, 0, 1.5, 63.5], REPEATS))
