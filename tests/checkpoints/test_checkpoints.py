@@ -20,6 +20,12 @@ IGNORE = ["lm_head", r"re:.*(embed_tokens|\.gate)$"]
 BLOCK_SIZES = {"w8a16": 64, "w4a16": 64, "w4a16_asym": 64}
 
 
+class Dequantizer(CompressedTensorsDequantizer):
+    def process(self, tensors):
+        """It crops the tiles at the edges to a view, which it then cannot save."""
+        return {name: x.contiguous() for name, x in super().process(tensors).items()}
+
+
 def save(folder, shards, **config):
     folder.mkdir()
     (folder / "config.json").write_text(json.dumps(config))
@@ -60,7 +66,7 @@ def compare(quantwire, tmp_path):
             found, plain = tmp_path / f"our {dtype}", tmp_path / f"their {dtype}"
             quantwire("dequantize", theirs, found, "--to", str(dtype).removeprefix("torch."))
             # It would take a norm for a linear layer, and look for its scale.
-            dequantizer = CompressedTensorsDequantizer(theirs, ["re:.*norm$"], dtype)
+            dequantizer = Dequantizer(theirs, ["re:.*norm$"], dtype)
             convert_checkpoint(theirs, plain, dequantizer)
             assert_same(tensors_in(found), tensors_in(plain))
         return sum(x.nbytes for x in expected.values())
