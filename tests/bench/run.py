@@ -10,6 +10,7 @@ from harness import ROOT, Bench
 
 def main():
     sys.path.append(str(ROOT / "tests"))  # For the drivers in peers/.
+    importlib.import_module("conftest")  # Tells the client where the built engine is.
     known = sorted(p.stem.removeprefix("bench_") for p in Path(__file__).parent.glob("bench_*.py"))
     parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
     parser.add_argument("sections", nargs="*", metavar="SECTION", help=", ".join(known))
