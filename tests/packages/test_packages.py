@@ -65,6 +65,9 @@ def test_the_wheel_has_everything_and_needs_only_glibc():
     notices = {path.parent.name for path in package.glob("licenses/*/*")}
     assert notices >= {"quantwire", "nanobind", "libgrpc", "tbb"}
 
+    # The loader keeps one symbol of type "u" for each name, even among libraries loaded apart.
+    [library] = package.glob("../quantwire.libs/libstdc++*")
+    assert " u _Z" not in run("nm", "--dynamic", library)
     # As torch does, the host loads the system's C++ library for all to see. The wheel has another.
     host = "import ctypes; ctypes.CDLL('libstdc++.so.6', ctypes.RTLD_GLOBAL); import main_job"
     assert os.getcwd() in run("venv/bin/python", "-c", host, "embedded", env=NOTHING)

@@ -37,4 +37,8 @@ with_current packaging/notices.sh "$prefix" "$package/licenses" "$package"/{bin/
 rm -rf build/wheel
 glibc=$(sed -n 's/^sysroot_linux-64=//p' packaging/dependencies.txt)
 with_current "$venv/bin/python" packaging/repair.py repair --strip --only-plat \
-  --plat "manylinux_${glibc/./_}_$(uname -m)" --wheel-dir build/wheel "$stage"/*.whl
+  --plat "manylinux_${glibc/./_}_$(uname -m)" --wheel-dir "$stage/repaired" "$stage"/*.whl
+"$venv/bin/wheel" unpack --dest "$stage/repaired" "$stage"/repaired/*.whl >/dev/null
+with_current packaging/isolate.sh "$stage"/repaired/quantwire-*/
+mkdir build/wheel
+"$venv/bin/wheel" pack --dest-dir build/wheel "$stage"/repaired/quantwire-*/
