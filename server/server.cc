@@ -31,7 +31,8 @@
 namespace quantwire::server {
 namespace {
 
-// How long the last replies get to reach their clients before connections are closed.
+// How long the last replies get to reach their clients, and those to hang up, before connections
+// are closed. A client's gRPC writes to standard error when one is closed on it.
 constexpr std::chrono::milliseconds kLinger{250};
 
 Clock::duration Seconds(double seconds) {
@@ -160,11 +161,9 @@ void Server::Impl::StopAccepting() {
 
 Server::Impl::~Impl() {
   if (grpc) {
-    const bool drained = shutdown.valid();
-    if (!drained) StopAccepting();
+    if (!shutdown.valid()) StopAccepting();
     // Cancelling before Shutdown has closed the listeners would miss a new connection.
-    for (auto wait = drained ? kLinger : std::chrono::milliseconds(0);
-         shutdown.wait_for(wait) != std::future_status::ready;
+    for (auto wait = kLinger; shutdown.wait_for(wait) != std::future_status::ready;
          wait = std::chrono::milliseconds(5)) {
       grpc_server_cancel_all_calls(grpc->c_server());
     }
