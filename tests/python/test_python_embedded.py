@@ -19,6 +19,8 @@ from oracle import assert_same, codes, gaussian, run_python, start_python
 
 import quantwire as qw
 
+SANITIZED = "asan" in os.getenv("LD_PRELOAD", "")
+
 # Long enough to be split among threads.
 X = gaussian((1024, 1024))
 
@@ -100,7 +102,7 @@ def test_the_module_cannot_change_the_settings_of_onetbb_or_malloc():
     assert not re.search(r"global_control&|mallopt|scalable_allocation", used)
 
 
-@pytest.mark.skipif("asan" in os.getenv("LD_PRELOAD", ""), reason="the sanitizer needs more")
+@pytest.mark.skipif(SANITIZED, reason="the sanitizer needs more")
 def test_the_deepest_call_fits_the_stack_that_the_page_asks_for():
     code = """
         import threading
@@ -315,7 +317,7 @@ def test_the_hosts_floating_point_mode_changes_nothing_and_is_kept(mode):
     assert run_python(code, str(place), str(bits[mode])) == "True\n[]\nTrue\n"
 
 
-@pytest.mark.skipif("asan" in os.getenv("LD_PRELOAD", ""), reason="the sanitizer aborts instead")
+@pytest.mark.skipif(SANITIZED, reason="the sanitizer aborts instead")
 def test_a_failed_allocation_is_an_exception_and_the_next_call_works():
     code = """
         import resource
@@ -332,7 +334,7 @@ def test_a_failed_allocation_is_an_exception_and_the_next_call_works():
     assert run_python(code) == "[1 2]\n" * 2
 
 
-@pytest.mark.skipif("asan" in os.getenv("LD_PRELOAD", ""), reason="the sanitizer aborts instead")
+@pytest.mark.skipif(SANITIZED, reason="the sanitizer aborts instead")
 # With no room at all the stack cannot grow either, and the system ends the process.
 @pytest.mark.parametrize("kib", [512, 1024, 8192])
 def test_it_recovers_when_memory_is_short_during_its_first_call_on_threads(kib):
