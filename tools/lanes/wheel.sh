@@ -29,16 +29,18 @@ step "Build" with_current \
   "$venv/bin/pip" --python "$python" wheel --quiet --no-deps --wheel-dir "$stage" \
   --config-settings "build-dir=build/wheel-{cache_tag}" .
 
-"$venv/bin/wheel" unpack --dest "$stage" "$stage"/*.whl >/dev/null
-package=$(echo "$stage"/quantwire-*/quantwire)
-with_current packaging/notices.sh "$prefix" "$package/licenses" "$package"/{bin/*,_engine.*.so}
-"$venv/bin/wheel" pack --dest-dir "$stage" "$package/.." >/dev/null
-
 rm -rf build/wheel
 glibc=$(sed -n 's/^sysroot_linux-64=//p' packaging/dependencies.txt)
 with_current "$venv/bin/python" packaging/repair.py repair --strip --only-plat \
   --plat "manylinux_${glibc/./_}_$(uname -m)" --wheel-dir "$stage/repaired" "$stage"/*.whl
-"$venv/bin/wheel" unpack --dest "$stage/repaired" "$stage"/repaired/*.whl >/dev/null
-with_current packaging/isolate.sh "$stage"/repaired/quantwire-*/
+
+for folder in "$stage" "$stage/repaired"; do
+  "$venv/bin/wheel" unpack --dest "$folder" "$folder"/*.whl >/dev/null
+done
+repaired=$(echo "$stage"/repaired/quantwire-*/)
+# Only the programs as they were built still show which packages their libraries come from.
+with_current packaging/notices.sh "$prefix" "$repaired/quantwire/licenses" \
+  "$stage"/quantwire-*/quantwire/{bin/*,_engine.*.so}
+with_current packaging/isolate.sh "$repaired"
 mkdir build/wheel
-"$venv/bin/wheel" pack --dest-dir build/wheel "$stage"/repaired/quantwire-*/
+"$venv/bin/wheel" pack --dest-dir build/wheel "$repaired"
