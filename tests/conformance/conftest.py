@@ -27,7 +27,7 @@ REMOTE = [name for name, lanes in CLIENTS.items() if "stream" in lanes]
 ROUTES = [(name, lane) for name, lanes in CLIENTS.items() for lane in lanes]
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def command(bin_dir, tmp_path_factory):
     @functools.cache
     def of(name):

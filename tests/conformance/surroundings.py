@@ -101,7 +101,7 @@ class Scripted(quantizer_pb2_grpc.QuantizerServicer):
 class Older(Scripted):
     """Stands in for the last release, in its words. Like it, it ignores a field that it lacks."""
 
-    LACKS = ("q2_k", "q3_k", "q4_k", "q5_k", "q6_k", "iq4_nl", "iq4_xs")
+    LACKS = ("q2_k", "q3_k", "q4_k", "q5_k", "q6_k", "iq4_nl", "iq4_xs", "nvfp4")
     IGNORES = ("importance", "normalization")
 
     def GetCapabilities(self, request, context):
@@ -117,8 +117,11 @@ class Older(Scripted):
             if hasattr(header, word) and request.HasField("header"):
                 header.ClearField(word)
         for side in ("source", "target"):
-            if (dtype := getattr(getattr(header, side, None), "dtype", "")) in self.LACKS:
+            encoding = getattr(header, side, None)
+            if (dtype := getattr(encoding, "dtype", "")) in self.LACKS:
                 context.abort(invalid, f'{side}.dtype is "{dtype}", but must be one of: float64')
+            if dtype:
+                encoding.ClearField("tensor_scale")
         return request
 
     def Convert(self, request, context):
