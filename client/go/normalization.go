@@ -2,9 +2,9 @@ package quantwire
 
 import pb "github.com/quantwire/quantwire/client/go/quantwirev1"
 
-// Mean is subtracted from each value of the slice, in float32, before it is converted or observed.
+// Mean is subtracted from each value of the slice, in float32, before it is quantized or observed.
 // Give one value for all, or one for each channel. An integer tensor such as a frame then needs no
-// scale.
+// scale. [Client.Cast] and [Client.Dequantize] refuse it, and the options that go with it.
 func Mean(values ...float32) Option {
 	return normalizing(func(n *pb.Normalization) { n.Mean = append([]float32{}, values...) })
 }
@@ -19,7 +19,7 @@ func ChannelAxis(axis int) Option {
 	return normalizing(func(n *pb.Normalization) { n.ChannelAxis = new(int64(axis)) })
 }
 
-// UnitLength brings each vector along the last axis of the slice to length 1 before it is converted
+// UnitLength brings each vector along the last axis of the slice to length 1 before it is quantized
 // or observed, and after any [Mean] and [Std]. A zero vector stays zero.
 func UnitLength() Option {
 	return normalizing(func(n *pb.Normalization) { n.UnitLength = true })

@@ -9,6 +9,7 @@
 
 #include "kernels/convert/column_weights.h"
 #include "kernels/convert/error_meter.h"
+#include "kernels/convert/internals.h"
 #include "kernels/convert/row_padder.h"
 #include "kernels/convert/transcoder.h"
 #include "kernels/engine/engine_impl.h"
@@ -147,6 +148,7 @@ class Converter::Impl {
 
  private:
   friend class Converter;
+  friend struct ConverterInternals;
 
   // To a multiple of a power of two, or to the tensor's end.
   int64_t RoundDown(int64_t position, int64_t multiple) const {
@@ -319,7 +321,6 @@ Converter& Converter::operator=(Converter&& other) noexcept = default;
 Converter::~Converter() = default;
 
 const Result& Converter::result() const { return impl_->plan_.result; }
-int64_t Converter::cost() const { return impl_->plan_.cost; }
 
 absl::Status Converter::PushParameters(const Parameters& source, const Parameters& target) {
   const StandardFloatMode mode;
@@ -342,11 +343,13 @@ Parameters Converter::TakeParameters(int64_t max_groups) {
 int64_t Converter::input_left() const { return impl_->reader_.input_left(); }
 int64_t Converter::output_left() const { return impl_->output_left(); }
 int64_t Converter::MemoryBound(int64_t piece_size) const { return impl_->MemoryBound(piece_size); }
-void Converter::Restart() { impl_->Restart(); }
 
 absl::StatusOr<Report> Converter::Finish() const {
   const StandardFloatMode mode;
   return impl_->Finish();
 }
+
+int64_t ConverterInternals::Cost(const Converter& converter) { return converter.impl_->plan_.cost; }
+void ConverterInternals::Restart(Converter& converter) { converter.impl_->Restart(); }
 
 }  // namespace quantwire::kernels

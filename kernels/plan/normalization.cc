@@ -99,8 +99,8 @@ absl::StatusOr<NormalizationPlan> PlanNormalization(const Normalization& given,
     return Invalid("channel_axis is given, but there is no mean or std");
   }
   if (!given.unit_length) return plan;
-  if (shape.empty() || shape.back() > Normalization::kMaxVectorLength) {
-    return Invalid("unit_length needs vectors of up to ", Normalization::kMaxVectorLength,
+  if (shape.empty() || shape.back() > kMaxVectorLength) {
+    return Invalid("unit_length needs vectors of up to ", kMaxVectorLength,
                    " values along the last axis, but the shape is ", Show(shape));
   }
   plan.reach = {shape.back(), unit, Product(shape)};

@@ -13,6 +13,9 @@
 
 namespace quantwire::kernels {
 
+// The most values of a vector that is brought to unit length.
+inline constexpr int64_t kMaxVectorLength = 65'536;
+
 // An element of a unit vector depends on the whole vector. This says how far that widens the input
 // that a range of elements needs. Without unit length it widens nothing.
 struct Reach {

@@ -238,6 +238,11 @@ absl::StatusOr<Plan> PlanConversion(const Loops& loops, const Conversion& conver
                                     const Limits& limits) {
   const Input& input = conversion.input;
   const Encoding& target = conversion.target;
+  if (conversion.cast && input.normalization != Normalization{}) {
+    return Invalid(
+        "normalization is given, but casting and dequantizing take none; quantize or requantize to "
+        "the float type instead");
+  }
   // A profile on plain floats can only be meant for the other side.
   const Format* target_format = FormatCalled(loops, target.dtype);
   const bool lends_profile = target_format != nullptr && target_format->is_plain_float();

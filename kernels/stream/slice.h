@@ -17,7 +17,6 @@ class Slice {
   Slice() = default;
   Slice(std::span<const Extent> extents, int64_t element_bytes);
 
-  int64_t raw_size() const { return raw_size_; }
   int64_t dense_size() const { return dense_size_; }
   bool whole() const { return raw_size_ == dense_size_; }
 

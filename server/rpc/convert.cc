@@ -11,6 +11,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "kernels/convert/internals.h"
 #include "quantwire/kernels/converter.h"
 #include "quantwire/v1/quantizer.pb.h"
 #include "server/rpc/methods.h"
@@ -134,7 +135,7 @@ class ConvertSession : public TensorSession {
     const Needs needs{
         .input_size = size,
         .output_size = result.byte_count,
-        .cost = converter_->cost(),
+        .cost = kernels::ConverterInternals::Cost(*converter_),
         .reply_memory = ReplyMemory(result.byte_count, has_scales ? 0 : GroupCount(result)),
         .kernel_memory = converter_->MemoryBound(InOnePiece(size) ? size : size - 1)};
     RETURN_IF_ERROR(CheckHeldBack(needs));

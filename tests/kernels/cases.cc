@@ -9,6 +9,7 @@
 
 #include "kernels/engine/engine_impl.h"
 #include "kernels/formats/format.h"
+#include "kernels/plan/normalization.h"
 #include "kernels/reference/embeddings.h"
 #include "kernels/reference/formats.h"
 #include "kernels/reference/groups.h"
@@ -290,8 +291,7 @@ void ChooseNormalization(Input& input, const Names& names, Random& random) {
   const Shape shape = reference::SliceShape(input);
   const int64_t rank = std::ssize(shape);
   Normalization& chosen = input.normalization;
-  chosen.unit_length =
-      rank > 0 && shape.back() <= Normalization::kMaxVectorLength && random.OneIn(2);
+  chosen.unit_length = rank > 0 && shape.back() <= kMaxVectorLength && random.OneIn(2);
   if (!chosen.unit_length || random.OneIn(4)) {
     if (rank > 0 && random.OneIn(2)) chosen.channel_axis = random.Between(-rank, rank - 1);
     const int64_t channels =
@@ -366,8 +366,9 @@ Case RandomCase(const Wish& wish, Random& random) {
       FamilyOf(names.target) == Family::kFloat && random.OneIn(2)) {
     input.source = {.dtype = names.source};
   }
+  if (wish.normalized && conversion.cast) return RandomCase(wish, random);
   // MindSpore's rule is from codes to codes alone.
-  if (names.profile != "mindspore" && (wish.normalized || random.OneIn(8))) {
+  if (names.profile != "mindspore" && !conversion.cast && (wish.normalized || random.OneIn(8))) {
     ChooseNormalization(input, names, random);
   }
   std::vector<std::byte> bytes = RandomInput(conversion, random);

@@ -12,6 +12,7 @@
 #include <utility>
 
 #include "common/status_macros.h"
+#include "kernels/convert/internals.h"
 #include "kernels/reference/formats.h"
 #include "kernels/reference/groups.h"
 #include "tests/kernels/random.h"
@@ -281,7 +282,7 @@ absl::StatusOr<reference::Outcome> Feed(const Engine& engine, const Conversion& 
     do {
       RETURN_IF_ERROR(ConvertPiece(*converter, first_attempt.Next(), feeding, random, dropped));
     } while (!first_attempt.done() && !random.OneIn(4));
-    converter->Restart();
+    ConverterInternals::Restart(*converter);
   }
 
   reference::Outcome outcome;

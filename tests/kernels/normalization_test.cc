@@ -12,6 +12,7 @@
 #include <utility>
 #include <vector>
 
+#include "kernels/plan/normalization.h"
 #include "kernels/reference/reference.h"
 #include "tests/kernels/describe.h"
 #include "tests/kernels/feed.h"
@@ -97,7 +98,7 @@ TEST(UnitLength, TurnsAllOfAVectorThatIsNotFiniteIntoNan) {
 TEST(UnitLength, KeepsTheOrderOfItsSumWhereThatShows) {
   // Small squares are lost when added to the large one, and count when added to each other.
   constexpr int64_t kRows = 8;
-  constexpr int64_t kLength = Normalization::kMaxVectorLength - 3;
+  constexpr int64_t kLength = kMaxVectorLength - 3;
   Random random(TestSeed());
   Floats x(kRows * kLength);
   Floats in_sequence(x.size());
@@ -150,6 +151,12 @@ TEST(Normalization, NamesWhatIsWrong) {
             "unit_length needs vectors of up to 65536 values along the last axis, but the shape is "
             "[2, 65537]");
   EXPECT_NE(Refusal(Normalizing({}, kUnitLength)), "");
+
+  Conversion cast = Normalizing({2}, kUnitLength);
+  cast.cast = true;
+  EXPECT_EQ(Refusal(cast),
+            "normalization is given, but casting and dequantizing take none; quantize or "
+            "requantize to the float type instead");
 
   Conversion half_given = Normalizing({2}, kUnitLength, "uint8");
   half_given.input.source.parameters.zero_point = {128};

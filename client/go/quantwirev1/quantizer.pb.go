@@ -57,7 +57,7 @@ type ConvertHeader struct {
 	// experts. Weights are finite and not negative. `streamed` must then hold "importance".
 	Importance []float32 `protobuf:"fixed32,9,rep,packed,name=importance,proto3" json:"importance,omitempty"`
 	// What is done to the values after the slice, before they are encoded. `streamed` must then hold
-	// "normalization".
+	// "normalization". It does not go with `cast`.
 	Normalization *Normalization `protobuf:"bytes,10,opt,name=normalization,proto3" json:"normalization,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

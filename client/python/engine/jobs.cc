@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "client/python/engine/values.h"
+#include "kernels/convert/internals.h"
 #include "quantwire/kernels/observer.h"
 
 namespace quantwire::python {
@@ -46,7 +47,8 @@ Plan::Plan(const Engine& engine, nb::handle source, const nb::dict& target, bool
       limits_(in_pieces ? kPieceLimits : kWholeLimits),
       idle_(Create()),
       result_(idle_->result()),
-      tiny_(std::max(idle_->input_left(), result_.byte_count) <= kTinyBytes / idle_->cost()) {}
+      tiny_(std::max(idle_->input_left(), result_.byte_count) <=
+            kTinyBytes / kernels::ConverterInternals::Cost(*idle_)) {}
 
 kernels::Converter Plan::Create() const {
   return ValueOf(kernels::Converter::Create(engine_->get(), conversion_, limits_));
@@ -86,7 +88,7 @@ nb::object Plan::Convert(const Feed& feed, nb::handle out, nb::handle deadline) 
   });
   const kernels::Report report = ValueOf(converter.Finish());
   if (input_size <= kMaxRestartedBytes) {
-    converter.Restart();
+    kernels::ConverterInternals::Restart(converter);
     idle_ = std::move(converter);
   }
   const nb::object encoding =

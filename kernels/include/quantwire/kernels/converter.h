@@ -91,8 +91,6 @@ class Converter {
   ~Converter();
 
   const Result& result() const;
-  // Roughly how many times as long an element takes as one from float32 to int8.
-  int64_t cost() const;
 
   // Takes the next values of the arrays named in `Input::streamed`.
   absl::Status PushParameters(const Parameters& source, const Parameters& target);
@@ -120,10 +118,8 @@ class Converter {
   // The report, or an error if bytes or streamed parameters are missing.
   absl::StatusOr<Report> Finish() const;
 
-  // Begins another tensor of the same conversion, for far less than Create costs.
-  void Restart();
-
  private:
+  friend struct ConverterInternals;
   class Impl;
   explicit Converter(std::unique_ptr<Impl> impl);
 

@@ -59,8 +59,6 @@ struct Encoding {
 // What is done to the values of a slice before they are observed or encoded: (x - mean) / std, and
 // then unit length. As `Normalization` in proto/quantwire/v1/quantizer.proto.
 struct Normalization {
-  static constexpr int64_t kMaxVectorLength = 65'536;
-
   std::vector<float> mean{};
   std::vector<float> std{};
   std::optional<int64_t> channel_axis{};
