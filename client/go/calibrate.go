@@ -1,6 +1,7 @@
 package quantwire
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -12,7 +13,7 @@ import (
 // Calibrate completes to with the groups of statistics and the parameters that suit them, by the
 // [Method] given.
 func (c *Client) Calibrate(ctx context.Context, statistics *Statistics, to Encoding, options ...Option) (Encoding, error) {
-	if err := statistics.check(); err != nil {
+	if err := cmp.Or(statistics.check(), to.checkTensorScale("target")); err != nil {
 		return Encoding{}, err
 	}
 	if given := to.granularity(); !given.equal(Granularity{}) && !given.equal(statistics.Granularity) {

@@ -57,6 +57,18 @@ type Clamp struct {
 	Low, High int32
 }
 
+// checkTensorScale refuses what a server that lacks the field would ignore. Such a server refuses
+// the one type that takes it.
+func (e *Encoding) checkTensorScale(side string) error {
+	if e == nil || len(e.TensorScale) == 0 {
+		return nil
+	}
+	if dtype := e.canonical().DType; dtype != "nvfp4" {
+		return invalidf("%s.tensor_scale is given, but %s takes none", side, dtype)
+	}
+	return nil
+}
+
 // proto returns the message, which shares e's parameters.
 func (e *Encoding) proto() *pb.Encoding {
 	m := &pb.Encoding{

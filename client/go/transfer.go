@@ -1,6 +1,7 @@
 package quantwire
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -35,7 +36,7 @@ const smallestShared = 64 << 10
 
 // run calls attempt with a new transfer until it succeeds or cannot be repeated.
 func (c *Client) run(ctx context.Context, j job, attempt func(*transfer) error) error {
-	if err := checkNormalization(j.options.normalization); err != nil {
+	if err := cmp.Or(checkNormalization(j.options.normalization), j.in.encoding.checkTensorScale("source"), j.target.checkTensorScale("target")); err != nil {
 		return err
 	}
 	once := func(r *replica, inPlace bool) error {

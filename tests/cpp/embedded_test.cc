@@ -7,6 +7,13 @@
 namespace quantwire::test {
 namespace {
 
+absl::StatusOr<Client> EmbeddedOn(const char* isa, int threads) {
+  setenv("QUANTWIRE_ISA", isa, 1);
+  absl::StatusOr<Client> client = Client::Embedded({.threads = threads});
+  unsetenv("QUANTWIRE_ISA");
+  return client;
+}
+
 TEST(Embedded, GivesAServersBytesOnAnyThreadsAndInstructionSet) {
   // Far more than the 131,072 elements from which work is split.
   const std::vector<float> x = Gaussian(2001 * 1024);
@@ -15,9 +22,8 @@ TEST(Embedded, GivesAServersBytesOnAnyThreadsAndInstructionSet) {
   for (const Encoding& target :
        {Encoding{.dtype = "int8"}, {.dtype = "uint4", .axis = 0}, {.dtype = "q5_1"}}) {
     const Tensor expected = Value(remote.Quantize(input, target));
-    for (const EmbeddedOptions& options :
-         {EmbeddedOptions{1, "auto"}, {2, "scalar"}, {5, "auto"}}) {
-      const Tensor q = Value(Value(Client::Embedded(options)).Quantize(input, target));
+    for (const auto& [threads, isa] : {std::pair{1, "auto"}, {2, "scalar"}, {5, "auto"}}) {
+      const Tensor q = Value(Value(EmbeddedOn(isa, threads)).Quantize(input, target));
       EXPECT_TRUE(SameBytes(q.data, expected.data));
       EXPECT_TRUE(q.encoding == expected.encoding);
       EXPECT_EQ(q.report.lane, Lane::kEmbedded);
@@ -26,7 +32,7 @@ TEST(Embedded, GivesAServersBytesOnAnyThreadsAndInstructionSet) {
 }
 
 TEST(Embedded, HasItsOptionsAndAServersLimits) {
-  const Capabilities own = Value(Value(Client::Embedded({3, "scalar"})).GetCapabilities());
+  const Capabilities own = Value(Value(EmbeddedOn("scalar", 3)).GetCapabilities());
   const Capabilities served = Value(Server::Shared().Connect(Lane::kAuto).GetCapabilities());
   EXPECT_EQ(own.threads, 3);
   EXPECT_EQ(own.isa, "scalar");
@@ -35,7 +41,7 @@ TEST(Embedded, HasItsOptionsAndAServersLimits) {
   EXPECT_EQ(own.limits.max_message_size, served.limits.max_message_size);
   EXPECT_EQ(own.limits.max_parameters, served.limits.max_parameters);
   EXPECT_EQ(own.limits.max_group_span, served.limits.max_group_span);
-  EXPECT_TRUE(Fails(Client::Embedded({.isa = "mmx"}), kInvalid, "mmx"));
+  EXPECT_TRUE(Fails(EmbeddedOn("mmx", 1), kInvalid, "mmx"));
   EXPECT_TRUE(Fails(Client::Embedded({.threads = -1}), kInvalid, "threads"));
   EXPECT_TRUE(
       Fails(Client::Connect("127.0.0.1:1", {.lane = Lane::kEmbedded}), kInvalid, "Embedded"));

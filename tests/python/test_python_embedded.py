@@ -65,9 +65,12 @@ def test_it_takes_the_variables_that_a_private_server_does(monkeypatch):
     monkeypatch.setenv("QUANTWIRE_THREADS", "3")
     capabilities = qw.Client.embedded().capabilities()
     assert (capabilities.isa, capabilities.threads) == ("scalar", 3)
+    every_cpu = qw.Client.embedded(0).capabilities().threads
+    monkeypatch.setenv("QUANTWIRE_THREADS", "")
+    assert qw.Client.embedded().capabilities().threads == every_cpu
 
 
-@pytest.mark.parametrize("threads", [0, -1, 1.5, "2", True, 10_000, 2**40])
+@pytest.mark.parametrize("threads", [-1, 1.5, "2", True, 10_000, 2**40])
 def test_a_bad_number_of_threads_is_refused(threads):
     with pytest.raises(ValueError, match="threads is"):
         qw.Client.embedded(threads)

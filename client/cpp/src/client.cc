@@ -29,6 +29,13 @@ bool Overlap(Bytes a, Bytes b) {
          before(b.data(), a.data() + a.size());
 }
 
+// A server that lacks the field would ignore it, though it refuses the one type that takes it.
+absl::Status CheckTensorScale(const char* name, const Side& side) {
+  if (side.arrays.back().size() == 0 || side.outline.dtype == "nvfp4") return absl::OkStatus();
+  return absl::InvalidArgumentError(
+      absl::StrCat(name, ".tensor_scale is given, but ", side.outline.dtype, " takes none"));
+}
+
 bool CanReadTwice(const Input& input) {
   return !input.data.once() && std::ranges::none_of(input.source.arrays, &internal::Feed::once);
 }
@@ -61,6 +68,9 @@ absl::StatusOr<Tensor> ConvertWith(Backend& backend, const TensorOrSource& tenso
                                    const ParameterStreams<Source>* target_streams = nullptr) {
   ASSIGN_OR_RETURN(Call call, Begin(backend, options));
   const Input input(tensor, options.begin, options.size, options.normalization);
+  const Side given(target, target_streams);
+  RETURN_IF_ERROR(CheckTensorScale("source", input.source));
+  RETURN_IF_ERROR(CheckTensorScale("target", given));
   if (options.out && Overlap(*options.out, input.data.memory())) {
     return absl::InvalidArgumentError("out overlaps the input");
   }
@@ -69,7 +79,7 @@ absl::StatusOr<Tensor> ConvertWith(Backend& backend, const TensorOrSource& tenso
     return backend.Convert({input, side, scaling == Scaling::kNone, options}, result, call);
   };
 
-  if (absl::Status status = convert(Side(target, target_streams)); !status.ok()) {
+  if (absl::Status status = convert(given); !status.ok()) {
     if (!internal::RefusedBy(status, "max_group_span")) return status;
     if (!CanReadTwice(input)) {
       return absl::ResourceExhaustedError(absl::StrCat(
@@ -131,6 +141,7 @@ absl::StatusOr<Statistics> ObserveWith(Backend& backend, const TensorOrSource& t
                         .block_shape = options.block_shape,
                         .range_only = options.range_only};
   const Input input(tensor, options.begin, options.size, options.normalization);
+  RETURN_IF_ERROR(CheckTensorScale("source", input.source));
   RETURN_IF_ERROR(backend.Observe(input, statistics, call));
   return statistics;
 }
@@ -203,6 +214,7 @@ absl::StatusOr<Encoding> Client::Calibrate(const Statistics& statistics, const E
                                            const CalibrateOptions& options) const {
   ASSIGN_OR_RETURN(Call call, Begin(*backend_, options));
   RETURN_IF_ERROR(internal::CheckArrays(statistics));
+  RETURN_IF_ERROR(CheckTensorScale("target", Side(target)));
   ASSIGN_OR_RETURN(Encoding grouped,
                    internal::WithGroupsOf(statistics, internal::Canonical(target)));
   // A backend may take the groups in parts, of which one has no finite value where the whole has.

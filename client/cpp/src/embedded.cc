@@ -9,6 +9,7 @@
 #include "client/cpp/src/cutter.h"
 #include "client/cpp/src/kernel_types.h"
 #include "client/cpp/src/statistics.h"
+#include "common/embedded_engine.h"
 #include "common/status_macros.h"
 #include "quantwire/kernels/catalog.h"
 #include "quantwire/kernels/converter.h"
@@ -224,8 +225,7 @@ class Embedded : public Backend {
 namespace quantwire {
 
 absl::StatusOr<Client> Client::Embedded(const EmbeddedOptions& options) {
-  ASSIGN_OR_RETURN(kernels::Engine engine,
-                   kernels::Engine::Create({.threads = options.threads, .isa = options.isa}));
+  ASSIGN_OR_RETURN(kernels::Engine engine, CreateEmbeddedEngine(options.threads));
   return Client(std::make_shared<internal::Embedded>(std::move(engine)));
 }
 

@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "client/python/engine/values.h"
+#include "common/embedded_engine.h"
 
 namespace quantwire::python {
 namespace {
@@ -58,9 +59,9 @@ class DefaultRounding {
 
 }  // namespace
 
-Engine::Engine(int threads, const std::string& isa)
+Engine::Engine(std::optional<int> threads)
     : engine_(std::make_unique<kernels::Engine>(
-          ValueOf(kernels::Engine::Create({.threads = IsPoolLost() ? 1 : threads, .isa = isa})))),
+          ValueOf(CreateEmbeddedEngine(IsPoolLost() ? 1 : threads)))),
       owner_(getpid()) {
   if (engine_->threads() > 1) pool_owner = owner_;
 }

@@ -8,7 +8,7 @@
 
 #include <atomic>
 #include <memory>
-#include <string>
+#include <optional>
 
 #include "absl/functional/function_ref.h"
 #include "quantwire/kernels/encoding.h"
@@ -22,7 +22,7 @@ namespace nb = nanobind;
 // threads, a new one has one thread, and an inherited one may only be dropped.
 class Engine {
  public:
-  Engine(int threads, const std::string& isa);
+  explicit Engine(std::optional<int> threads);
   Engine(const Engine&) = delete;
   Engine& operator=(const Engine&) = delete;
   ~Engine();

@@ -51,7 +51,7 @@ void Define(nb::module_& module) {
   const auto or_none = nb::arg().none();
   module.def("copy_planes", CopyPlanes);
   nb::class_<Engine>(module, "Engine")
-      .def(nb::init<int, const std::string&>())
+      .def(nb::init<std::optional<int>>(), or_none)
       .def("close", &Engine::Close)
       .def("capabilities", Capabilities)
       .def("observe", Observe, given, given, given, given, given, or_none)

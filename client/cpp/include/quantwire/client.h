@@ -49,10 +49,9 @@ struct ClientOptions {
 };
 
 struct EmbeddedOptions {
-  // 0 means the CPUs that this process may use, within its container's quota.
-  int threads = 0;
-  // "auto", or an instruction set that this CPU has: "scalar", "avx2", "avx512" or "neon".
-  std::string isa = "auto";
+  // By default $QUANTWIRE_THREADS, or else 0, which means the CPUs that this process may use,
+  // within its container's quota.
+  std::optional<int> threads{};
 };
 
 struct CallOptions {
@@ -64,6 +63,7 @@ struct CallOptions {
 
 // What is done to the values of the slice before they are observed or encoded: (x - mean) / std in
 // float32, and then unit length. An integer tensor needs no scale for it, as a frame has none.
+// Cast and Dequantize refuse it.
 struct Normalization {
   // One value for all, or one for each index of `channel_axis`, by default the last.
   std::vector<float> mean{};

@@ -6,6 +6,7 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "client/cpp/src/kernel_types.h"
+#include "client/cpp/src/reports.h"
 #include "common/status_macros.h"
 #include "kernels/formats/format.h"
 
@@ -21,18 +22,6 @@ constexpr int kMaxServers = 32;
 
 bool HasArrays(const Side& side) {
   return std::ranges::any_of(side.arrays, [](const Feed& array) { return array.size() != 0; });
-}
-
-void AddTo(Report& total, const Report& part) {
-  total.count += part.count;
-  total.clipped_low += part.clipped_low;
-  total.clipped_high += part.clipped_high;
-  total.nan_count += part.nan_count;
-  total.overflow_count += part.overflow_count;
-  total.lane = part.lane;
-  for (const std::string& warning : part.warnings) {
-    if (std::ranges::count(total.warnings, warning) == 0) total.warnings.push_back(warning);
-  }
 }
 
 }  // namespace

@@ -64,8 +64,9 @@ class BaseClient(abc.ABC):
         """A client with no server: the same calls and results, worked out in this process.
 
         Args:
-            threads: The most threads that work on a call, by default one for each available CPU.
-                The forked child of a process that has used several has one.
+            threads: The most threads that work on a call, where 0 means one for each available
+                CPU. The default is $QUANTWIRE_THREADS, or else 0. The forked child of a process
+                that has used several has one.
         """
         client = cls.__new__(cls)
         client.__setstate__(Embedded(threads, cls._new_waiter()))

@@ -18,7 +18,7 @@ from ._backend import Calibration, Capabilities
 from ._base import BaseClient
 from ._deadline import Deadline, Timeout
 from ._dtypes import WHOLE, data_type
-from ._encoding import Encoding, as_encoding
+from ._encoding import Encoding, as_encoding, check_tensor_scale
 from ._errors import ArgumentError
 from ._many import Many
 from ._names import type_name
@@ -291,8 +291,8 @@ class Client(BaseClient):
             statistics: What `observe` found.
             dtype: The type of the codes, or an `Encoding` without parameters.
             method: "minmax" gives the parameters that `quantize` would compute, "percentile"
-                keeps a share of the values in range, and "mse" gives the least squared error.
-            percentile: That share, above 0 and at most 100; by default 99.99.
+                keeps some of the values in range, and "mse" gives the least squared error.
+            percentile: How many in percent, above 0 and at most 100; by default 99.99.
             timeout: The most time to take, in seconds or such as "30s".
             **fields: Fields of `Encoding`, such as `profile` and `symmetric`.
         """
@@ -301,6 +301,7 @@ class Client(BaseClient):
                 f"statistics is a {type(statistics).__name__}, but must come from observe()"
             )
         target, groups = as_encoding(dtype, **fields), granularity(statistics)
+        check_tensor_scale("target", target)
         for name, value in granularity(target).items():
             if value not in (None, groups[name]):
                 raise ArgumentError(

@@ -17,7 +17,7 @@ from ._backend import Calibration, Capabilities, Conversion, ResultForm, Togethe
 from ._deadline import Deadline
 from ._dtypes import BYTE
 from ._encoding import Encoding, read_arrays
-from ._errors import ArgumentError, Error
+from ._errors import Error
 from ._many import Many
 from ._parts import Observed, calibrate_in_parts
 from ._source import Source, copy_values
@@ -42,9 +42,8 @@ class Embedded:
     address = "embedded"
 
     def __init__(self, threads: int | None, waiter: Waiter) -> None:
-        if threads is not None and as_int(threads, "threads", bits=32) < 1:
-            raise ArgumentError(f"threads is {threads}, but must be 1 or more, or None")
-        self._threads, self._module, self._closed = threads, _load(), False
+        self._threads = None if threads is None else as_int(threads, "threads", bits=32)
+        self._module, self._closed = _load(), False
         self.waiter = waiter
         self._start()
         _backends.add(self)
@@ -56,8 +55,7 @@ class Embedded:
         return f"Client.embedded(threads={self._threads})"
 
     def _start(self) -> None:
-        threads = self._threads or _threads_from_environment()
-        self._engine: Engine = self._module.Engine(threads, os.getenv("QUANTWIRE_ISA") or "auto")
+        self._engine: Engine = self._module.Engine(self._threads)
         self._spare = _spare.Spare()
         if self._closed:
             self._engine.close()
@@ -148,14 +146,6 @@ class Embedded:
     def _copy(self, out: Array, values: Array) -> None:
         if values.dtype != out.dtype or not self._module.copy_planes(out, values):
             copy_values(out, values)
-
-
-def _threads_from_environment() -> int:
-    """As the server reads it, where 0 stands for every available CPU."""
-    text = os.getenv("QUANTWIRE_THREADS", "").strip() or "0"
-    if not text.isdecimal():
-        raise ArgumentError(f"QUANTWIRE_THREADS is {text!r}, but must be a number of threads")
-    return as_int(int(text), "QUANTWIRE_THREADS", bits=32)
 
 
 def _load() -> Any:

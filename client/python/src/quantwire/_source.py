@@ -8,7 +8,7 @@ import numpy as np
 
 from ._arguments import Array, as_array, as_ints
 from ._dtypes import BYTE, FLOATS, data_type
-from ._encoding import Encoding, parameters_of
+from ._encoding import Encoding, check_tensor_scale, parameters_of
 from ._errors import ArgumentError
 from ._normalization import Normalization
 from ._tensor import QuantizedTensor
@@ -82,7 +82,8 @@ class Source:
         return tuple(size for _, size in self._slice())
 
     def check_parameters(self, side: str, encoding: Encoding) -> None:
-        """Refuses an empty array where there are groups, which a backend would take for none."""
+        """Refuses arrays that a backend could take for none, such as an empty one for groups."""
+        check_tensor_scale(side, encoding)
         for name, values in parameters_of(encoding).items():
             if not values.size and all(self.result_shape()):
                 raise ArgumentError(f"{side}.{name} is empty, but needs a value for each group")
