@@ -1,10 +1,9 @@
 find_package(CLI11 REQUIRED)
 
-add_executable(
-  quantwire
+set(parsing command_line.cc dispatch.cc flags.cc)
+set(commands
   calibrate.cc
   checkpoint.cc
-  command_line.cc
   compare.cc
   compare_models.cc
   conversion.cc
@@ -25,12 +24,14 @@ add_executable(
   summary.cc
   terminal.cc
   warnings.cc)
+add_executable(quantwire ${parsing} ${commands})
 target_compile_definitions(quantwire PRIVATE QUANTWIRE_VERSION="${PROJECT_VERSION}")
 target_link_libraries(quantwire PRIVATE quantwire_files quantwire_kernels quantwire_models
                                         absl::str_format absl::time CLI11::CLI11)
 
 # Reading the headers takes longer than compiling any of these files. The commands themselves touch
 # no tensor's bytes, and optimizing them fully would take longer than compiling all the rest.
-set_target_properties(quantwire PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
-set_source_files_properties(command_line.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+set_target_properties(quantwire PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+set_source_files_properties(${parsing} PROPERTIES UNITY_GROUP parsing)
+set_source_files_properties(${commands} PROPERTIES UNITY_GROUP commands)
 target_compile_options(quantwire PRIVATE -O1)

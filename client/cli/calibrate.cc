@@ -162,7 +162,12 @@ absl::Status RunCalibrate(const Flags& flags) {
   std::vector<fs::path> inputs(flags.inputs.begin(), flags.inputs.end());
   for (const std::string& path : flags.inputs) inputs.push_back(files::EncodingPath(path));
   files::Outputs outputs(std::move(inputs), flags.force);
-  ASSIGN_OR_RETURN(files::File* const encoding_file, outputs.Add(flags.output));
+  const absl::StatusOr<files::File*> added = outputs.Add(flags.output);
+  if (absl::IsAlreadyExists(added.status())) {
+    return absl::AlreadyExistsError(absl::StrCat(
+        "the last argument is the encoding file to write, and ", added.status().message()));
+  }
+  ASSIGN_OR_RETURN(files::File* const encoding_file, added);
   files::File* statistics_file = nullptr;
   if (!flags.statistics_file.empty()) {
     ASSIGN_OR_RETURN(statistics_file, outputs.Add(flags.statistics_file));

@@ -26,8 +26,13 @@ struct Preparation {
 absl::Status WriteFolder(const Flags& flags, const Service& service, const ModelInput& input,
                          const files::Json& config, Plans plans, Summary summary,
                          const Preparation& preparation = {}) {
+  if (files::Ending(flags.output) == files::kGguf.ending) {
+    return absl::InvalidArgumentError(
+        flags.output + " would be a folder; llama.cpp's convert_hf_to_gguf.py makes a GGUF file");
+  }
   const files::Model& model = input.model;
   summary.input_bytes = input.bytes;
+  summary.weights = true;
   if (model.others.warning) summary.warnings.push_back(*model.others.warning);
   for (const std::filesystem::path& path : model.others.weights) {
     if (path != files::kIndexName &&

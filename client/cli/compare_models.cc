@@ -145,7 +145,9 @@ absl::StatusOr<Loss> LossOf(const StoredTensor& original, const StoredTensor& re
         absl::StrCat(result.label, " has the shape ", files::Show(after.shape), ", but ",
                      original.label, " has ", files::Show(before.shape)));
   }
-  Loss loss{.count = files::ElementCount(after.shape), .bytes = result.array.data.size};
+  Loss loss{.count = files::ElementCount(after.shape),
+            .bytes = result.array.data.size,
+            .clipped = std::nullopt};
   for (const auto& [field, array] : result.parameters) loss.bytes += array.data.size;
   if (ContentOf(original) == files::Content::kUnknown) return loss;
   if (ContentOf(result) == files::Content::kUnknown) {

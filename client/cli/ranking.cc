@@ -45,7 +45,7 @@ void PrintTrials(const std::vector<Trial>& trials) {
         {IsBest(trial, trials) ? "*" : "", trial.label, ShowBytes(trial.total.bytes),
          absl::StrFormat("%.2f", 8 * share(trial.total.bytes)),
          absl::StrFormat("%.1f dB", trial.total.Sqnr()),
-         absl::StrFormat("%.3g%%", 100 * share(trial.total.clipped)),
+         trial.total.clipped ? absl::StrFormat("%.3g%%", 100 * share(*trial.total.clipped)) : "-",
          trial.unfit == 0 ? "" : absl::StrCat(trial.unfit, " of ", tensors, " do not fit it")});
     std::string label = trial.label;
     for (const auto& [sqnr, name] : WorstOf(trial)) {
@@ -64,7 +64,7 @@ files::Json AsJson(const Loss& loss) {
   return {{"bytes", loss.bytes},
           {"count", loss.count},
           {"sqnr", loss.Sqnr()},
-          {"clipped", loss.clipped}};
+          {"clipped", loss.clipped ? files::Json(*loss.clipped) : files::Json()}};
 }
 
 void PrintTrialsAsJson(const std::vector<Trial>& trials, const std::vector<std::string>& warnings) {
@@ -88,7 +88,8 @@ void Trial::Add(Outcome outcome) {
   const Loss& loss = outcome.loss;
   total.count += loss.count;
   total.bytes += loss.bytes;
-  total.clipped += loss.clipped;
+  total.clipped =
+      total.clipped && loss.clipped ? std::optional(*total.clipped + *loss.clipped) : std::nullopt;
   total.signal += loss.signal;
   total.noise += loss.noise;
   tensors.push_back(std::move(outcome));

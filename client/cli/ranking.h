@@ -4,6 +4,7 @@
 
 #include <cmath>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -18,7 +19,8 @@ struct Loss {
   int64_t count = 0;
   // With the parameters.
   int64_t bytes = 0;
-  int64_t clipped = 0;
+  // Unknown for a result that was read from a file.
+  std::optional<int64_t> clipped = 0;
   // Sums of squares.
   double signal = 0;
   double noise = 0;

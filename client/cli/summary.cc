@@ -83,6 +83,9 @@ void Summary::Print(const Flags& flags, const files::Record& record) const {
   TensorWarnings reported;
   for (const auto& tensor : converted) {
     for (const std::string& sentence : tensor.report.warnings) reported.Add(tensor.name, sentence);
+    if (weights && tensor.report.nan_count > 0) {
+      reported.Add(tensor.name, "the input has NaN among its weights, so it is likely damaged");
+    }
     total.overflow_count += tensor.report.overflow_count;
     total.clipped_low += tensor.report.clipped_low;
     total.clipped_high += tensor.report.clipped_high;
@@ -114,6 +117,7 @@ void Summary::Print(const Flags& flags, const files::Record& record) const {
 }
 
 void Summary::PrintPlan(const Flags& flags, const std::vector<Planned>& planned) const {
+  const Lane lane = flags.service.server.empty() ? Lane::kEmbedded : Lane::kStream;
   files::Record record;
   Table table = {{"tensor", "shape", "from", "to", "size"}};
   for (const auto& [step, bytes] : planned) {
@@ -123,7 +127,7 @@ void Summary::PrintPlan(const Flags& flags, const std::vector<Planned>& planned)
     table.push_back(
         {array.name, files::Show(array.shape), from, to, ShowBytes(bytes), step->reason});
     if (step->target) {
-      record.converted.push_back({array.name, to, array.shape});
+      record.converted.push_back({array.name, to, array.shape, {.lane = lane}});
     } else {
       record.left_alone.push_back({array.name, step->reason});
     }

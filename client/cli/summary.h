@@ -28,6 +28,8 @@ struct Summary {
   std::vector<std::string> not_copied{};
   // Sentences about what is likely not what the user meant.
   std::vector<std::string> warnings{};
+  // Whether the tensors are a model's weights, among which NaN is damage.
+  bool weights = false;
 };
 
 }  // namespace quantwire::cli

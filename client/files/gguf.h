@@ -18,6 +18,8 @@
 namespace quantwire::files {
 
 inline constexpr char kFileTypeKey[] = "general.file_type";
+inline constexpr char kQuantizationVersionKey[] = "general.quantization_version";
+inline constexpr uint32_t kQuantizationVersion = 2;
 // The keys by which the parts of a split model are known.
 inline constexpr char kSplitNumberKey[] = "split.no";
 inline constexpr char kSplitCountKey[] = "split.count";

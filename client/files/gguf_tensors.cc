@@ -87,6 +87,10 @@ absl::StatusOr<std::unique_ptr<Writer>> WriteGgufTensors(const WriteRequest& req
   }
   ASSIGN_OR_RETURN(Gguf gguf, GgufFor(WithoutSplitKeys(parts[0].metadata), request.plan));
   SetFileType(gguf);
+  // The format requires this key of a file that has quantized tensors.
+  if (std::ranges::any_of(gguf.tensors, [](const GgufTensor& t) { return t.type->quantized(); })) {
+    gguf.metadata.Set(kQuantizationVersionKey, kQuantizationVersion);
+  }
   const auto narrows_a_vector = [](const Step& step) {
     return step.target != nullptr && step.target->encoding.dtype != "float32" &&
            step.tensor.array.dtype == "float32" && step.tensor.array.shape.size() == 1;

@@ -7,6 +7,7 @@
 #include <thread>
 #include <utility>
 
+#include "client/cpp/src/reports.h"
 #include "client/files/sources.h"
 #include "common/status_macros.h"
 
@@ -36,18 +37,6 @@ absl::Status Rehearse(const Client& client, const Plan& plan, const ConvertOptio
     if (!absl::IsAborted(status)) RETURN_IF_ERROR(Labelled(step, status));
   }
   return absl::OkStatus();
-}
-
-void Merge(const Report& part, Report& total) {
-  total.count += part.count;
-  total.clipped_low += part.clipped_low;
-  total.clipped_high += part.clipped_high;
-  total.nan_count += part.nan_count;
-  total.overflow_count += part.overflow_count;
-  total.lane = part.lane;
-  for (const std::string& warning : part.warnings) {
-    if (std::ranges::count(total.warnings, warning) == 0) total.warnings.push_back(warning);
-  }
 }
 
 // One call's work: a whole step, or a run of its rows.
@@ -187,7 +176,7 @@ class Execution {
     converted.name = step.tensor.array.name;
     converted.dtype = result->encoding.dtype;
     if (piece.whole) converted.shape = result->shape;
-    Merge(result->report, converted.report);
+    internal::AddTo(converted.report, result->report);
     return absl::OkStatus();
   }
 

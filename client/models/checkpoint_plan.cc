@@ -207,7 +207,10 @@ absl::StatusOr<CheckpointPlan> PlanCheckpoint(const Checkpoint& checkpoint, cons
     plan.quantized.insert(tensor->name);
   }
   if (weights.empty()) {
-    return absl::InvalidArgumentError(checkpoint.label + " has no linear layer to quantize");
+    return absl::InvalidArgumentError(checkpoint.label + " has no linear layer to quantize" +
+                                      (checkpoint.chosen || !checkpoint.skip.empty()
+                                           ? " among the tensors that the patterns choose"
+                                           : ""));
   }
   RETURN_IF_ERROR(scheme.CheckWidths(weights));
   RETURN_IF_ERROR(CheckSkips(decisions, architecture, scheme));

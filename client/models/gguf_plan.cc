@@ -18,7 +18,6 @@ using files::GgmlType;
 using files::GgufTensor;
 using Choice = GgufPlan::Choice;
 
-constexpr uint32_t kQuantizationVersion = 2;
 // llama-quantize keeps this much of a matrix's path and of its dataset's.
 constexpr size_t kMaxImatrixText = 127;
 // std::regex takes stack for each character.
@@ -75,8 +74,9 @@ class TypeChooser {
       }
       try {
         overrides_.push_back({pattern, std::regex(absl::AsciiStrToLower(pattern)), type});
-      } catch (const std::regex_error& error) {
-        return Refusal("--tensor-type \"", pattern, "\" is no regular expression: ", error.what());
+      } catch (const std::regex_error&) {
+        return Refusal("--tensor-type \"", pattern,
+                       "\" is no regular expression, such as attn_[kv] or blk.*ffn_up");
       }
     }
     for (const GgufPlan::Part& part : parts) {
@@ -185,7 +185,7 @@ std::vector<GgufPlan::Part> Arrange(const std::vector<files::Gguf>& inputs, bool
 void SetKeys(const files::GgufMetadata& input, const Mix& mix, const files::Imatrix* imatrix,
              std::vector<GgufPlan::Part>& parts) {
   files::GgufMetadata& keys = parts[0].metadata = files::WithoutSplitKeys(input);
-  keys.Set("general.quantization_version", kQuantizationVersion);
+  keys.Set(files::kQuantizationVersionKey, files::kQuantizationVersion);
   keys.Set(files::kFileTypeKey, mix.file_type);
   if (imatrix != nullptr) {
     keys.Set("quantize.imatrix.file", imatrix->path.substr(0, kMaxImatrixText));

@@ -63,6 +63,13 @@ def test_statistics_from_anywhere_merge_as_their_samples_do(quantwire, server):
     assert "observed with --axis 1, but the flags or the other inputs have --axis -1" in error
 
 
+def test_a_forgotten_output_is_pointed_out_before_force_is(quantwire):
+    np.save("x.npy", np.float32([1, 2]))
+    quantwire("calibrate x.npy e.json --to int8 --save-statistics seen.json")
+    error = quantwire("calibrate x.npy seen.json --to int8", code=3)
+    assert "the last argument is the encoding file to write, and seen.json exists" in error
+
+
 @pytest.mark.parametrize(
     ("arguments", "words"),
     [

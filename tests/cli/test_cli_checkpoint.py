@@ -32,6 +32,15 @@ def test_each_scheme_gives_the_tensors_of_the_layout(quantwire, scheme, dtype):
     assert metadata(f"out/{FIRST}") == {"format": "pt"}
 
 
+@pytest.mark.parametrize("job", ["quantize --scheme w8a16", "cast --to float16"])
+def test_nan_among_the_weights_is_warned_of(quantwire, job):
+    damaged = MODEL[UP].copy()
+    damaged[3, 5] = np.nan
+    save_model("model", MODEL | {UP: damaged})
+    [warning] = quantwire.warnings(f"{job} model out")
+    assert warning.startswith(f'tensor "{UP}": the input has NaN')
+
+
 def test_the_config_is_kept_and_says_what_was_done(quantwire):
     kept = {"rms_norm_eps": 1e-05, "rope_theta": 10000.0, "name": "é", "seed": 2**63}
     save_model("model", MODEL, **kept)
@@ -251,7 +260,7 @@ def test_a_faulty_folder_gets_its_cause(quantwire, words):
         ("model out --scheme nvfp4a16 --block-size 32", "has groups of its own"),
         ("model out --scheme w4a16 --block-size 0", "must be positive"),
         ("model out --scheme w8a8 --include lm_head", "matches no tensor"),
-        ("model out --scheme w8a8 --include lm_head.*", "no linear layer"),
+        ("model out --scheme w8a8 --include lm_head.*", "no linear layer to quantize among"),
         ("model/model.safetensors out --scheme w8a8", "is not a folder"),
         ("model model --scheme w8a8 --force", "is the input"),
         ("model ./model/inner --scheme w8a8", "lies in it"),

@@ -10,6 +10,7 @@ from gguf_files import TYPES, Tensor, load, model, save, save_split
 
 KEYS, TENSORS = model(dtype="f32")
 Q = "blk.0.attn_q.weight"
+VERSION = {"general.quantization_version": 2}
 
 
 def test_quantizing_and_dequantizing_keep_the_keys_and_all_other_tensors(quantwire):
@@ -18,14 +19,14 @@ def test_quantizing_and_dequantizing_keep_the_keys_and_all_other_tensors(quantwi
     summary = json.loads(quantwire(f"quantize {first} q.gguf --to q8_0 --skip *norm* --json"))
     assert summary["input_bytes"] == sum(part.stat().st_size for part in Path().glob("in-*"))
     keys, tensors = load("q.gguf")
-    assert keys == KEYS | {"general.file_type": 7}
+    assert keys == KEYS | {"general.file_type": 7} | VERSION
     assert (tensors[Q].type, tensors["theirs"]) == ("q8_0", lacked["theirs"])
     for command in "dequantize q.gguf y.gguf", "calibrate q.gguf e.json --to int8":
         assert "type mxfp4, which quantwire cannot read; --skip" in quantwire(command, code=2)
 
     quantwire("dequantize q.gguf y.gguf --skip theirs")
     keys, values = load("y.gguf")
-    assert keys == KEYS | {"general.file_type": 0}
+    assert keys == KEYS | {"general.file_type": 0} | VERSION
     assert list(values) == [*TENSORS, "theirs"]
     blocks = np.frombuffer(tensors[Q].data, [("scale", "f2"), ("codes", "i1", 32)])
     expected = np.float32(blocks["scale"])[:, None] * blocks["codes"]

@@ -63,6 +63,9 @@ def test_any_number_of_threads_gives_the_same_codes(quantwire):
 def test_a_run_in_process_takes_only_threads_and_isa_from_the_environment(quantwire):
     quantwire(*QUANTIZE, env={"QUANTWIRE_TOKEN_FILE": "none", "QUANTWIRE_MAX_STREAMS": "0"})
     assert "mmx" in quantwire(*QUANTIZE, env={"QUANTWIRE_ISA": "mmx"}, code=2)
+    bad = {"QUANTWIRE_THREADS": "abc", "QUANTWIRE_ISA": "mmx"}
+    assert 'QUANTWIRE_THREADS is "abc"' in quantwire(*QUANTIZE, "--force", env=bad, code=2)
+    quantwire(*QUANTIZE, "--force", "--threads=0", "--isa=scalar", env=bad)
 
 
 def test_health_follows_the_server(quantwire, start_server):

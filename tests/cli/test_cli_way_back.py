@@ -236,6 +236,9 @@ def test_cast_converts_a_folder_and_its_config(quantwire):
         ("compare model --scheme w8a8,w4a61", "did you mean w4a16?"),
         ("compare model --scheme w8a8 --to int8", "--to does not go with"),
         ("compare model q --scheme w8a8", "--scheme does not go with"),
+        ("compare model --scheme Q4_K_M", "for GGUF, quantize with each scheme"),
+        ("quantize model out.gguf --scheme w8a8", "would be a folder"),
+        ("quantize q/model.safetensors o.gguf --to Q4_K_M", "but a --scheme for GGUF"),
     ],
 )
 def test_a_bad_argument_is_named(quantwire, arguments, words):
@@ -308,6 +311,7 @@ def test_it_measures_files_too_and_names_what_differs(quantwire):
     quantwire("quantize x.npy q.npy --to int8 --scale 1000")
     (entry,) = json.loads(quantwire("compare x.npy q.npy --json"))["encodings"]
     assert entry["sqnr"] == pytest.approx(10 * np.log10((1e10 + 25) / 25))
+    assert entry["clipped"] is None
     assert "name the original first" in quantwire("compare q.npy x.npy", code=2)
     np.save("y.npy", np.float16([3, 4, np.inf]))
     assert "became NaN or infinite" in quantwire.warnings("compare x.npy y.npy")[0]
