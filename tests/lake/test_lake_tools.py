@@ -136,8 +136,16 @@ def test_the_examples_of_the_page_run(c, store):
     assert matrix(names["values"], "embedding").tobytes() == values[:10].tobytes()
     assert matrix(names["in_sql"], "embedding").tobytes() == values.tobytes()
     pl.read_parquet("codes/monday.parquet").write_parquet("codes/tuesday.parquet")
-    again = duckdb.sql(re.search(r'in_sql = duckdb.sql\("""(.*?)"""', page, re.S)[1]).fetchall()
-    assert sum(row[0] is None for _, row in again) == len(x)
+    query = re.search(r'in_sql = duckdb.sql\("""(.*?)"""', page, re.S)[1]
+    assert sum(row[0] is None for _, row in duckdb.sql(query).fetchall()) == len(x)
+    job = (c, "vectors.parquet")
+    arrow.quantize_parquet(*job, "shifted/a.parquet", "embedding", "uint8")
+    shifted = matrix(duckdb.sql(query.replace("codes/", "shifted/")), "embedding")
+    assert shifted.tobytes() == c.dequantize(c.quantize(x, "uint8")).tobytes()
+    arrow.quantize_parquet(*job, "columns/a.parquet", "embedding", "int8", axis=1)
+    assert {row[0] for _, row in duckdb.sql(query.replace("codes/", "columns/")).fetchall()} == {
+        None
+    }
     by_row = c.dequantize(c.quantize(x, "int8", axis=0))
     assert matrix(names["by_row"], "embedding").tobytes() == by_row.tobytes()
 

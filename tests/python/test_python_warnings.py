@@ -35,6 +35,14 @@ def test_finite_values_that_become_infinite_are_counted_and_warned_of(client, co
     assert client.last_report.overflow_count == 1
 
 
+def test_a_column_that_looks_like_codes_without_their_encoding_warns(client):
+    table = pa.table({"v": list(np.int8([[1, -127], [127, 3]]))})
+    with pytest.warns(RuntimeWarning, match="'v' holds int8 with no encoding"):
+        assert arrow.observe(client, table, "v").max == 127
+    with pytest.warns(RuntimeWarning, match="'v' holds int8 with no encoding"):
+        arrow.quantize(client, table, "v", "int4")
+
+
 def test_ranges_computed_from_one_row_point_to_calibrate(client):
     q = warned_once(lambda: client.quantize(gaussian((1, 8)), "int8", **RANGES), "alibrate")
     assert q.report.warnings

@@ -9,12 +9,19 @@ from tqdm import tqdm
 
 from .._client import Client
 from .._errors import about
+from .._report import warn
 from .._statistics import Statistics
 from . import vectors
 from .observer import Observer
 from .parts import InMemory, Part, Stream
 from .schema import Shape, find, vector_shape
 from .sources import Source
+
+# DataFrames drop the metadata that tells codes from values.
+_LIKELY_CODES = (
+    "column {!r} holds int8 with no encoding, which is read as values; if these are codes, "
+    "dequantize them first, with encoding="
+)
 
 
 class Column:
@@ -47,6 +54,8 @@ class Column:
                 wanted = functools.partial(lengths, part) if shape is None else list
                 found = vector_shape(self.field_in(part.schema), wanted)
             shape = shape or found
+        if getattr(self.field.type, "value_type", None) == pa.int8():
+            warn([_LIKELY_CODES.format(self.name)])
         return shape
 
     def observe(self, client: Client, observer: Observer) -> Statistics:

@@ -59,7 +59,9 @@ class Cluster:
         self.addresses = [
             _absolute(part.strip()) for part in as_text(address, "address").split(",")
         ]
-        if not all(self.addresses) or "://" in ",".join(self.addresses).replace("dns://", ""):
+        bare_path = any(part.startswith(("/", "./", "../")) for part in self.addresses)
+        url = "://" in ",".join(self.addresses).replace("dns://", "")
+        if bare_path or url or not all(self.addresses):
             raise ArgumentError(
                 f'address is {address!r}, but must be "HOST:PORT", "unix:PATH" '
                 "or several of them with commas between"
