@@ -115,21 +115,33 @@ func ExampleClient_Calibrate() {
 func ExampleEncoding_Save() {
 	ctx, c := exampleClient()
 	defer c.Close()
-	file := new(bytes.Buffer)
 
 	sample := quantwire.FromSlice([]float32{-1, 0, 1, 8}, 2, 2)
 	statistics, err := c.Observe(ctx, sample, quantwire.Granularity{Axis: new(1)})
 	check(err)
 	to, err := c.Calibrate(ctx, statistics, quantwire.Encoding{DType: "uint8", Profile: "faiss"})
 	check(err)
-	check(to.Save(file))
+	var saved bytes.Buffer
+	check(to.Save(&saved))
 
-	loaded, err := quantwire.LoadEncoding(file)
+	loaded, err := quantwire.LoadEncoding(&saved)
 	check(err)
 	q, err := c.Quantize(ctx, quantwire.FromSlice([]float32{0, 9}, 1, 2), loaded)
 	check(err)
 	fmt.Println(loaded.Min, loaded.Max, q.Data, q.Report.ClippedHigh)
 	// Output: [-1 0] [1 8] [127 255] 1
+}
+
+func ExampleClient_Dequantize() {
+	ctx, c := exampleClient()
+	defer c.Close()
+
+	output := quantwire.FromSlice([]int8{-128, 0, 127})
+	output.Encoding.Scale, output.Encoding.ZeroPoint = []float32{0.5}, []int32{-128}
+	scores, err := c.Dequantize(ctx, output, "float32")
+	check(err)
+	fmt.Println(quantwire.Values[float32](scores))
+	// Output: [0 64 127.5] <nil>
 }
 
 func ExampleTensor_MarshalBinary() {

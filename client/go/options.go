@@ -74,10 +74,10 @@ func Method(name string) Option {
 	return func(o *callOptions) { o.method = name }
 }
 
-// Percentile sets the share of values that the "percentile" method keeps in range: above 0 and at
+// Percentile sets the percent of values that the "percentile" method keeps in range: above 0 and at
 // most 100. The default is 99.99.
-func Percentile(share float64) Option {
-	return func(o *callOptions) { o.percentile = &share }
+func Percentile(percent float64) Option {
+	return func(o *callOptions) { o.percentile = &percent }
 }
 
 func gather(options []Option) *callOptions {

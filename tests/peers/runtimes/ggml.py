@@ -7,8 +7,6 @@ from pathlib import Path
 
 import numpy as np
 
-# The bytes of a block of 32 elements.
-BLOCK_BYTES = {"q8_0": 34, "q4_0": 18, "q4_1": 20, "q5_0": 22, "q5_1": 24}
 # The types that always search for their scales, and all that take an importance, by their numbers.
 SEARCHED = {"q2_k": 10, "q3_k": 11, "q4_k": 12, "q5_k": 13, "q6_k": 14, "iq4_nl": 20, "iq4_xs": 23}
 WEIGHTED = {**SEARCHED, "q4_0": 2, "q4_1": 3, "q5_0": 6, "q5_1": 7}
