@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.22)
-project(quantwire VERSION 0.1.0 LANGUAGES NONE)
+project(quantwire VERSION 0.2.0 LANGUAGES NONE)
 
 option(QUANTWIRE_SERVICE "Build the server, the client and the command, which need gRPC" ON)
 option(QUANTWIRE_PYTHON "Build the embedded engine for Python, which needs nanobind" OFF)

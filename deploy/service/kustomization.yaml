@@ -12,4 +12,4 @@ labels:
       app.kubernetes.io/name: quantwire
 images:
   - name: quantwire
-    newTag: 0.1.0
+    newTag: 0.2.0

@@ -5,6 +5,6 @@ resources:
   - deployment.yaml
 images:
   - name: quantwire
-    newTag: 0.1.0
+    newTag: 0.2.0
   - name: quantwire-example
-    newTag: 0.1.0
+    newTag: 0.2.0

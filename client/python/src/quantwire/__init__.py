@@ -16,7 +16,7 @@ from ._report import ErrorReport, Report
 from ._statistics import Statistics
 from ._tensor import QuantizedTensor
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "Capabilities",
