@@ -40,9 +40,7 @@ func (c *Client) convert(ctx context.Context, x Source, to Encoding, unscaled bo
 	if o.into != nil && !holds(o.intoType, to.DType) {
 		return nil, invalidf("the output is a []%s, but the result's dtype is %q", o.intoType, to.DType)
 	}
-	if unscaled {
-		o.importance = nil
-	} else if o.importance != nil && len(o.importance) == 0 {
+	if o.importance != nil && len(o.importance) == 0 {
 		return nil, invalidf("importance is empty, but needs a value for each column")
 	}
 	out, err := newOutput(in, o)

@@ -25,6 +25,16 @@ func tenths(values []float32) []byte {
 	return codes
 }
 
+func TestACastRefusesTheOptionsThatItWouldNotApply(t *testing.T) {
+	ctx, c := exampleClient()
+	defer c.Close()
+	x, to := quantwire.FromSlice([]float32{1}), quantwire.Encoding{DType: "float16"}
+	for word, option := range map[string]quantwire.Option{"importance": quantwire.Importance([]float32{1}), "normalization": quantwire.Mean(1)} {
+		_, err := c.Cast(ctx, x, to, option)
+		refused(t, err, codes.InvalidArgument, word)
+	}
+}
+
 func TestBadInputIsRefusedAndTheNextCallWorks(t *testing.T) {
 	small, large := noise(1, 6), noise(1, 1<<19)
 	scales := func(n int) encoding {

@@ -64,7 +64,7 @@ func (e *Encoding) checkTensorScale(side string) error {
 		return nil
 	}
 	if dtype := e.canonical().DType; dtype != "nvfp4" {
-		return invalidf("%s.tensor_scale is given, but %s takes none", side, dtype)
+		return invalidf("%s.tensor_scale is given, but %s takes none; only nvfp4 does", side, dtype)
 	}
 	return nil
 }

@@ -32,8 +32,8 @@ bool Overlap(Bytes a, Bytes b) {
 // A server that lacks the field would ignore it, though it refuses the one type that takes it.
 absl::Status CheckTensorScale(const char* name, const Side& side) {
   if (side.arrays.back().size() == 0 || side.outline.dtype == "nvfp4") return absl::OkStatus();
-  return absl::InvalidArgumentError(
-      absl::StrCat(name, ".tensor_scale is given, but ", side.outline.dtype, " takes none"));
+  return absl::InvalidArgumentError(absl::StrCat(
+      name, ".tensor_scale is given, but ", side.outline.dtype, " takes none; only nvfp4 does"));
 }
 
 bool CanReadTwice(const Input& input) {

@@ -190,7 +190,9 @@ def parameters_of(encoding: Encoding) -> dict[str, Array]:
 def check_tensor_scale(side: str, encoding: Encoding) -> None:
     """A server that lacks the field would ignore it, though it refuses the one type that has it."""
     if encoding.tensor_scale is not None and encoding.dtype != "nvfp4":
-        raise ArgumentError(f"{side}.tensor_scale is given, but {encoding.dtype} takes none")
+        raise ArgumentError(
+            f"{side}.tensor_scale is given, but {encoding.dtype} takes none; only nvfp4 does"
+        )
 
 
 def read_arrays(raw: dict[str, Any]) -> dict[str, Array]:
