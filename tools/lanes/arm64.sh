@@ -19,4 +19,5 @@ for program in quantwire-server quantwire; do
     "$ARM64_ROOT" "$ROOT/build/arm64/bin/$program" >"$QUANTWIRE_BIN_DIR/$program"
   chmod +x "$QUANTWIRE_BIN_DIR/$program"
 done
-test_python "${@:-tests/python}"
+# This machine's Python cannot load an engine for AArch64. ./dev emulate tests its kernels.
+test_python -k 'not embedded' "${@:-tests/python}"

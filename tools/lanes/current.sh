@@ -7,4 +7,6 @@ source tools/lib/current.sh
 source tools/lib/suite.sh
 
 step "Build" build_current all
-test_build build/current
+# The engine needs that set's C++ library, but numpy would load the system's first. The wheel has
+# its own, under another name.
+LD_PRELOAD=$TOOLS_DIR/conda-current/lib/libstdc++.so.6 test_build build/current

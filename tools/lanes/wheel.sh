@@ -17,14 +17,8 @@ once "$venv" "${tools[*]}" fill_venv "$venv" "${tools[@]}"
 stage=$(mktemp -d)
 trap 'rm -rf "$stage"' EXIT
 
-# Debian's Python.h includes a file from this folder, which conda-forge's compiler does not search.
-headers=$ROOT/build/wheel-headers
-mkdir -p "$headers"
-ln -sf "/usr/include/$(uname -m)-linux-gnu" "$headers"
-
 # Left alone, the build would take the compiler that Python was made with.
 export CC=$prefix/bin/gcc CXX=$prefix/bin/g++ CMAKE_PREFIX_PATH=$prefix
-export CXXFLAGS="${CXXFLAGS:-} -idirafter '$headers'"
 step "Build" with_current \
   "$venv/bin/pip" --python "$python" wheel --quiet --no-deps --wheel-dir "$stage" \
   --config-settings "build-dir=build/wheel-{cache_tag}" .
