@@ -32,7 +32,7 @@ build_thread_libraries() {
 }
 
 address() {
-  build_address kernel_tests client_tests quantwire
+  build_address all
   export ASAN_OPTIONS=log_path=$reports/address
   export UBSAN_OPTIONS=log_path=$reports/undefined:print_stacktrace=1
   test_build build/address -k 'not embedded'
