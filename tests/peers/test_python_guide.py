@@ -5,7 +5,10 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
 
+
+@pytest.mark.timeout(1200)  # It embeds every text with two models.
 def test_int8_keeps_its_recall_in_the_guide(tmp_path, monkeypatch, bin_dir):
     monkeypatch.setenv("PATH", str(bin_dir), prepend=os.pathsep)
     guide = Path(__file__).parents[2] / "client" / "python" / "examples" / "recall.py"
