@@ -29,6 +29,8 @@ from quantwire.v1 import quantizer_pb2 as pb
 # In scalar code, each of these calls takes a core for several seconds.
 CALLS = 6
 ROW = 4096
+# Under a sanitizer the calls, and so each of their steps, take tens of times as long.
+SECOND = 20 if {"ASAN_OPTIONS", "TSAN_OPTIONS"} & os.environ.keys() else 1
 
 
 def dear(rows):
@@ -47,20 +49,20 @@ def codes(rows):
     return np.random.default_rng(0).integers(256, size=rows * ROW // 4, dtype=np.uint8)
 
 
-def unary(stub, region):
+def unary(stub, region, number):
     request = pb.ConvertRequest(header=dear(3000), data=codes(3000).tobytes())
     return stub.Convert.future(request, timeout=TIMEOUT)
 
 
-def shared(stub, region):
+def shared(stub, region, number):
     spans = {
         "shared_data": region.put(codes(8192)),
-        "shared_output": region.span(8 * MIB, 16 * MIB),
+        "shared_output": region.span((8 + 12 * number) * MIB, 12 * MIB),
     }
     return stub.ConvertStream(iter([pb.ConvertRequest(header=dear(8192), **spans)]), TIMEOUT)
 
 
-def many(stub, region):
+def many(stub, region, number):
     # No tensor is dear by itself.
     source, target = {"dtype": "int2", "scale": [0.1]}, {"dtype": "iq4_xs"}
     tensor = pb.ConvertRequest(
@@ -78,7 +80,7 @@ def cpu_seconds(server):
 def within_a_second():
     start = time.monotonic()
     yield
-    assert time.monotonic() - start < 1
+    assert time.monotonic() - start < SECOND
 
 
 @pytest.fixture(
@@ -89,9 +91,9 @@ def busy(request, start_server):
     """A server whose threads all have dear work, and those calls."""
     begin, threads = request.param
     server = start_server(f"--threads={threads}", "--isa=scalar", "--shutdown-grace=0.1")
-    with contextlib.closing(Region(server, 24 * MIB)) as region:
+    with contextlib.closing(Region(server, (8 + 12 * CALLS) * MIB)) as region:
         stub = stub_for(server.unix_address)
-        calls = [begin(stub, region) for _ in range(CALLS)]
+        calls = [begin(stub, region, number) for number in range(CALLS)]
         wait_for(lambda: metric(server, "quantwire_streams"), CALLS)
         start = cpu_seconds(server)
         wait_for(lambda: cpu_seconds(server) > start + 0.1, True)

@@ -112,16 +112,19 @@ def test_probes_answer_beside_slow_and_malformed_requests(server, bad):
 @pytest.mark.parametrize("threads", [1, 2])
 def test_probes_and_small_calls_answer_while_every_thread_converts(start_server, threads):
     server = start_server(f"--threads={threads}")
-    with contextlib.closing(Region(server, 20 * MIB)) as region:
+    with contextlib.closing(Region(server, 40 * MIB)) as region:
         # Or the first stream's page faults would count as its share of the time, for seconds.
-        region.put(np.ones(20 * MIB, np.uint8))
-        piece = pb.ConvertRequest(
-            shared_data=region.span(0, 16 * MIB), shared_output=region.span(16 * MIB, 4 * MIB)
-        )
+        region.put(np.ones(40 * MIB, np.uint8))
+        pieces = [
+            pb.ConvertRequest(
+                shared_data=region.span(0, 16 * MIB), shared_output=region.span(at * MIB, 4 * MIB)
+            )
+            for at in range(16, 40, 4)
+        ]
         stub = stub_for(server.unix_address)
         endless = [
             Stream(stub, pb.ConvertRequest(header=header(1 << 50)), *[piece] * 100_000)
-            for _ in range(6)
+            for piece in pieces
         ]
         for stream in endless:
             while not stream.read().released:

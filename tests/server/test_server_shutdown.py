@@ -5,6 +5,7 @@ import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
+import grpc
 import pytest
 from calls import (
     SCALE,
@@ -100,7 +101,11 @@ def test_an_old_connection_is_replaced_without_harm_to_its_stream(start_server):
     before = metric(server, "process_open_fds")
 
     def connections_added():
-        assert_serving(stub)
+        try:
+            assert_serving(stub)
+        except grpc.RpcError as error:
+            # A call can cross the server's GOAWAY. The clients retry it, but a bare stub does not.
+            assert error.code() == grpc.StatusCode.UNAVAILABLE
         return metric(server, "process_open_fds") > before
 
     wait_for(connections_added, True)
