@@ -34,6 +34,7 @@ build_thread_libraries() {
 address() {
   build_address all
   export ASAN_OPTIONS=log_path=$reports/address
+  export LSAN_OPTIONS=suppressions=$ROOT/tools/leak_suppressions.txt:print_suppressions=0
   export UBSAN_OPTIONS=log_path=$reports/undefined:print_stacktrace=1
   test_build build/address -k 'not embedded'
 }

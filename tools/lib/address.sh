@@ -4,7 +4,7 @@
 # build_address TARGET...
 build_address() {
   need_test_packages
-  need_packages clang-19 libclang-rt-19-dev
+  need_packages clang-19 libclang-rt-19-dev llvm-19
   need_nanobind
   # The distribution's libraries were built before Clang 18 changed the names of templates.
   configure build/address -DQUANTWIRE_TESTS=ON -DCMAKE_CXX_COMPILER=clang++-19 \
