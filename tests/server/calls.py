@@ -2,6 +2,7 @@
 
 import contextlib
 import mmap
+import os
 import queue
 import re
 import socket
@@ -19,6 +20,8 @@ from quantwire.v1 import quantizer_pb2_grpc
 
 Code = grpc.StatusCode
 MIB = 1 << 20
+# ./dev sanitize sets these.
+SANITIZED = bool({"ASAN_OPTIONS", "TSAN_OPTIONS"} & os.environ.keys())
 TIMEOUT = 60
 SCALE = np.float32(0.02)
 CONVERT_STREAM = "/quantwire.v1.Quantizer/ConvertStream"
@@ -197,8 +200,8 @@ def memory_status(server, field):
     return int(re.search(rf"{field}:\s*(\d+) kB", status)[1]) << 10
 
 
-def skip_if_sanitized(server):
-    if re.search("lib[at]san", Path(f"/proc/{server.process.pid}/maps").read_text()):
+def skip_if_sanitized():
+    if SANITIZED:
         pytest.skip("a sanitizer has an allocator of its own, which holds more and never fails")
 
 

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 from calls import (
     MIB,
+    SANITIZED,
     TIMEOUT,
     Region,
     assert_serving,
@@ -30,7 +31,7 @@ from quantwire.v1 import quantizer_pb2 as pb
 CALLS = 6
 ROW = 4096
 # Under a sanitizer the calls, and so each of their steps, take tens of times as long.
-SECOND = 20 if {"ASAN_OPTIONS", "TSAN_OPTIONS"} & os.environ.keys() else 1
+SECOND = 20 if SANITIZED else 1
 
 
 def dear(rows):

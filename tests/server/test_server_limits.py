@@ -148,7 +148,7 @@ def test_a_header_that_would_swell_past_the_memory_limit_is_never_parsed(start_s
 
 def test_a_failed_allocation_ends_its_call_and_no_other(start_server):
     server = start_server("--threads=1", "--max-memory=4GiB", "--max-group-span=1GiB")
-    skip_if_sanitized(server)
+    skip_if_sanitized()
     stub = stub_for(server.unix_address)
     x = floats(1000)
     running = open_streams(stub, x, 1)
@@ -171,7 +171,7 @@ def test_a_failed_allocation_ends_its_call_and_no_other(start_server):
 def test_the_first_call_on_several_threads_may_come_when_memory_is_short(start_server, spare):
     # Those MiB are too few to start a thread pool, or only to give its thread a stack.
     server, x = start_server("--threads=2"), floats(MIB)
-    skip_if_sanitized(server)
+    skip_if_sanitized()
     stub = stub_for(server.unix_address)
     with contextlib.closing(Region(server, 5 * MIB)) as region:
         spans = {"shared_data": region.put(x), "shared_output": region.span(4 * MIB, MIB)}
@@ -216,7 +216,7 @@ def test_a_slow_stream_that_keeps_sending_outlasts_the_idle_timeout(start_server
 )
 def test_a_slice_of_a_packed_type_is_converted_within_the_budget(start_server, source, row_bytes):
     server = start_server("--max-memory=64MiB")
-    skip_if_sanitized(server)
+    skip_if_sanitized()
     rows = 20 * MIB // row_bytes
     size, output_size = rows * row_bytes, (rows - 1) * 1024
     encoding = {"dtype": source, "scale": [1] if source.startswith("int") else []}

@@ -20,4 +20,5 @@ for program in quantwire-server quantwire; do
   chmod +x "$QUANTWIRE_BIN_DIR/$program"
 done
 # This machine's Python cannot load an engine for AArch64. ./dev emulate tests its kernels.
+need_plain_engine
 test_python -k 'not embedded' "${@:-tests/python}"

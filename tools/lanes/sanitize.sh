@@ -31,12 +31,14 @@ build_thread_libraries() {
   rm -rf "$work"
 }
 
+# Python gets the plain engine here, since it can load the other only as engine() has it.
 address() {
   build_address all
+  need_plain_engine
   export ASAN_OPTIONS=log_path=$reports/address
   export LSAN_OPTIONS=suppressions=$ROOT/tools/leak_suppressions.txt:print_suppressions=0
   export UBSAN_OPTIONS=log_path=$reports/undefined:print_stacktrace=1
-  test_build build/address -k 'not embedded'
+  test_build build/address
 }
 
 # Python is not built with the sanitizer, so its runtime is loaded first, which the programs would

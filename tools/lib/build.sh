@@ -34,6 +34,12 @@ build_programs() {
   cmake --build build --target quantwire-server quantwire quantwire_python
 }
 
+# need_plain_engine: has Python load the engine of build/, whichever programs it is tested with.
+need_plain_engine() {
+  build_programs
+  export QUANTWIRE_ENGINE_DIR=$ROOT/build/python/quantwire
+}
+
 configure_tests() {
   need_test_packages
   need_nanobind
