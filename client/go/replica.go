@@ -67,7 +67,7 @@ func newReplica(address string, alone bool, security []grpc.DialOption) (*replic
 			if err != nil {
 				return nil, err
 			}
-			return timedConn{conn.(*net.UnixConn)}, nil
+			return &timedConn{UnixConn: conn.(*net.UnixConn), opened: time.Now()}, nil
 		}))
 	} else if alone {
 		target.Scheme = "dns"
@@ -81,10 +81,26 @@ func newReplica(address string, alone bool, security []grpc.DialOption) (*replic
 
 // A timedConn ends when the server stops reading, as gRPC has TCP do. Otherwise gRPC would wait 5
 // more seconds after a failed ping to write its farewell.
-type timedConn struct{ *net.UnixConn }
+type timedConn struct {
+	*net.UnixConn
+	opened time.Time
+	heard  atomic.Int64 // When the server last sent something, as the time since opened.
+}
 
-func (c timedConn) Write(p []byte) (int, error) {
-	_ = c.SetWriteDeadline(time.Now().Add(pingAfter + pingTimeout))
+func (c *timedConn) Read(p []byte) (int, error) {
+	n, err := c.UnixConn.Read(p)
+	c.heard.Store(int64(time.Since(c.opened)))
+	return n, err
+}
+
+// SetWriteDeadline does nothing, since gRPC would put off the deadline of a write that is stuck.
+func (c *timedConn) SetWriteDeadline(time.Time) error { return nil }
+
+func (c *timedConn) Write(p []byte) (int, error) {
+	// The time runs out with the ping's, also where the ping or the farewell is the first write that
+	// finds no room.
+	end := max(time.Duration(c.heard.Load())+pingAfter+pingTimeout, time.Since(c.opened)+time.Second)
+	_ = c.UnixConn.SetWriteDeadline(c.opened.Add(end))
 	n, err := c.UnixConn.Write(p)
 	if errors.Is(err, os.ErrDeadlineExceeded) {
 		c.Close()

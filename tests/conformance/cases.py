@@ -52,7 +52,8 @@ def refused(*words, code=Code.INVALID_ARGUMENT):
 def within(seconds):
     start = time.monotonic()
     yield
-    assert time.monotonic() - start < seconds
+    took = time.monotonic() - start
+    assert took < seconds, f"it took {took:.1f} s"
 
 
 def eventually(holds):
