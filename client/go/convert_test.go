@@ -26,11 +26,10 @@ func tenths(values []float32) []byte {
 }
 
 func TestACastRefusesTheOptionsThatItWouldNotApply(t *testing.T) {
-	ctx, c := exampleClient()
-	defer c.Close()
-	x, to := quantwire.FromSlice([]float32{1}), quantwire.Encoding{DType: "float16"}
+	c := connect(t, standard.tcp, quantwire.Options{})
+	x, to := quantwire.FromSlice([]float32{1}), encoding{DType: "float16"}
 	for word, option := range map[string]quantwire.Option{"importance": quantwire.Importance([]float32{1}), "normalization": quantwire.Mean(1)} {
-		_, err := c.Cast(ctx, x, to, option)
+		_, err := c.Cast(t.Context(), x, to, option)
 		refused(t, err, codes.InvalidArgument, word)
 	}
 }
